@@ -1,0 +1,54 @@
+"""The workloads that the kernels are held to."""
+
+from typing import Any
+
+import numpy as np
+
+from kernels.call import Shape
+from kernels.workload import Workload
+
+
+def _cat(sizes: list[int], dtype: str = "float32", alignment: int = 256) -> Workload:
+    return Workload("cat", tuple((size,) for size in sizes), dtype, alignment)
+
+
+def _one(op: str, shape: Shape, dtype: str = "float32", **settings: Any) -> Workload:
+    return Workload(op, (shape,), dtype, settings=settings)
+
+
+_LOGNORMAL = np.random.default_rng(0).lognormal(10.5, 2, 256).astype(int).tolist()
+_UNIFORM = np.random.default_rng(0).integers(1, 8192, 2000, endpoint=True).tolist()
+_DENSE_BLOCK = ((2048, 512, 7, 7), *[(2048, 32, 7, 7)] * 15)
+
+SKEWED = {
+    "cat 2²⁵ + 99 × 1024": _cat([2**25] + [1024] * 99),
+    "cat 2²² + 99 × 1024": _cat([2**22] + [1024] * 99),
+    "cat 256 lognormal": _cat(_LOGNORMAL),
+}
+
+WORKLOADS = {
+    "cat 64 × 2²⁰": _cat([2**20] * 64),
+    "cat 64 × (2²⁰ + 1)": _cat([2**20 + 1] * 64),
+    **SKEWED,
+    "cat 2,000 uniform": _cat(_UNIFORM),
+    "cat 64 × (2²² + 1) uint8, alignment 1": _cat([2**22 + 1] * 64, "uint8", 1),
+    "cat [2048,512,7,7] + 15 × [2048,32,7,7] float16": Workload(
+        "cat", _DENSE_BLOCK, "float16", settings={"dim": 1}
+    ),
+    "pad [32,64,128,128] by 2": _one("pad", (32, 64, 128, 128), pad=(2,) * 4),
+    "pad [4096,128,6,6] by 1": _one("pad", (4096, 128, 6, 6), pad=(1,) * 4),
+    "pad [1,128000,1000] by 2": _one("pad", (1, 128000, 1000), pad=(2, 2)),
+    "pad [8,16,64,64,64] float16 by 1": _one("pad", (8, 16, 64, 64, 64), "float16", pad=(1,) * 6),
+    "tile [64,65536] × 8": _one("tile", (64, 65536)),
+    "tile [4096,1024] × 8": _one("tile", (4096, 1024)),
+    "tile [2²⁰,4] × 8": _one("tile", (2**20, 4)),
+    "tile [2²⁰,3] × 8": _one("tile", (2**20, 3)),
+    "fill 2²⁸": _one("fill", (2**28,)),
+    "fill 2²⁸ + 3 uint8, alignment 1": Workload("fill", ((2**28 + 3,),), "uint8", 1),
+    "upsample [8,64,128,128] doubled": _one("upsample", (8, 64, 128, 128)),
+    "upsample [2,3,1024,1024] doubled": _one("upsample", (2, 3, 1024, 1024)),
+    "upsample [4,64,100,100] to 333²": _one("upsample", (4, 64, 100, 100), out_size=(333, 333)),
+    "upsample [768,64,16,16] bfloat16 to 6²": _one(
+        "upsample", (768, 64, 16, 16), "bfloat16", out_size=(6, 6)
+    ),
+}

@@ -1,0 +1,1 @@
+"""What a device does: plans, limits, occupancy, compiling, launching and timing."""

@@ -1,0 +1,1 @@
+"""The CPU as a device: C++ and OpenMP, built with the system's compiler."""

@@ -1,0 +1,105 @@
+"""Launching, checking and timing on the CPU."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from time import perf_counter_ns
+
+import numpy as np
+
+from kernels.cpu.build import find_compiler, load_function
+from kernels.cpu.describe import cpu_spec
+from kernels.cpu.kernel import best_grain
+from kernels.device import GUARD, Buffer, Damage, Device, Enqueue, Reading, Runnable
+from kernels.memory import aligned_bytes, free_host_bytes
+from kernels.plan import Plan
+from kernels.specs import CpuSpec
+from kernels.tensors import Tensors
+from kernels.units import ceil_div
+
+_CHUNK = 2**22
+_WARM_UP_BELOW_SECONDS = 0.05
+
+
+class Cpu(Device):
+    spec: CpuSpec
+    identity = "cpu"
+    arrays = np
+    tick_us = 0.01
+    shares_host_memory = True
+
+    def __init__(self) -> None:
+        self.spec = cpu_spec()
+        self.versions = {"compiler": Path(find_compiler()).resolve().name, "numpy": np.__version__}
+
+    def free_bytes(self) -> int:
+        return free_host_bytes()
+
+    def allocate(self, size: int) -> Buffer:
+        return aligned_bytes(size)
+
+    def adopt(self, host: np.ndarray) -> Buffer:
+        return host
+
+    def address(self, buffer: Buffer) -> int:
+        return int(buffer.ctypes.data)
+
+    def bind(self, plan: Plan, tensors: Tensors) -> Enqueue:
+        (launch,) = plan.launches
+        (struct,) = plan.kernel.arguments(plan.call, plan, launch, tensors.addresses)
+        assert isinstance(struct, np.ndarray)
+        return _bound(plan.kernel.source, plan.entry, struct)
+
+    def bind_copy(self, source: Buffer, target: Buffer) -> Enqueue:
+        size = len(source)
+        threads = min(ceil_div(size, best_grain(size, 1)), self.spec.cores)
+        struct = np.array([size, threads, self.address(source), self.address(target)], np.int64)
+        return _bound(Path(__file__).with_name("copy.cpp"), "copy", struct)
+
+    def poison(self, tensors: Tensors) -> None:
+        np.invert(tensors.reference, out=tensors.output)
+        for guard in tensors.guards:
+            guard.fill(GUARD)
+
+    def inspect(self, tensors: Tensors, tolerance: float) -> Damage:
+        dtype = tensors.call.dtype
+        outputs, references = tensors.output.view(dtype.word), tensors.reference.view(dtype.word)
+        wrong, unwritten, first = 0, 0, len(outputs)
+        for start in range(0, len(outputs), _CHUNK):
+            output, reference = outputs[start : start + _CHUNK], references[start : start + _CHUNK]
+            where = np.flatnonzero(output != reference)
+            if tolerance:
+                with np.errstate(invalid="ignore"):
+                    got, due = (x[where].view(dtype.numpy).astype(float) for x in (output, reference))
+                    where = where[~(np.abs(got - due) <= tolerance)]
+            wrong += len(where)
+            unwritten += int(np.count_nonzero(output[where] == ~reference[where]))
+            first = min(first, start + int(where[0])) if len(where) else first
+        guard_bytes = sum(int(np.count_nonzero(guard != GUARD)) for guard in tensors.guards)
+        return Damage(wrong, unwritten, first, guard_bytes)
+
+    def synchronize(self) -> None:
+        """A CPU call has finished when it returns."""
+
+    def time(self, calls: Sequence[Runnable], cold: bool) -> list[Reading]:
+        """Always warm: no program can empty every core's caches."""
+        readings = []
+        for call in calls:
+            enqueue = call.enqueue
+            # The call before left the caches and the thread team in its own state, not this one's.
+            for _ in range(2 if call.seconds < _WARM_UP_BELOW_SECONDS else 0):
+                enqueue()
+            started = perf_counter_ns()
+            enqueue()
+            microseconds = (perf_counter_ns() - started) / 1000
+            readings.append(Reading(microseconds, microseconds))
+        return readings
+
+    def release(self) -> None:
+        """NumPy and PyTorch keep no pools of host memory."""
+
+
+def _bound(source: Path, entry: str, struct: np.ndarray) -> Enqueue:
+    # The pointer keeps the struct alive.
+    return partial(load_function(source, entry), struct.ctypes.data_as(ctypes.c_void_p))

@@ -1,0 +1,98 @@
+"""The little that measuring needs from a device. Only the worker process ever holds one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kernels.plan import Plan
+from kernels.specs import DeviceSpec
+
+if TYPE_CHECKING:
+    from kernels.tensors import Tensors
+
+Buffer = Any  # a flat NumPy or CuPy array of bytes that starts on a 256-byte boundary
+Enqueue = Callable[[], Any]
+
+GUARD = 0xA5
+
+
+@dataclass(frozen=True)
+class Runnable:
+    """A call that is ready to time, with a rough idea of how long it takes."""
+
+    enqueue: Enqueue
+    seconds: float = 0.0
+    host_seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    latency_us: float
+    host_us: float
+    waited_for_host: bool = False
+
+
+@dataclass(frozen=True)
+class Damage:
+    """How an output differs from the reference."""
+
+    wrong: int
+    unwritten: int  # of the wrong elements, those that still hold the poison
+    first_wrong: int
+    guard_bytes: int
+
+
+class Device(ABC):
+    spec: DeviceSpec
+    identity: str  # the same in every process that uses this device
+    versions: dict[str, str]
+    arrays: ModuleType  # NumPy or CuPy
+    tick_us: float
+    shares_host_memory: bool
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def allocate(self, size: int) -> Buffer: ...
+
+    @abstractmethod
+    def adopt(self, host: np.ndarray) -> Buffer:
+        """These host bytes, on the device."""
+
+    @abstractmethod
+    def address(self, buffer: Buffer) -> int: ...
+
+    @abstractmethod
+    def bind(self, plan: Plan, tensors: "Tensors") -> Enqueue: ...
+
+    @abstractmethod
+    def bind_copy(self, source: Buffer, target: Buffer) -> Enqueue: ...
+
+    @abstractmethod
+    def poison(self, tensors: "Tensors") -> None:
+        """Set every output bit to the opposite of the reference's, and lay the guards."""
+
+    @abstractmethod
+    def inspect(self, tensors: "Tensors", tolerance: float) -> Damage: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def time(self, calls: Sequence[Runnable], cold: bool) -> list[Reading]: ...
+
+    @abstractmethod
+    def release(self) -> None:
+        """Give back what libraries hold in their pools."""
+
+    def registers(self, plan: Plan) -> int | None:
+        return None
+
+    def disturbances(self) -> list[str]:
+        """Whatever may have bent the timings just taken."""
+        return []

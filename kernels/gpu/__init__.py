@@ -1,0 +1,1 @@
+"""The GPU as a device: NVRTC compiles, CuPy launches."""

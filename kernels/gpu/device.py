@@ -1,0 +1,99 @@
+"""Launching, checking and timing on the GPU, all on CUDA's default stream."""
+
+import sys
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+import cupy
+import numpy as np
+
+from kernels.device import Buffer, Damage, Device, Enqueue, Reading, Runnable
+from kernels.errors import DeviceError
+from kernels.gpu.check import Checker
+from kernels.gpu.conditions import Conditions
+from kernels.gpu.describe import gpu_spec
+from kernels.gpu.launcher import Launcher
+from kernels.gpu.modules import load
+from kernels.gpu.nvrtc import nvrtc_version
+from kernels.gpu.timer import TICK_US, Timer
+from kernels.plan import Plan
+from kernels.specs import GpuSpec
+from kernels.tensors import Tensors
+
+_OLDEST = (7, 0)
+
+
+class Gpu(Device):
+    spec: GpuSpec
+    arrays = cupy
+    tick_us = TICK_US
+    shares_host_memory = False
+
+    def __init__(self) -> None:
+        self.spec = gpu_spec()
+        if self.spec.capability < _OLDEST:
+            raise DeviceError(f"The {self.spec.name} is too old: compute capability 7.0 is needed.")
+        bus = cupy.cuda.Device().pci_bus_id
+        self.identity = f"gpu-{bus.replace(':', '-')}"
+        self._conditions = Conditions(bus)
+        self.versions = {
+            "driver": self._conditions.driver,
+            "nvrtc": nvrtc_version(),
+            "cupy": cupy.__version__,
+            "numpy": np.__version__,
+        }
+
+    # Made on first use: asking what the card is must not put work on it.
+    @cached_property
+    def timer(self) -> Timer:
+        return Timer(self.spec)
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self.spec)
+
+    def free_bytes(self) -> int:
+        return int(cupy.cuda.runtime.memGetInfo()[0])
+
+    def allocate(self, size: int) -> Buffer:
+        # Not from CuPy's pool, which rounds sizes up and would hide overruns from the sanitizer.
+        memory = cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0)
+        return cupy.ndarray((size,), np.uint8, memory)
+
+    def adopt(self, host: np.ndarray) -> Buffer:
+        buffer = self.allocate(len(host))
+        buffer.data.copy_from_host(host.ctypes.data, len(host))
+        return buffer
+
+    def address(self, buffer: Buffer) -> int:
+        return int(buffer.data.ptr)
+
+    def bind(self, plan: Plan, tensors: Tensors) -> Enqueue:
+        (kernel,) = load(plan.kernel.source, plan.entry).kernels
+        return Launcher(plan, kernel, tensors.addresses)
+
+    def bind_copy(self, source: Buffer, target: Buffer) -> Enqueue:
+        return partial(target.data.copy_from_device_async, source.data, len(source))
+
+    def poison(self, tensors: Tensors) -> None:
+        self._checker.poison(tensors)
+
+    def inspect(self, tensors: Tensors, tolerance: float) -> Damage:
+        return self._checker.inspect(tensors, tolerance)
+
+    def synchronize(self) -> None:
+        cupy.cuda.runtime.deviceSynchronize()
+
+    def time(self, calls: Sequence[Runnable], cold: bool) -> list[Reading]:
+        return self.timer.time(calls, cold)
+
+    def release(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
+
+    def registers(self, plan: Plan) -> int:
+        return int(load(plan.kernel.source, plan.entry).kernels[0].num_regs)
+
+    def disturbances(self) -> list[str]:
+        return self._conditions.notes()

@@ -1,0 +1,77 @@
+"""One way of doing an op: its source, its knobs, and the launches it makes of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from kernels.arguments import Addresses, Argument
+from kernels.call import Call
+from kernels.dtypes import DTYPES
+from kernels.knobs import KNOBS, VECTOR_WIDTHS, Knobs
+from kernels.limits import Violation
+from kernels.plan import Launch, Plan
+from kernels.specs import DeviceSpec, GpuSpec
+from kernels.warp import WarpStep
+
+C = TypeVar("C", bound=Call[Any])
+D = TypeVar("D", bound=DeviceSpec)
+
+WORDS = {dtype.size: dtype.c_word for dtype in DTYPES.values()}
+# Every `T, V` that a vectorized copy kernel is compiled for.
+WORD_VECTORS = [
+    f"{word}, {width // size}"
+    for size, word in WORDS.items()
+    for width in VECTOR_WIDTHS
+    if width >= size
+]
+
+
+class Kernel(ABC, Generic[C, D]):
+    name: str
+    summary: str
+    source: Path
+    ignores: Mapping[str, str] = {}  # each knob that it does not honour, with the reason
+
+    @property
+    def knobs(self) -> list[str]:
+        return [name for name in KNOBS if name not in self.ignores]
+
+    @abstractmethod
+    def defaults(self, call: C, device: D) -> Knobs: ...
+
+    @abstractmethod
+    def launches(self, call: C, knobs: Knobs, device: D) -> Iterable[Launch]:
+        """Asked only of a call that has output to write."""
+
+    @abstractmethod
+    def entry(self, call: C, knobs: Knobs, device: D) -> str:
+        """The function in `source` to launch, with its template arguments."""
+
+    @abstractmethod
+    def arguments(self, call: C, plan: Plan, launch: Launch, at: Addresses) -> Sequence[Argument]: ...
+
+    def vector_limit(self, call: C) -> tuple[int, str]:
+        """The widest vector that this call's addresses allow, and why."""
+        return VECTOR_WIDTHS[-1], "No instruction moves more."
+
+    def violations(self, call: C, knobs: Knobs) -> list[Violation]:
+        width, (widest, reason) = int(knobs.get("vector_bytes", 0)), self.vector_limit(call)
+        if width <= widest:
+            return []
+        cause = f"A vector of {width} bytes would be misaligned, which faults. {reason}"
+        return [Violation("alignment", cause, f"Use a vector width of at most {widest}.")]
+
+
+class GpuKernel(Kernel[C, GpuSpec]):
+    @abstractmethod
+    def entries(self) -> Iterable[str]:
+        """Everything that `entry` can return."""
+
+    @abstractmethod
+    def first_warp(self, call: C, knobs: Knobs) -> WarpStep: ...
+
+
+def lanes_of(call: Call[Any], knobs: Knobs) -> int:
+    """Elements per vector."""
+    return int(knobs.get("vector_bytes", call.dtype.size)) // call.dtype.size

@@ -1,0 +1,127 @@
+"""An op, as the rest of the app sees it, and the step from a choice of launch to a plan."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Literal
+
+from kernels.call import Call, Settings, Shape
+from kernels.cpu.kernel import CpuKernel
+from kernels.dtypes import DTYPES
+from kernels.errors import InputError
+from kernels.kernel import GpuKernel, Kernel, lanes_of
+from kernels.knobs import KNOBS, VECTOR_WIDTHS, Knobs, normal_cap, whole_number
+from kernels.plan import MAX_LAUNCHES, Plan
+from kernels.specs import CpuSpec, DeviceSpec
+from kernels.units import round_up
+
+PresetName = Literal["before", "after", "best"]
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A kernel, and the knobs in which the preset departs from that kernel's own rule."""
+
+    kernel: Kernel[Any, Any]
+    knobs: Knobs = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A preset, and whatever the user set over it."""
+
+    preset: PresetName = "best"
+    kernel: str | None = None
+    knobs: Knobs = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    summary: str
+    settings: type[Settings]
+    call: type[Call[Any]]
+    shape_of_size: Callable[[int, Any], Shape]  # a drawn size and the settings, to a shape
+    gpu_presets: Mapping[PresetName, Preset]
+    cpu_kernel: CpuKernel[Any]
+    joins_shapes: bool = False  # whether the shapes are the inputs of one call
+    dtypes: Sequence[str] = tuple(DTYPES)
+
+    @property
+    def gpu_kernels(self) -> list[GpuKernel[Any]]:
+        kernels = dict.fromkeys(preset.kernel for preset in self.gpu_presets.values())
+        return [kernel for kernel in kernels if isinstance(kernel, GpuKernel)]
+
+    def presets(self, device: DeviceSpec) -> Mapping[PresetName, Preset]:
+        if not isinstance(device, CpuSpec):
+            return self.gpu_presets
+        return {
+            "before": Preset(self.cpu_kernel, {"grain": 100_000}),
+            "after": Preset(self.cpu_kernel, {"grain": 32_768}),
+            "best": Preset(self.cpu_kernel),
+        }
+
+    def kernels(self, device: DeviceSpec) -> dict[str, Kernel[Any, Any]]:
+        return {preset.kernel.name: preset.kernel for preset in self.presets(device).values()}
+
+    def plan(self, call: Call[Any], choice: Choice, device: DeviceSpec) -> Plan:
+        start = self._starting_point(choice, device)
+        kernel = start.kernel
+        knobs = _set_over({**kernel.defaults(call, device), **start.knobs}, choice, kernel, call)
+        wanted = kernel.launches(call, knobs, device) if call.elements else ()
+        launches = tuple(islice(wanted, MAX_LAUNCHES + 1))
+        check_launch_count(len(launches))
+        return Plan(call, kernel, knobs, device, launches)
+
+    def _starting_point(self, choice: Choice, device: DeviceSpec) -> Preset:
+        presets, kernels = self.presets(device), self.kernels(device)
+        where = "the CPU" if isinstance(device, CpuSpec) else "a GPU"
+        if choice.preset not in presets:
+            raise InputError(
+                f"{self.name} has no {choice.preset} preset on {where}. Use {' or '.join(presets)}."
+            )
+        preset = presets[choice.preset]
+        if choice.kernel in (None, preset.kernel.name):
+            return preset
+        if choice.kernel not in kernels:
+            raise InputError(
+                f"{self.name} has no kernel named {choice.kernel!r} on {where}. "
+                f"Use {' or '.join(kernels)}."
+            )
+        return Preset(kernels[choice.kernel])
+
+
+def check_launch_count(launches: int) -> None:
+    if launches > MAX_LAUNCHES:
+        raise InputError(
+            f"This needs more than {MAX_LAUNCHES:,} launches, the most that a workload may make. "
+            "Use smaller shapes or the best preset."
+        )
+
+
+def _set_over(base: Knobs, choice: Choice, kernel: Kernel[Any, Any], call: Call[Any]) -> Knobs:
+    knobs = dict(base)
+    for name, value in choice.knobs.items():
+        if name not in KNOBS:
+            raise InputError(f"There is no knob named {name!r}. Use {', '.join(kernel.knobs)}.")
+        if name in kernel.ignores:
+            raise InputError(
+                f"The {kernel.name} kernel has no {KNOBS[name].label}. {kernel.ignores[name]} "
+                "Leave it out, or pick another kernel."
+            )
+        knobs[name] = normal_cap(value) if name == "grid_cap" else whole_number(name, value)
+    if "vector_bytes" not in knobs:
+        return knobs
+    widths = [width for width in VECTOR_WIDTHS if width >= call.dtype.size]
+    if knobs["vector_bytes"] not in widths:
+        raise InputError(
+            f"The vector width is {knobs['vector_bytes']} bytes, which is no vector of "
+            f"{call.dtype.name}. Use {', '.join(map(str, widths))}."
+        )
+    grain, lanes = int(knobs["grain"]), lanes_of(call, knobs)
+    if grain % lanes and "grain" in choice.knobs:
+        raise InputError(
+            f"The grain is {grain:,} but must be a whole number of vectors, which hold {lanes} "
+            f"elements here. Use {round_up(grain, lanes):,}, or a narrower vector."
+        )
+    return {**knobs, "grain": round_up(grain, lanes)}

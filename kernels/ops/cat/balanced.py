@@ -1,0 +1,76 @@
+"""cat with equal slices of the output per block, and the table that makes that possible."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kernels.arguments import NARROW, WIDE, Addresses, Argument, Upload, by_value
+from kernels.call import MAX_ALIGNMENT
+from kernels.kernel import WORD_VECTORS
+from kernels.knobs import Knobs
+from kernels.ops.cat.call import CatCall
+from kernels.plan import Launch, Plan
+from kernels.sliced import SlicedKernel
+from kernels.specs import GpuSpec
+from kernels.work import Counts
+
+# Table sizes that travel as kernel parameters: within 4 kB, and within 32 kB from CUDA 12.1 on.
+_CAPACITIES = (248, 2040)
+_ENTRY_BYTES = 16
+_UPLOADED = 0
+
+
+class Balanced(SlicedKernel[CatCall]):
+    name = "balanced"
+    summary = "Each block writes an equal slice of the output, found through a small table."
+    source = Path(__file__).with_suffix(".cu")
+    function = "cat_balanced"
+
+    def capacity(self, call: CatCall, device: GpuSpec) -> int:
+        for capacity in _CAPACITIES if self.index(call) is NARROW else ():
+            if len(call.filled) < capacity and capacity * _ENTRY_BYTES < device.parameter_bytes:
+                return capacity
+        return _UPLOADED
+
+    def entry(self, call: CatCall, knobs: Knobs, device: GpuSpec) -> str:
+        return f"{super().entry(call, knobs, device)[:-1]}, {self.capacity(call, device)}>"
+
+    def entries(self) -> Iterable[str]:
+        tables = [*((NARROW, capacity) for capacity in (*_CAPACITIES, _UPLOADED)), (WIDE, _UPLOADED)]
+        for vector in WORD_VECTORS:
+            yield from (f"cat_balanced<{vector}, {index.c_name}, {n}>" for index, n in tables)
+
+    def arguments(
+        self, call: CatCall, plan: Plan, launch: Launch, at: Addresses
+    ) -> Sequence[Argument]:
+        assert isinstance(plan.device, GpuSpec)
+        index, count = self.index(call), len(call.filled)
+        capacity = self.capacity(call, plan.device)
+        entry = np.dtype([("data", "u8"), ("start", index.numpy), ("hint", "i4")], align=True)
+        table = np.zeros(capacity or count + 1, entry)
+        starts = call.starts[call.filled]
+        table["data"][:count] = at.inputs[call.filled]
+        table["start"][:count] = starts
+        table["start"][count] = call.out_width
+        # The least shift that leaves every column a hint, and another after it.
+        shift = ((call.out_width - 1) // (len(table) - 1)).bit_length()
+        table["hint"] = np.searchsorted(starts, np.arange(len(table)) << shift, "right") - 1
+        return [
+            by_value(table.view(np.uint64)) if capacity else Upload(table),
+            np.int32(count),
+            np.int32(shift),
+            at.output,
+            self.slices(call, plan.knobs, call.elements),
+            index.struct(index.divider(call.out_width)),
+        ]
+
+    def sources(self, call: CatCall, outputs: Counts) -> Counts:
+        """With the inputs laid end to end, each from its own 256-byte boundary."""
+        row, column = np.divmod(outputs, call.out_width)
+        tensor = np.searchsorted(call.starts, column, "right") - 1
+        per_boundary = MAX_ALIGNMENT // call.dtype.size
+        slots = (call.input_sizes // per_boundary + 2) * per_boundary
+        first = np.cumsum(slots) - slots
+        sources: Counts = first[tensor] + row * call.widths[tensor] + column - call.starts[tensor]
+        return sources - first[call.filled[0]]

@@ -1,0 +1,71 @@
+"""cat as PyTorch launches it: a row of blocks per tensor, 128 tensors a launch."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kernels.arguments import INDEX_TYPES, Addresses, Argument, by_value, index_type
+from kernels.kernel import WORD_VECTORS, GpuKernel, lanes_of
+from kernels.knobs import Knobs, capped
+from kernels.ops.cat.call import CatCall
+from kernels.plan import Launch, Plan
+from kernels.sliced import first_vectors, slice_size
+from kernels.specs import GpuSpec
+from kernels.units import ceil_div
+from kernels.warp import Access, WarpStep, access_to
+from kernels.work import dealt
+
+TENSORS_PER_LAUNCH = 128
+
+
+class PerTensor(GpuKernel[CatCall]):
+    name = "per_tensor"
+    summary = "A row of blocks per tensor, each row as long as the largest tensor needs."
+    source = Path(__file__).with_suffix(".cu")
+
+    def defaults(self, call: CatCall, device: GpuSpec) -> Knobs:
+        size = call.dtype.size
+        width = 16 if call.alignment >= 16 else size
+        return {"grid_cap": "32/sm", "block": 128, "grain": 16 // size, "vector_bytes": width}
+
+    def vector_limit(self, call: CatCall) -> tuple[int, str]:
+        reason = f"This kernel loads straight from inputs that are aligned to {call.alignment}."
+        return min(call.alignment, 16), reason
+
+    def launches(self, call: CatCall, knobs: Knobs, device: GpuSpec) -> Iterable[Launch]:
+        block = int(knobs["block"])
+        for first in range(0, len(call.input_sizes), TENSORS_PER_LAUNCH):
+            sizes = call.input_sizes[first : first + TENSORS_PER_LAUNCH]
+            if wanted := ceil_div(int(sizes.max()), slice_size(knobs)):
+                blocks = capped(wanted, knobs, device)
+                work = dealt(sizes, blocks, block * lanes_of(call, knobs))
+                yield Launch((blocks, len(sizes), 1), (block, 1, 1), work, wanted, (first, 0))
+
+    def entry(self, call: CatCall, knobs: Knobs, device: GpuSpec) -> str:
+        vector = f"{call.dtype.c_word}, {lanes_of(call, knobs)}"
+        return f"cat_per_tensor<{vector}, {index_type(call.elements).c_name}>"
+
+    def entries(self) -> Iterable[str]:
+        for vector in WORD_VECTORS:
+            yield from (f"cat_per_tensor<{vector}, {index.c_name}>" for index in INDEX_TYPES)
+
+    def arguments(
+        self, call: CatCall, plan: Plan, launch: Launch, at: Addresses
+    ) -> Sequence[Argument]:
+        count = launch.grid[1]
+        tensors = slice(launch.origin[0], launch.origin[0] + count)
+        batch = np.zeros((3, TENSORS_PER_LAUNCH), np.uint64)
+        for row, values in zip(batch, (at.inputs, call.widths, call.starts), strict=True):
+            row[:count] = values[tensors]
+        index = index_type(call.elements).numpy
+        return [by_value(batch.ravel()), at.output, index(call.rows), index(call.out_width)]
+
+    def first_warp(self, call: CatCall, knobs: Knobs) -> WarpStep:
+        tensor, size = call.filled[0], call.dtype.size
+        elements = int(call.input_sizes[tensor])
+        inputs = first_vectors(elements, lanes_of(call, knobs), int(knobs["block"]))
+        row, column = np.divmod(inputs, call.widths[tensor])
+        outputs = row * call.out_width + column
+        load = access_to(call.input_offset + inputs * size, size)
+        return WarpStep(load, Access(outputs * size, size))

@@ -1,0 +1,17 @@
+"""fill, the op behind PyTorch's CPU grain size (pytorch/pytorch#28770)."""
+
+from kernels.call import Settings
+from kernels.op import Op, Preset
+from kernels.ops.fill.call import FillCall, shape_of_size
+from kernels.ops.fill.openmp import OpenMp
+from kernels.ops.fill.vectorized import Vectorized
+
+OP = Op(
+    name="fill",
+    summary="Write one value everywhere.",
+    settings=Settings,
+    call=FillCall,
+    shape_of_size=shape_of_size,
+    gpu_presets={"best": Preset(Vectorized())},
+    cpu_kernel=OpenMp(),
+)

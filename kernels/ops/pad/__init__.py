@@ -1,0 +1,21 @@
+"""Replication pad, and its meeting with the 65,535 limit (pytorch/pytorch#50565)."""
+
+from kernels.op import Op, Preset
+from kernels.ops.pad.call import PadCall, PadSettings, shape_of_size
+from kernels.ops.pad.flat import Flat
+from kernels.ops.pad.openmp import OpenMp
+from kernels.ops.pad.per_plane import PerPlane, PerPlaneChunked
+
+OP = Op(
+    name="pad",
+    summary="Repeat the edges of the last one, two or three axes.",
+    settings=PadSettings,
+    call=PadCall,
+    shape_of_size=shape_of_size,
+    gpu_presets={
+        "before": Preset(PerPlane()),
+        "after": Preset(PerPlaneChunked()),
+        "best": Preset(Flat()),
+    },
+    cpu_kernel=OpenMp(),
+)

@@ -1,0 +1,115 @@
+"""Replication pad repeats the edges of the last one, two or three axes."""
+
+import math
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from kernels.arguments import IndexType
+from kernels.call import Call, Settings, Shape, Tensor
+from kernels.errors import InputError
+from kernels.units import ceil_div
+from kernels.work import Counts
+
+_DRAWN_SIDES = {1: 1000, 2: 128, 3: 32}  # the longest padded axis in a drawn shape
+
+
+class PadSettings(Settings):
+    pad: tuple[Annotated[int, Field(ge=-(2**40), le=2**40)], ...] = Field(
+        (2, 2),
+        description="In PyTorch's order: left, right, then top, bottom, then front, back. "
+        "Negative crops.",
+    )
+
+    @field_validator("pad")
+    @classmethod
+    def _in_pairs(cls, pad: tuple[int, ...]) -> tuple[int, ...]:
+        if len(pad) not in (2, 4, 6):
+            raise ValueError("Give 2, 4 or 6 numbers: a pair for each padded axis, the last first")
+        return pad
+
+
+class Axis(NamedTuple):
+    out: int
+    size: int
+    before: int
+
+    def sources(self, positions: Counts) -> Counts:
+        return np.clip(positions - self.before, 0, self.size - 1)
+
+    def struct(self, index: IndexType) -> np.ndarray:
+        return index.struct((*index.divider(self.out), self.size, self.before))
+
+
+class PadCall(Call[PadSettings]):
+    def measure_up(self) -> None:
+        (shape,), pad = self.shapes, self.settings.pad
+        self.dims = dims = len(pad) // 2
+        if len(shape) < dims:
+            raise InputError(
+                f"pad has a pair for {dims} axes but the shape {list(shape)} has {len(shape)}. "
+                "Give fewer pairs or a longer shape."
+            )
+        leading, pairs = shape[:-dims], list(zip(pad[-2::-2], pad[::-2], strict=True))
+        axes = [
+            Axis(before + size + after, size, before)
+            for size, (before, after) in zip(shape[-dims:], pairs, strict=True)
+        ]
+        self._check(axes, empty=0 in leading)
+        self.axes = [Axis(1, 1, 0)] * (3 - dims) + axes
+        self.output_shape = (*leading, *(axis.out for axis in axes))
+        self.batch, self.planes = math.prod(leading[:-1]), math.prod(leading[-1:])
+        self.plane_size = math.prod(axis.out for axis in axes)
+        self._grow = [(0, 0)] * len(leading) + [(max(a, 0), max(b, 0)) for a, b in pairs]
+        self._crop = (..., *(slice(max(-a, 0), min(b, 0) or None) for a, b in pairs))
+
+    def _check(self, axes: Sequence[Axis], empty: bool) -> None:
+        shape = list(self.shapes[0])
+        if any(axis.out < 0 for axis in axes):
+            raise InputError(f"pad crops more than the shape {shape} has. Crop less.")
+        empty = empty or any(axis.out == 0 for axis in axes)
+        if not empty and any(axis.size == 0 for axis in axes):
+            raise InputError(
+                f"The shape {shape} is empty on a padded axis, so there is no edge to repeat. "
+                "Only the axes in front of the padded ones may be 0."
+            )
+
+    @property
+    def elements_read(self) -> int:
+        kept = (min(a.size, a.out - a.before) - max(-a.before, 0) for a in self.axes)
+        return self.batch * self.planes * math.prod(max(length, 1) for length in kept)
+
+    @property
+    def largest_index(self) -> int:
+        positions = (axis.out + abs(axis.before) for axis in self.axes)
+        return max(self.elements, int(self.input_sizes[0]), *positions)
+
+    def sources(self, outputs: Counts) -> Counts:
+        plane, *position = np.unravel_index(
+            outputs, (self.batch * self.planes, *(axis.out for axis in self.axes))
+        )
+        for axis, along in zip(self.axes, position, strict=True):
+            plane = plane * axis.size + axis.sources(along)
+        return plane
+
+    def reference(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        result = inputs[0]
+        for number, axis in enumerate(self.axes[-self.dims :], -self.dims):
+            result = result.take(axis.sources(np.arange(axis.out)), number)
+        return result
+
+    def with_arrays(self, xp: ModuleType, inputs: Sequence[Tensor], out: Tensor) -> Tensor:
+        return xp.pad(inputs[0], self._grow, mode="edge")[self._crop]
+
+    def with_torch(self, torch: ModuleType, inputs: Sequence[Tensor], out: Tensor) -> Tensor:
+        batched = inputs[0].view(self.batch, self.planes, *self.shapes[0][-self.dims :])
+        return torch.nn.functional.pad(batched, self.settings.pad, mode="replicate")
+
+
+def shape_of_size(size: int, settings: PadSettings) -> Shape:
+    dims = len(settings.pad) // 2
+    side = max(1, min(round(size ** (1 / dims)), _DRAWN_SIDES[dims]))
+    return (1, ceil_div(size, side**dims), *(side,) * dims)

@@ -1,0 +1,21 @@
+"""tile, and the change that coalesced it (pytorch/pytorch#17275)."""
+
+from kernels.op import Op, Preset
+from kernels.ops.tile.call import TileCall, TileSettings, shape_of_size
+from kernels.ops.tile.openmp import OpenMp
+from kernels.ops.tile.per_thread import ElementPerThread, RowPerThread
+from kernels.ops.tile.vectorized import Vectorized
+
+OP = Op(
+    name="tile",
+    summary="Repeat a tensor along one axis.",
+    settings=TileSettings,
+    call=TileCall,
+    shape_of_size=shape_of_size,
+    gpu_presets={
+        "before": Preset(RowPerThread()),
+        "after": Preset(ElementPerThread()),
+        "best": Preset(Vectorized()),
+    },
+    cpu_kernel=OpenMp(),
+)

@@ -1,0 +1,82 @@
+"""tile as Caffe2 launched it, before and after its accesses were coalesced."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from kernels.arguments import INDEX_TYPES, Addresses, Argument, index_type
+from kernels.kernel import WORDS, GpuKernel
+from kernels.knobs import Knobs, capped
+from kernels.ops.tile.call import TileCall
+from kernels.plan import Launch, Plan
+from kernels.sliced import first_vectors
+from kernels.specs import GpuSpec
+from kernels.warp import Access, WarpStep
+from kernels.work import dealt
+
+
+class _PerThread(GpuKernel[TileCall]):
+    ignores = {  # noqa: RUF012
+        "grain": "Its grid is the number of pieces to copy, up to the cap.",
+        "vector_bytes": "It makes no vector accesses.",
+    }
+
+    @abstractmethod
+    def piece(self, call: TileCall) -> int:
+        """The elements that a thread copies in one step of its loop."""
+
+    @abstractmethod
+    def access_bytes(self, call: TileCall) -> int: ...
+
+    def defaults(self, call: TileCall, device: GpuSpec) -> Knobs:
+        return {"grid_cap": "4096", "block": 128}
+
+    def launches(self, call: TileCall, knobs: Knobs, device: GpuSpec) -> Iterable[Launch]:
+        # Upstream asks for a block per piece, though a thread per piece would do.
+        block, pieces = int(knobs["block"]), call.elements // self.piece(call)
+        blocks = capped(pieces, knobs, device)
+        work = dealt(pieces, blocks, block).times(self.piece(call))
+        return [Launch((blocks, 1, 1), (block, 1, 1), work, pieces)]
+
+    def entry(self, call: TileCall, knobs: Knobs, device: GpuSpec) -> str:
+        return f"tile_{self.name}<{call.dtype.c_word}, {index_type(call.elements).c_name}>"
+
+    def entries(self) -> Iterable[str]:
+        for word in WORDS.values():
+            yield from (f"tile_{self.name}<{word}, {index.c_name}>" for index in INDEX_TYPES)
+
+    def arguments(
+        self, call: TileCall, plan: Plan, launch: Launch, at: Addresses
+    ) -> Sequence[Argument]:
+        index = index_type(call.elements).numpy
+        return [at.inputs[0], at.output, index(call.outer), index(call.inner), index(call.tiles)]
+
+    def first_warp(self, call: TileCall, knobs: Knobs) -> WarpStep:
+        size, piece, width = call.dtype.size, self.piece(call), self.access_bytes(call)
+        outputs = first_vectors(call.elements // piece, 1, int(knobs["block"])) * piece
+        load = Access(call.input_offset + call.sources(outputs) * size, width)
+        return WarpStep(load, Access(outputs * size, width))
+
+
+class RowPerThread(_PerThread):
+    name = "row_per_thread"
+    summary = "Each thread copies a whole row with memcpy."
+    source = Path(__file__).with_name("row_per_thread.cu")
+
+    def piece(self, call: TileCall) -> int:
+        return call.inner
+
+    def access_bytes(self, call: TileCall) -> int:
+        return 1  # a device memcpy knows nothing of its pointers' alignment
+
+
+class ElementPerThread(_PerThread):
+    name = "element_per_thread"
+    summary = "Each thread copies one element per step, so that neighbours coalesce."
+    source = Path(__file__).with_name("element_per_thread.cu")
+
+    def piece(self, call: TileCall) -> int:
+        return 1
+
+    def access_bytes(self, call: TileCall) -> int:
+        return call.dtype.size

@@ -1,0 +1,23 @@
+"""Bilinear upsample, and what `__restrict__` does for it (pytorch/pytorch#19335)."""
+
+from kernels.dtypes import FLOAT_DTYPES
+from kernels.op import Op, Preset
+from kernels.ops.upsample.call import UpsampleCall, UpsampleSettings, shape_of_size
+from kernels.ops.upsample.openmp import OpenMp
+from kernels.ops.upsample.per_pixel import PerPixel, PerPixelRestrict
+from kernels.ops.upsample.strips import Strips
+
+OP = Op(
+    name="upsample",
+    summary="Resize the last two axes by bilinear interpolation.",
+    settings=UpsampleSettings,
+    call=UpsampleCall,
+    shape_of_size=shape_of_size,
+    gpu_presets={
+        "before": Preset(PerPixel()),
+        "after": Preset(PerPixelRestrict()),
+        "best": Preset(Strips()),
+    },
+    cpu_kernel=OpenMp(),
+    dtypes=tuple(FLOAT_DTYPES),
+)

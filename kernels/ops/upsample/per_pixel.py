@@ -1,0 +1,61 @@
+"""upsample as PyTorch launches it: a thread per output pixel, with and without `__restrict__`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from kernels.arguments import INDEX_TYPES, Addresses, Argument, index_type
+from kernels.dtypes import FLOAT_DTYPES
+from kernels.kernel import GpuKernel
+from kernels.knobs import Knobs
+from kernels.ops.upsample.call import UpsampleCall
+from kernels.plan import Launch, Plan
+from kernels.sliced import first_vectors
+from kernels.specs import GpuSpec
+from kernels.units import ceil_div
+from kernels.warp import Access, WarpStep
+from kernels.work import dealt
+
+
+class PerPixel(GpuKernel[UpsampleCall]):
+    name = "per_pixel"
+    summary = "A thread per output pixel, looping over batch and channels."
+    source = Path(__file__).with_suffix(".cu")
+    ignores = {  # noqa: RUF012
+        "grid_cap": "It has no grid-stride loop, so a cap would leave pixels unwritten.",
+        "grain": "Each thread writes one pixel of every plane.",
+        "vector_bytes": "Each thread moves single elements.",
+    }
+
+    def defaults(self, call: UpsampleCall, device: GpuSpec) -> Knobs:
+        return {"block": 1024}
+
+    def launches(self, call: UpsampleCall, knobs: Knobs, device: GpuSpec) -> Iterable[Launch]:
+        block, pixels = int(knobs["block"]), call.y.out * call.x.out
+        blocks = ceil_div(pixels, block)
+        work = dealt(pixels, blocks, block).times(call.planes)
+        return [Launch((blocks, 1, 1), (block, 1, 1), work, blocks)]
+
+    def entry(self, call: UpsampleCall, knobs: Knobs, device: GpuSpec) -> str:
+        index = index_type(call.largest_index)
+        return f"upsample_{self.name}<{call.dtype.c_float}, {index.c_name}>"
+
+    def entries(self) -> Iterable[str]:
+        for dtype in FLOAT_DTYPES.values():
+            yield from (f"upsample_{self.name}<{dtype.c_float}, {i.c_name}>" for i in INDEX_TYPES)
+
+    def arguments(
+        self, call: UpsampleCall, plan: Plan, launch: Launch, at: Addresses
+    ) -> Sequence[Argument]:
+        index = index_type(call.largest_index)
+        return [at.inputs[0], at.output, *call.axis_structs(index), index.numpy(call.planes)]
+
+    def first_warp(self, call: UpsampleCall, knobs: Knobs) -> WarpStep:
+        size = call.dtype.size
+        outputs = first_vectors(call.y.out * call.x.out, 1, int(knobs["block"]))
+        load = Access(call.input_offset + call.sources(outputs) * size, size)
+        return WarpStep(load, Access(outputs * size, size))
+
+
+class PerPixelRestrict(PerPixel):
+    name = "per_pixel_restrict"
+    summary = "A thread per output pixel, with `__restrict__` on both pointers."

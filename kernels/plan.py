@@ -1,0 +1,92 @@
+"""The launches of one call. Limits, pictures and the launcher all read this same object."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from kernels.knobs import Knobs
+from kernels.limits import Violation, violations
+from kernels.occupancy import Occupancy, Resources, occupancy
+from kernels.registers import registers_of
+from kernels.specs import DeviceSpec, Dim3, GpuSpec
+from kernels.work import Work
+
+if TYPE_CHECKING:
+    from kernels.call import Call
+    from kernels.kernel import Kernel
+
+MAX_LAUNCHES = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """On the CPU, a parallel region: each of grid.x blocks is one thread."""
+
+    grid: Dim3
+    block: Dim3
+    work: Work
+    uncapped_x: int  # grid.x as it would be with no cap
+    origin: tuple[int, int] = (0, 0)  # where on y and z this part of a split grid begins
+    shared_bytes: int = 0
+
+    @property
+    def rows(self) -> int:
+        return self.grid[1] * self.grid[2]
+
+    @property
+    def blocks(self) -> int:
+        return self.grid[0] * self.rows
+
+    @property
+    def repeats(self) -> int:
+        """How many rows of the grid each row of `work` stands for."""
+        return self.rows // self.work.rows
+
+
+@dataclass(frozen=True)
+class Plan:
+    call: "Call[Any]"
+    kernel: "Kernel[Any, Any]"
+    knobs: Knobs
+    device: DeviceSpec
+    launches: tuple[Launch, ...]
+
+    @cached_property
+    def entry(self) -> str:
+        return self.kernel.entry(self.call, self.knobs, self.device)
+
+    @cached_property
+    def blocks(self) -> int:
+        return sum(launch.blocks for launch in self.launches)
+
+    @cached_property
+    def idle_blocks(self) -> int:
+        return sum(launch.work.idle_blocks * launch.repeats for launch in self.launches)
+
+    @property
+    def block_threads(self) -> int:
+        return math.prod(self.launches[0].block) if self.launches else 0
+
+    @cached_property
+    def resources(self) -> Resources:
+        assert isinstance(self.device, GpuSpec)
+        shared = max((launch.shared_bytes for launch in self.launches), default=0)
+        return Resources(registers_of(self.entry, self.device), dynamic_shared=shared)
+
+    @cached_property
+    def occupancy(self) -> Occupancy:
+        assert isinstance(self.device, GpuSpec)
+        return occupancy(self.device, self.block_threads, self.resources)
+
+    @cached_property
+    def violations(self) -> list[Violation]:
+        """Why this plan must not be launched: the first breach of each limit."""
+        if not isinstance(self.device, GpuSpec) or not self.launches:
+            return []
+        found = self.kernel.violations(self.call, self.knobs)
+        for grid, block in dict.fromkeys((launch.grid, launch.block) for launch in self.launches):
+            known = {violation.limit for violation in found}
+            breaches = violations(self.device, grid, block, self.resources)
+            found += [breach for breach in breaches if breach.limit not in known]
+        return found

@@ -1,0 +1,74 @@
+"""What planning needs to know of a device, and the cards that can be planned for without one."""
+
+from dataclasses import dataclass
+
+Dim3 = tuple[int, int, int]
+
+WARP = 32
+SECTOR_BYTES = 32
+
+
+@dataclass(frozen=True)
+class CpuSpec:
+    name: str
+    cores: int
+
+
+@dataclass(frozen=True)
+class GpuSpec:
+    name: str
+    capability: tuple[int, int]
+    sms: int
+    threads_per_sm: int
+    blocks_per_sm: int
+    shared_per_sm: int
+    shared_opt_in: int
+    shared_reserved: int
+    shared_default: int = 49_152
+    max_grid: Dim3 = (2**31 - 1, 65_535, 65_535)
+    max_block: Dim3 = (1024, 1024, 64)
+    max_threads: int = 1024
+    registers_per_sm: int = 65_536
+    registers_per_block: int = 65_536
+    parameter_bytes: int = 32_764
+
+    @property
+    def architecture(self) -> int:
+        return 10 * self.capability[0] + self.capability[1]
+
+    @property
+    def shared_unit(self) -> int:
+        return 128 if self.capability >= (8, 0) else 256
+
+
+DeviceSpec = GpuSpec | CpuSpec
+
+# Per compute capability: threads, blocks and shared bytes per SM; opt-in and reserved bytes per block.
+_SM_LIMITS = {
+    (7, 5): (1024, 16, 64 * 1024, 65_536, 0),
+    (8, 0): (2048, 32, 164 * 1024, 166_912, 1024),
+    (8, 6): (1536, 16, 100 * 1024, 101_376, 1024),
+    (8, 9): (1536, 24, 100 * 1024, 101_376, 1024),
+    (9, 0): (2048, 32, 228 * 1024, 232_448, 1024),
+    (10, 0): (2048, 32, 228 * 1024, 232_448, 1024),
+    (12, 0): (1536, 24, 100 * 1024, 101_376, 1024),
+}
+
+
+def _card(name: str, capability: tuple[int, int], sms: int) -> GpuSpec:
+    return GpuSpec(name, capability, sms, *_SM_LIMITS[capability])
+
+
+CARDS = {
+    "t4": _card("T4", (7, 5), 40),
+    "a100": _card("A100", (8, 0), 108),
+    "rtx3090": _card("RTX 3090", (8, 6), 82),
+    "rtx4090": _card("RTX 4090", (8, 9), 128),
+    "l4": _card("L4", (8, 9), 58),
+    "h100": _card("H100", (9, 0), 132),
+    "h200": _card("H200", (9, 0), 132),
+    "b200": _card("B200", (10, 0), 148),
+    "rtx5090": _card("RTX 5090", (12, 0), 170),
+}
+DEFAULT_CARD = "h100"
+ARCHITECTURES = tuple(sorted({card.architecture for card in CARDS.values()}))

@@ -1,0 +1,99 @@
+"""A call's buffers on a device: inputs, the output between its guards, and the reference."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernels.arguments import Addresses
+from kernels.call import Call
+from kernels.device import Buffer, Device
+from kernels.errors import InputError
+from kernels.inputs import arena_slots, inputs_in, random_arena
+from kernels.memory import free_host_bytes
+from kernels.units import format_bytes
+
+GUARD_BYTES = 4096
+# Past this a copy's rate no longer changes, so a larger workload is compared with a copy this long.
+_LONGEST_COPY = {False: 2**30, True: 2**28}  # by whether the device is the host
+
+
+def exact_allocations() -> bool:
+    """For compute-sanitizer: a tensor ends where its allocation does, and there are no guards."""
+    return os.environ.get("GRIDSTRIDE_EXACT_ALLOCATIONS") == "1"
+
+
+def copy_bytes(call: Call[Any], device: Device) -> int:
+    """The length of a copy that moves as many bytes as the call."""
+    return min(call.bytes_moved // 2, _LONGEST_COPY[device.shares_host_memory])
+
+
+def bytes_needed(call: Call[Any], device: Device) -> tuple[int, int]:
+    """On the device and on the host. The last output is a library's own, or NumPy's scratch."""
+    inputs, output = int(arena_slots(call)[-1]), call.elements * call.dtype.size
+    return inputs + 2 * copy_bytes(call, device) + 3 * output, inputs + 2 * output
+
+
+def check_fits(call: Call[Any], device: Device) -> None:
+    on_device, on_host = bytes_needed(call, device)
+    for needed, free, where in (
+        (on_device, device.free_bytes(), f"the {device.spec.name}"),
+        (on_host, free_host_bytes(), "the host"),
+    ):
+        if needed > free:
+            raise InputError(
+                f"This workload needs {format_bytes(needed)} of memory on {where} (inputs, output, "
+                f"reference and scratch) but {format_bytes(free)} is free. "
+                "Use smaller tensors or a narrower dtype."
+            )
+
+
+class Tensors:
+    def __init__(self, call: Call[Any], device: Device) -> None:
+        check_fits(call, device)
+        self.call, self._device = call, device
+        arena = random_arena(call)
+        reference = call.reference(inputs_in(arena, call, call.dtype.numpy))
+        self.reference = device.adopt(np.ascontiguousarray(reference).reshape(-1).view(np.uint8))
+
+        guard = 0 if exact_allocations() else GUARD_BYTES
+        start, size = guard + call.output_offset, len(self.reference)
+        guarded = device.allocate(start + size + guard)
+        self.output = guarded[start : start + size]
+        self.guards = [part for part in (guarded[:start], guarded[start + size :]) if len(part)]
+
+        slots = arena_slots(call)[:-1]
+        if exact_allocations():
+            ends = slots + call.input_offset + call.input_sizes * call.dtype.size
+            self._buffers = [device.adopt(arena[a:b]) for a, b in zip(slots, ends, strict=True)]
+            bases = np.array([device.address(buffer) for buffer in self._buffers], np.int64)
+        else:
+            self._buffers = [device.adopt(arena)]
+            bases = slots + device.address(self._buffers[0])
+        inputs = (bases + call.input_offset).astype(np.uint64)
+        self.addresses = Addresses(inputs, np.uint64(device.address(self.output)))
+
+    @cached_property
+    def input_words(self) -> list[Any]:
+        call = self.call
+        if not exact_allocations():
+            return inputs_in(self._buffers[0], call, call.dtype.word)
+        return [
+            buffer[call.input_offset :].view(call.dtype.word).reshape(shape)
+            for buffer, shape in zip(self._buffers, call.input_shapes, strict=True)
+        ]
+
+    @property
+    def output_words(self) -> Any:
+        return self.output.view(self.call.dtype.word).reshape(self.call.output_shape)
+
+    @cached_property
+    def copy_buffers(self) -> tuple[Buffer, Buffer]:
+        size = copy_bytes(self.call, self._device)
+        source, target = self._device.allocate(size), self._device.allocate(size)
+        # Real data: zeros and untouched pages copy faster than anything a user has.
+        for start in range(0, size, len(self.reference)):
+            part = source[start : start + len(self.reference)]
+            self._device.bind_copy(self.reference[: len(part)], part)()
+        return source, target

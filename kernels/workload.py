@@ -1,0 +1,100 @@
+"""The tensors that an op is given, and the calls that they make."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from kernels.call import MAX_ALIGNMENT, Call, Settings, Shape
+from kernels.dtypes import DTYPES
+from kernels.errors import InputError
+from kernels.op import Op
+from kernels.ops import op_named
+
+MAX_TENSORS = 100_000  # as the inputs of one call
+MAX_CALLS = 1_000
+MAX_RANK = 8
+MAX_ELEMENTS = 2**40  # in any one tensor
+
+
+@dataclass(frozen=True)
+class Workload:
+    op: str
+    shapes: tuple[Shape, ...]
+    dtype: str = "float32"
+    alignment: int = MAX_ALIGNMENT
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def calls(self) -> list[Call[Any]]:
+        """Raises InputError unless the op can take this workload."""
+        op = op_named(self.op)
+        check_shape_count(op, len(self.shapes))
+        _check_shapes(self.shapes)
+        self._check_elements(op)
+        settings = settings_of(op, self.settings)
+        groups = [self.shapes] if op.joins_shapes else [(shape,) for shape in self.shapes]
+        calls = {
+            shapes: op.call(shapes, DTYPES[self.dtype], self.alignment, settings)
+            for shapes in dict.fromkeys(groups)
+        }
+        _check_shapes([call.output_shape for call in calls.values()], "output")
+        return [calls[shapes] for shapes in groups]
+
+    def only(self, call: Call[Any]) -> "Workload":
+        return replace(self, shapes=tuple(call.shapes))
+
+    def _check_elements(self, op: Op) -> None:
+        if self.dtype not in op.dtypes:
+            raise InputError(f"{op.name} does not take {self.dtype}. Use {', '.join(op.dtypes)}.")
+        allowed = alignments_for(self.dtype)
+        if self.alignment not in allowed:
+            raise InputError(
+                f"The alignment is {self.alignment} but must be a power of two from the element "
+                f"size ({allowed[0]} for {self.dtype}) to {MAX_ALIGNMENT}."
+            )
+
+
+def alignments_for(dtype: str) -> list[int]:
+    powers = (2**exponent for exponent in range(MAX_ALIGNMENT.bit_length()))
+    return [power for power in powers if power >= DTYPES[dtype].size]
+
+
+def most_shapes(op: Op) -> int:
+    return MAX_TENSORS if op.joins_shapes else MAX_CALLS
+
+
+def check_shape_count(op: Op, count: int) -> None:
+    if not 1 <= count <= most_shapes(op):
+        raise InputError(f"{op.name} takes from 1 to {most_shapes(op):,} shapes, not {count:,}.")
+
+
+def settings_of(op: Op, values: Mapping[str, Any]) -> Settings:
+    try:
+        return op.settings.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    name = str(problem["loc"][0])
+    spoken = name.replace("_", "-")
+    if name not in op.settings.model_fields:
+        known = ", ".join(op.settings.model_fields).replace("_", "-") or "none"
+        raise InputError(f"{op.name} has no {spoken} setting. Its settings: {known}.")
+    reason = problem["msg"].removeprefix("Value error, ")
+    raise InputError(f"{spoken} cannot be {str(values[name])[:60]}. {reason}.")
+
+
+def _check_shapes(shapes: Sequence[Shape], role: str = "shape") -> None:
+    for shape in dict.fromkeys(shapes):
+        if not 1 <= len(shape) <= MAX_RANK:
+            raise InputError(f"A shape has from 1 to {MAX_RANK} axes, not {len(shape):,}.")
+        if min(shape) < 0:
+            raise InputError(f"The {role} {list(shape)} has a negative size. Sizes start at 0.")
+        # An empty tensor's other axes still have to be indexed.
+        if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+            raise InputError(
+                f"The {role} {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements. "
+                "Use a smaller shape."
+            )

@@ -1,0 +1,30 @@
+// The CPU twin of kernels/include/intrinsics.cuh, plus the CUDA built-ins that the kernels use.
+#pragma once
+#include <algorithm>
+
+#include "halves.h"
+
+#define __device__
+#define __global__
+#define __grid_constant__
+#define __launch_bounds__(...)
+
+struct Dim3 {
+  u32 x, y, z;
+};
+inline Dim3 gridDim, blockDim, blockIdx, threadIdx;
+
+using std::max, std::memcpy, std::min;
+
+inline u32 multiply_high(int a, int b) { return u64(u32(a)) * u32(b) >> 32; }
+inline u64 multiply_high(i64 a, i64 b) { return (unsigned __int128)u64(a) * u64(b) >> 64; }
+inline u32 funnel_shift(u32 low, u32 high, u32 bits) { return (u64(high) << 32 | low) >> bits % 32; }
+
+template <class T>
+const T* in_global_memory(const T* pointer) {
+  return pointer;
+}
+
+struct BlockTrace {
+  BlockTrace() {}
+};

@@ -1,0 +1,106 @@
+"""Runs the real .cu files on the CPU, under address and alignment sanitizers."""
+
+import shutil
+import struct
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from kernels.arguments import Addresses, Upload
+from kernels.cpu.build import find_compiler
+from kernels.inputs import inputs_in, random_arena
+from kernels.sources import fingerprint, headers_of
+
+HERE = Path(__file__).parent
+TWINS = [HERE / "intrinsics.cuh", HERE / "machine.h"]
+FLAGS = [
+    *("-std=c++17", "-O1", "-g1", "-fno-strict-aliasing", "-Wno-unknown-pragmas"),
+    *("-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
+]
+
+
+class SanitizerError(AssertionError):
+    pass
+
+
+def build(source, entries, cache):
+    halves = HERE.parent.parent / "kernels/include/halves.h"
+    extra = [*TWINS, halves, halves.with_name("types.h")]
+    program = cache / fingerprint(source, tuple(entries), *FLAGS, *(f.read_text() for f in extra))
+    if program.exists():
+        return program
+    with tempfile.TemporaryDirectory(dir=cache) as name:
+        folder = Path(name)
+        for file in (source, *headers_of(source), *extra):  # the twin lands on top of the real one
+            shutil.copy(file, folder)
+        launchers = ", ".join(f"[] {{ launch({entry}); }}" for entry in entries)
+        (folder / "main.cpp").write_text(
+            f'#include "machine.h"\n#include "{source.name}"\n'
+            f"int main() {{ return serve({{{launchers}}}); }}"
+        )
+        subprocess.run([find_compiler(), *FLAGS, "main.cpp", "-o", "main"], cwd=folder, check=True)
+        (folder / "main").replace(program)
+    return program
+
+
+class Machine:
+    def __init__(self, source, entries, cache):
+        self.entries = list(entries)
+        self.program = build(source, self.entries, cache)
+        self.process = None
+
+    def close(self):
+        if self.process:
+            self.process.kill()
+            self.process.communicate()
+        self.process = None
+
+    def run(self, plan, blocks=range(2**63 - 1)):
+        """The output and the reference, as flat arrays. Only `blocks` of each launch run."""
+        pipe = subprocess.PIPE
+        self.process = self.process or subprocess.Popen(
+            [self.program], stdin=pipe, stdout=pipe, stderr=pipe, env={"ASAN_OPTIONS": "detect_leaks=0"}
+        )
+        try:
+            return self._run(plan, blocks)
+        except (BrokenPipeError, EOFError):
+            report = self.process.communicate()[1].decode()
+            self.process = None
+            raise SanitizerError(report) from None
+
+    def _run(self, plan, blocks):
+        call = plan.call
+        inputs = inputs_in(random_arena(call), call, call.dtype.numpy)
+        reference = np.ascontiguousarray(call.reference(inputs)).reshape(-1)
+        addresses = [self._allocate(tensor.tobytes(), call.input_offset) for tensor in inputs]
+        output = self._allocate((~reference.view(np.uint8)).tobytes(), call.output_offset)
+        at = Addresses(np.array(addresses, np.uint64), np.uint64(output))
+        for launch in plan.launches:
+            packed = [self._pack(each) for each in plan.kernel.arguments(call, plan, launch, at)]
+            geometry = (*launch.grid, *launch.block, blocks.start, blocks.stop)
+            self._send(b"L", struct.pack("=Q6I2Q", self.entries.index(plan.entry), *geometry))
+            self._send(*(struct.pack("Q", len(each)) + each for each in packed))
+        self._send(b"R", struct.pack("2Q", output, reference.nbytes), b"F")
+        written = self._receive(reference.nbytes)
+        return np.frombuffer(written, call.dtype.numpy), reference
+
+    def _pack(self, argument):
+        if isinstance(argument, Upload):
+            return struct.pack("Q", self._allocate(argument.array.tobytes(), 0))
+        return argument.tobytes()
+
+    def _allocate(self, content, offset):
+        self._send(b"A", struct.pack("Q", offset + len(content)), bytes(offset), content)
+        return struct.unpack("Q", self._receive(8))[0] + offset
+
+    def _send(self, *parts):
+        self.process.stdin.write(b"".join(parts))
+        self.process.stdin.flush()
+
+    def _receive(self, size):
+        content = self.process.stdout.read(size)
+        if len(content) < size:
+            raise EOFError
+        return content

@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kernels.checking import checked
+from kernels.cpu.describe import cpu_spec
+from kernels.cpu.device import Cpu
+from kernels.op import Choice
+from kernels.ops import all_ops
+from kernels.specs import CpuSpec
+from kernels.tensors import Tensors
+from kernels.workload import Workload
+from tests.strategies import plans
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    return Cpu()
+
+
+@pytest.mark.parametrize("op", all_ops())
+@settings(max_examples=200)
+@given(data=st.data())
+def test_output_matches_numpy(cpu, op, data):
+    seven_cores = CpuSpec("any", 7)
+    plan = data.draw(plans(op, all_ops()[op].cpu_kernel, seven_cores).filter(lambda p: p.launches))
+    tensors = Tensors(plan.call, cpu)
+    assert checked(cpu, tensors, cpu.bind(plan, tensors), plan.call.tolerance)[1] is None
+
+
+def test_upsample_is_right_across_bands_of_columns(cpu):
+    (call,) = Workload("upsample", ((2, 5, 700),), settings={"out_size": (7, 2500)}).calls
+    plan = all_ops()["upsample"].plan(call, Choice(knobs={"grain": 1}), CpuSpec("any", 3))
+    tensors = Tensors(call, cpu)
+    assert checked(cpu, tensors, cpu.bind(plan, tensors), call.tolerance)[1] is None
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system has no CPU affinity")
+def test_cores_respect_affinity():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        assert cpu_spec().cores == 1
+    finally:
+        os.sched_setaffinity(0, allowed)

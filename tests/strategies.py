@@ -1,0 +1,89 @@
+"""Small workloads and launches for property tests, leaning towards the awkward ones."""
+
+import math
+
+from hypothesis import strategies as st
+
+from kernels.knobs import VECTOR_WIDTHS
+from kernels.op import Choice
+from kernels.ops import all_ops
+from kernels.workload import Workload, alignments_for
+
+lengths = st.one_of(st.integers(1, 9), st.sampled_from([16, 31, 32, 33, 64, 67, 130]))
+lengths_or_empty = st.one_of(lengths, lengths, lengths, st.just(0))
+
+
+def shapes(least, most, length=lengths_or_empty, limit=3000):
+    drawn = st.lists(length, min_size=least, max_size=most).map(tuple)
+    return drawn.filter(lambda shape: math.prod(filter(None, shape)) <= limit)
+
+
+@st.composite
+def _cat(draw):
+    base = draw(shapes(1, 3, limit=300))
+    dim = draw(st.integers(-len(base), len(base) - 1))
+    axis = dim % len(base)
+    sizes = draw(st.lists(st.one_of(lengths_or_empty, st.integers(0, 300)), min_size=1, max_size=6))
+    if math.prod(base[:axis] + base[axis + 1 :]) < 4:
+        sizes *= draw(st.sampled_from([1, 1, 1, 50, 400]))  # past a launch, and past each table
+    return [(*base[:axis], size, *base[axis + 1 :]) for size in sizes], {"dim": dim}
+
+
+@st.composite
+def _pad(draw):
+    padded = draw(shapes(1, 3, lengths, limit=500))
+    leading = draw(shapes(0, 2, st.sampled_from([1, 2, 3, 5, 1, 2, 3, 0])))
+    pairs = [draw(st.integers(-(size // 3), 5)) for size in padded[::-1] for _ in range(2)]
+    return [(*leading, *padded)], {"pad": pairs}
+
+
+@st.composite
+def _tile(draw):
+    shape = draw(shapes(1, 3))
+    dim = draw(st.integers(-len(shape), len(shape) - 1))
+    return [shape], {"dim": dim, "tiles": draw(st.sampled_from([2, 1, 3, 8, 0]))}
+
+
+@st.composite
+def _fill(draw):
+    return [draw(shapes(1, 2))], {}
+
+
+@st.composite
+def _upsample(draw):
+    shape = (*draw(shapes(0, 2, st.sampled_from([1, 2, 3, 0]))), *draw(shapes(2, 2, lengths)))
+    out_size = draw(st.one_of(st.just(()), shapes(2, 2, lengths)))
+    return [shape], {"out_size": out_size, "align_corners": draw(st.booleans())}
+
+
+_SHAPES_AND_SETTINGS = {"cat": _cat, "pad": _pad, "tile": _tile, "fill": _fill, "upsample": _upsample}
+
+
+@st.composite
+def workloads(draw, op_name):
+    listed, settings = draw(_SHAPES_AND_SETTINGS[op_name]())
+    dtype = draw(st.sampled_from(all_ops()[op_name].dtypes))
+    alignment = draw(st.sampled_from(alignments_for(dtype)))
+    return Workload(op_name, tuple(listed), dtype, alignment, settings)
+
+
+@st.composite
+def choices(draw, kernel, call):
+    """Any legal setting of the kernel's knobs."""
+    widths = [w for w in VECTOR_WIDTHS if call.dtype.size <= w <= kernel.vector_limit(call)[0]]
+    width = draw(st.sampled_from(widths[::-1]))
+    lanes = width // call.dtype.size if "vector_bytes" in kernel.knobs else 1
+    knobs = {
+        "block": draw(st.sampled_from([32, 1, 7, 64, 256])),
+        "grid_cap": draw(st.sampled_from(["none", "1", "3", "1/sm"])),
+        "grain": lanes * draw(st.sampled_from([1, 2, 3, 5, 64])),
+        "vector_bytes": width,
+    }
+    chosen = {name: knobs[name] for name in kernel.knobs}
+    return Choice(kernel=kernel.name, knobs=draw(st.sampled_from([chosen, chosen, chosen, {}])))
+
+
+@st.composite
+def plans(draw, op_name, kernel, device):
+    (call,) = draw(workloads(op_name)).calls
+    return all_ops()[op_name].plan(call, draw(choices(kernel, call)), device)
