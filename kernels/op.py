@@ -24,6 +24,11 @@ class Preset:
 
     kernel: Kernel[Any, Any]
     knobs: Knobs = field(default_factory=dict)
+    # Kernels that take its place for the calls that they suit better.
+    unless: Mapping[Kernel[Any, Any], Callable[[Any], bool]] = field(default_factory=dict)
+
+    def kernel_for(self, call: Call[Any]) -> Kernel[Any, Any]:
+        return next((other for other, suits in self.unless.items() if suits(call)), self.kernel)
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,8 @@ class Op:
 
     @property
     def gpu_kernels(self) -> list[GpuKernel[Any]]:
-        kernels = dict.fromkeys(preset.kernel for preset in self.gpu_presets.values())
+        presets = self.gpu_presets.values()
+        kernels = dict.fromkeys(each for p in presets for each in (p.kernel, *p.unless))
         return [kernel for kernel in kernels if isinstance(kernel, GpuKernel)]
 
     def presets(self, device: DeviceSpec) -> Mapping[PresetName, Preset]:
@@ -62,10 +68,12 @@ class Op:
         }
 
     def kernels(self, device: DeviceSpec) -> dict[str, Kernel[Any, Any]]:
-        return {preset.kernel.name: preset.kernel for preset in self.presets(device).values()}
+        if isinstance(device, CpuSpec):
+            return {self.cpu_kernel.name: self.cpu_kernel}
+        return {kernel.name: kernel for kernel in self.gpu_kernels}
 
     def plan(self, call: Call[Any], choice: Choice, device: DeviceSpec) -> Plan:
-        start = self._starting_point(choice, device)
+        start = self._starting_point(call, choice, device)
         kernel = start.kernel
         knobs = _set_over({**kernel.defaults(call, device), **start.knobs}, choice, kernel, call)
         wanted = kernel.launches(call, knobs, device) if call.elements else ()
@@ -73,7 +81,7 @@ class Op:
         check_launch_count(len(launches))
         return Plan(call, kernel, knobs, device, launches)
 
-    def _starting_point(self, choice: Choice, device: DeviceSpec) -> Preset:
+    def _starting_point(self, call: Call[Any], choice: Choice, device: DeviceSpec) -> Preset:
         presets, kernels = self.presets(device), self.kernels(device)
         where = "the CPU" if isinstance(device, CpuSpec) else "a GPU"
         if choice.preset not in presets:
@@ -81,8 +89,9 @@ class Op:
                 f"{self.name} has no {choice.preset} preset on {where}. Use {' or '.join(presets)}."
             )
         preset = presets[choice.preset]
-        if choice.kernel in (None, preset.kernel.name):
-            return preset
+        kernel = preset.kernel_for(call)
+        if choice.kernel in (None, kernel.name):
+            return Preset(kernel, preset.knobs)
         if choice.kernel not in kernels:
             raise InputError(
                 f"{self.name} has no kernel named {choice.kernel!r} on {where}. "

@@ -21,6 +21,9 @@ class Interval:
     def differs_from(self, other: "Interval") -> bool:
         return self.high < other.low or other.high < self.low
 
+    def times(self, factor: float) -> "Interval":
+        return Interval(self.value * factor, self.low * factor, self.high * factor)
+
     def over(self, other: "Interval") -> "Interval":
         """The ratio. Its interval leaves out 1 exactly when the two differ."""
         return Interval(self.value / other.value, self.low / other.high, self.high / other.low)

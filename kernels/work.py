@@ -1,7 +1,9 @@
 """The work in each block of a launch, as runs of equal blocks: a billion blocks take a few bytes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -57,3 +59,12 @@ def dealt(elements: ArrayLike, blocks: int, per_turn: int) -> Work:
     counts[:, 0], counts[:, 2] = one_more, blocks - one_more - 1
     each[:, 0], each[:, 1], each[:, 2] = base + per_turn, base + last_turn, base
     return Work(counts, each)
+
+
+def dealt_tasks(groups: Sequence[tuple[int, int]], blocks: int, per_turn: int) -> Work:
+    """The same for tasks of several sizes, given in order as (how many, elements in each)."""
+    counts, sizes = zip(*groups, strict=True)
+    # Every task up to a group's end has what that group has more than the next one.
+    steps = zip(accumulate(counts), sizes, (*sizes[1:], 0), strict=True)
+    parts = (dealt(end, blocks, per_turn).times(size - following) for end, size, following in steps)
+    return reduce(Work.plus, parts)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kernels.call import MAX_ALIGNMENT, Call, Settings, Shape
+from kernels.call import MAX_ALIGNMENT, Call, S, Settings, Shape
 from kernels.dtypes import DTYPES
 from kernels.errors import InputError
 from kernels.op import Op
@@ -73,16 +73,20 @@ def check_shape_count(op: Op, count: int) -> None:
 
 
 def settings_of(op: Op, values: Mapping[str, Any]) -> Settings:
+    return validated(op.settings, values, op.name)
+
+
+def validated(model: type[S], values: Mapping[str, Any], owner: str) -> S:
     try:
-        return op.settings.model_validate(values)
+        return model.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
     name = str(problem["loc"][0])
     spoken = name.replace("_", "-")
-    if name not in op.settings.model_fields:
-        known = ", ".join(op.settings.model_fields).replace("_", "-") or "none"
-        raise InputError(f"{op.name} has no {spoken} setting. Its settings: {known}.")
-    reason = problem["msg"].removeprefix("Value error, ")
+    if name not in model.model_fields:
+        known = ", ".join(model.model_fields).replace("_", "-") or "none"
+        raise InputError(f"{owner} has no {spoken} setting. Its settings: {known}.")
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "It should")
     raise InputError(f"{spoken} cannot be {str(values[name])[:60]}. {reason}.")
 
 

@@ -1,5 +1,6 @@
 """Making a plan's launches."""
 
+from pathlib import Path
 from typing import Any
 
 import cupy
@@ -7,7 +8,11 @@ import cupyx
 import numpy as np
 
 from kernels.arguments import Addresses, Upload
+from kernels.gpu.modules import load
 from kernels.plan import Launch, Plan
+from kernels.units import ceil_div
+
+UPLOAD_SOURCE = Path(__file__).with_name("upload.cu")
 
 
 class Launcher:
@@ -36,5 +41,7 @@ class Launcher:
             self._staging[position] = pinned, cupy.empty(array.nbytes, np.uint8)
         pinned, on_device = self._staging[position]
         pinned[:] = array.view(np.uint8)
-        on_device.data.copy_from_host_async(pinned.ctypes.data, array.nbytes)
+        words = array.nbytes // 8
+        arguments = (on_device, np.uint64(pinned.ctypes.data), np.int64(words))
+        load(UPLOAD_SOURCE, "upload").kernels[0]((ceil_div(words, 256),), (256,), arguments)
         return on_device

@@ -38,6 +38,14 @@ __device__ const T* in_global_memory(const T* pointer) {
   return pointer;
 }
 
+// Parameters are read through the constant cache, which serves a warp one address at a time.
+// Hiding where a pointer came from makes its loads ordinary ones, which serve all lanes at once.
+template <class T>
+__device__ const T* as_plain_memory(const T* parameter) {
+  asm("" : "+l"(parameter));
+  return parameter;
+}
+
 __device__ inline u64 nanoseconds() {
   u64 now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now) : : "memory");

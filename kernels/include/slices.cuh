@@ -8,15 +8,20 @@ struct Slices {
   Index elements, size, count;
 };
 
+struct InOrder {
+  template <class Index> __device__ Index operator()(Index turn) const { return turn; }
+};
+
 // `vector(i)` gives the V outputs from i on; `element(i)` gives one, for the tail.
-template <class T, int V, class Index, class MakeVector, class MakeElement>
-__device__ void write_slices(T* out, Slices<Index> slices, MakeVector vector, MakeElement element) {
+template <class T, int V, class Index, class MakeVector, class MakeElement, class Order = InOrder>
+__device__ void write_slices(T* out, Slices<Index> slices, MakeVector vector, MakeElement element,
+                             Order slice_for = {}) {
   auto store = [&](Index i, Vector<T, V> v) { *reinterpret_cast<Vector<T, V>*>(out + i) = v; };
   const Index step = blockDim.x * V;
 
   // The grid-stride loop: under a cap, a block takes several slices.
-  for (Index slice = blockIdx.x; slice < slices.count; slice += gridDim.x) {
-    Index begin = slice * slices.size;
+  for (Index turn = blockIdx.x; turn < slices.count; turn += gridDim.x) {
+    Index begin = slice_for(turn) * slices.size;
     Index end = begin + min(slices.size, slices.elements - begin);
     Index i = begin + threadIdx.x * V;
 

@@ -25,6 +25,11 @@ const T* in_global_memory(const T* pointer) {
   return pointer;
 }
 
+template <class T>
+const T* as_plain_memory(const T* parameter) {
+  return parameter;
+}
+
 struct BlockTrace {
   BlockTrace() {}
 };

@@ -8,7 +8,8 @@ __global__ void __launch_bounds__(1024)
     cat_balanced(const __grid_constant__ Table<T, Index, Capacity> table, int count, int shift,
                  T* __restrict__ out, Slices<Index> slices, Divider<Index> out_width) {
   BlockTrace trace;
-  auto seek = [&](Index i) { return Cursor<T, Index>(table.inputs, shift, out_width.split(i)); };
+  const Input<T, Index>* inputs = as_plain_memory(table.inputs);
+  auto seek = [&](Index i) { return Cursor<T, Index>(inputs, shift, out_width.split(i)); };
 
   auto element = [&](Index i) { return seek(i).read(count); };
 

@@ -19,6 +19,7 @@ from kernels.work import Counts
 _CAPACITIES = (248, 2040)
 _ENTRY_BYTES = 16
 _UPLOADED = 0
+HINTS = 2
 
 
 class Balanced(SlicedKernel[CatCall]):
@@ -54,8 +55,9 @@ class Balanced(SlicedKernel[CatCall]):
         table["start"][:count] = starts
         table["start"][count] = call.out_width
         # The least shift that leaves every column a hint, and another after it.
-        shift = ((call.out_width - 1) // (len(table) - 1)).bit_length()
-        table["hint"] = np.searchsorted(starts, np.arange(len(table)) << shift, "right") - 1
+        hints = min(len(table), HINTS * count + 1)
+        shift = ((call.out_width - 1) // (hints - 1)).bit_length()
+        table["hint"][:hints] = np.searchsorted(starts, np.arange(hints) << shift, "right") - 1
         return [
             by_value(table.view(np.uint64)) if capacity else Upload(table),
             np.int32(count),

@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(1024)
   };
 
   auto vector = [&](Index i) {
-    if (out_width < V) return gather<T, V>([&](int k) { return element(i + k); });
+    if (out_width + 1 < V) return gather<T, V>([&](int k) { return element(i + k); });
     // The vector touches two rows at most. Choosing between them needs no branch, so the threads
     // at a row's end do not hold up the rest of their warp.
     Split<Index> at = width.out.split(i);

@@ -6,23 +6,35 @@
 template <class T, int V, class Index>
 __global__ void __launch_bounds__(1024)
     tile_vectorized(const T* __restrict__ in, T* __restrict__ out, Slices<Index> slices,
-                    Divider<Index> inner, Divider<Index> tiles) {
+                    Divider<Index> inner, Divider<Index> tiles, Divider<Index> row_slices,
+                    Index interleaved) {
   BlockTrace trace;
-  auto row_of = [&](Index copy) { return in + tiles.split(copy).quotient * inner.divisor; };
-
   auto element = [&](Index i) {
     auto [copy, column] = inner.split(i);
-    return row_of(copy)[column];
+    return in[tiles.split(copy).quotient * inner.divisor + column];
   };
 
   auto vector = [&](Index i) {
-    auto [copy, column] = inner.split(i);
-    const T* source = row_of(copy) + column;
-    if (can_load_vector<T, V>(source, column, inner.divisor - column))
-      return load_vector<T, V>(source);
+    Split<Index> at = inner.split(i), of = tiles.split(at.quotient);
+    Index column = at.remainder, copy = of.remainder, row = of.quotient * inner.divisor;
+    if (can_load_vector<T, V>(in + (row + column), column, inner.divisor - column))
+      return load_vector<T, V>(in + (row + column));
     // The vector straddles the end of a row.
-    return gather<T, V>([&](int k) { return element(i + k); });
+    return gather<T, V>([&](int) {
+      T value = in[row + column];
+      if (++column == inner.divisor) column = 0, ++copy;
+      if (copy == tiles.divisor) copy = 0, row += inner.divisor;
+      return value;
+    });
   };
 
-  write_slices<T, V>(out, slices, vector, element);
+  // A long row would leave the cache before its next copy began, so its copies take turns.
+  auto slice_for = [&](Index turn) {
+    if (turn >= interleaved) return turn;
+    auto [step, copy] = tiles.split(turn);
+    auto [row, slice] = row_slices.split(step);
+    return (row * tiles.divisor + copy) * row_slices.divisor + slice;
+  };
+
+  write_slices<T, V>(out, slices, vector, element, slice_for);
 }

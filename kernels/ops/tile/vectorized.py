@@ -6,8 +6,10 @@ from pathlib import Path
 from kernels.arguments import Addresses, Argument
 from kernels.ops.tile.call import TileCall
 from kernels.plan import Launch, Plan
-from kernels.sliced import SlicedKernel
+from kernels.sliced import SlicedKernel, slice_size
 from kernels.work import Counts
+
+LONG_ROW_SLICES = 64
 
 
 class Vectorized(SlicedKernel[TileCall]):
@@ -20,8 +22,17 @@ class Vectorized(SlicedKernel[TileCall]):
         self, call: TileCall, plan: Plan, launch: Launch, at: Addresses
     ) -> Sequence[Argument]:
         index = self.index(call)
-        dividers = (index.struct(index.divider(divisor)) for divisor in (call.inner, call.tiles))
-        return [at.inputs[0], at.output, self.slices(call, plan.knobs, call.elements), *dividers]
+        # Rounded down, so that the last slice, which may be short, keeps its place.
+        row_slices = (call.inner - 1) // slice_size(plan.knobs)
+        long_rows = row_slices >= LONG_ROW_SLICES
+        divisors = (call.inner, call.tiles, max(row_slices, 1))
+        return [
+            at.inputs[0],
+            at.output,
+            self.slices(call, plan.knobs, call.elements),
+            *(index.struct(index.divider(divisor)) for divisor in divisors),
+            index.numpy(call.outer * call.tiles * row_slices if long_rows else 0),
+        ]
 
     def sources(self, call: TileCall, outputs: Counts) -> Counts:
         return call.sources(outputs)

@@ -5,6 +5,7 @@ from kernels.op import Op, Preset
 from kernels.ops.upsample.call import UpsampleCall, UpsampleSettings, shape_of_size
 from kernels.ops.upsample.openmp import OpenMp
 from kernels.ops.upsample.per_pixel import PerPixel, PerPixelRestrict
+from kernels.ops.upsample.stacks import Stacks, suits_stacks
 from kernels.ops.upsample.strips import Strips
 
 OP = Op(
@@ -16,7 +17,7 @@ OP = Op(
     gpu_presets={
         "before": Preset(PerPixel()),
         "after": Preset(PerPixelRestrict()),
-        "best": Preset(Strips()),
+        "best": Preset(Strips(), unless={Stacks(): suits_stacks}),
     },
     cpu_kernel=OpenMp(),
     dtypes=tuple(FLOAT_DTYPES),

@@ -6,11 +6,11 @@
 template <class T>
 using RealFor = decltype(widen(T()));
 
-// The input position at or before an output's, and how far past it that lies, in 1 / scale.
-template <class Index>
+// The first of two neighbouring input positions, and the second one's share of the blend.
+template <class Real, class Index>
 struct Tap {
-  Index low, past;
-  bool has_next;
+  Index low;
+  Real weight;
 };
 
 template <class Real, class Index>
@@ -19,13 +19,22 @@ struct Axis {
   Index in, step, offset;
   Real per_scale;
 
-  __device__ Tap<Index> tap(Index position) const {
+  // The input position at or before an output's, and how far past it that lies, in 1 / scale.
+  __device__ Split<Index> locate(Index position) const {
     Index scaled = step * position + offset;
     Index low = scale.split(max(scaled, Index(0))).quotient;
-    return {low, scaled - low * scale.divisor, low + 1 < in};
+    return {low, scaled - low * scale.divisor};
   }
 
   __device__ Real weight(Index past) const { return Real(max(past, Index(0))) * per_scale; }
+
+  // At the far edge this steps back and gives the second neighbour all the weight, so that
+  // `low + 1` can be read without a test.
+  __device__ Tap<Real, Index> tap(Index position) const {
+    auto [low, past] = locate(position);
+    if (low + 1 == in && in > 1) return {low - 1, 1};
+    return {low, weight(past)};
+  }
 };
 
 template <class Real>
@@ -33,9 +42,16 @@ __device__ Real blend(Real from, Real to, Real weight) {
   return from + weight * (to - from);
 }
 
-// A pixel blended with its right-hand neighbour, if it has one.
-template <class T>
-__device__ RealFor<T> blend_across(const T* pixel, bool has_next, RealFor<T> weight) {
-  T left = pixel[0], right = has_next ? pixel[1] : T();
-  return blend(widen(left), widen(right), has_next ? weight : 0);
+// A pixel blended with its right-hand neighbour. An input one pixel wide has none.
+template <class T, class Real, class Index>
+__device__ Real blend_across(const T* pixel, const Axis<Real, Index>& xs, Real weight) {
+  return blend(widen(pixel[0]), widen(xs.in > 1 ? pixel[1] : pixel[0]), weight);
+}
+
+// One output from the 2 × 2 pixels at `corner`.
+template <class T, class Real, class Index>
+__device__ Real blend_square(const T* corner, const Axis<Real, Index>& ys,
+                             const Axis<Real, Index>& xs, Real down, Real across) {
+  const T* below = corner + (ys.in > 1 ? xs.in : 0);
+  return blend(blend_across(corner, xs, across), blend_across(below, xs, across), down);
 }

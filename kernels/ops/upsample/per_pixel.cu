@@ -10,13 +10,11 @@ __device__ void upsample_pixel(const T* in, T* out, Axis<Real, Index> ys, Axis<R
   if (pixel >= out_plane) return;
 
   auto [row, column] = xs.out.split(pixel);
-  Tap<Index> y = ys.tap(row), x = xs.tap(column);
-  Index top = y.low * xs.in + x.low, bottom = y.has_next ? top + xs.in : top;
+  Tap<Real, Index> y = ys.tap(row), x = xs.tap(column);
 #pragma unroll 4
   for (Index plane = 0; plane < planes; ++plane) {
-    Real upper = blend_across(in + (plane * in_plane + top), x.has_next, xs.weight(x.past));
-    Real lower = blend_across(in + (plane * in_plane + bottom), x.has_next, xs.weight(x.past));
-    narrow(blend(upper, lower, ys.weight(y.past)), out[plane * out_plane + pixel]);
+    const T* corner = in + (plane * in_plane + y.low * xs.in + x.low);
+    narrow(blend_square(corner, ys, xs, y.weight, x.weight), out[plane * out_plane + pixel]);
   }
 }
 

@@ -1,0 +1,15 @@
+"""The `gridstride` command. Our folders have common names, so they join the path only here."""
+
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    sys.path.insert(0, str(Path(__file__).parent))
+    import cli
+
+    cli.main(prog_name="gridstride")
+
+
+if __name__ == "__main__":
+    main()

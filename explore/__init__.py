@@ -1,0 +1,1 @@
+"""Questions and answers: workloads, the worker, measurements and their pictures."""

@@ -1,0 +1,107 @@
+"""Tensor sizes drawn from a distribution. Widgets and flags are made from these models' fields."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from kernels.call import Settings, Shape
+from kernels.errors import InputError
+from kernels.op import Op
+from kernels.workload import MAX_ELEMENTS, check_shape_count, validated
+
+Count = Annotated[int, Field(ge=1, description="How many tensors.")]
+Size = Annotated[int, Field(ge=0, le=MAX_ELEMENTS)]
+Seed = Annotated[int, Field(ge=0, le=2**32, description="The same seed draws the same sizes.")]
+
+
+class Distribution(Settings):
+    name: ClassVar[str]
+    label: ClassVar[str]
+    count: Count = 16
+
+    @abstractmethod
+    def sizes(self) -> np.ndarray: ...
+
+    def shapes(self, op: Op, settings: Settings) -> tuple[Shape, ...]:
+        check_shape_count(op, self.count)
+        sizes = self.sizes()
+        if sizes.max() > MAX_ELEMENTS:
+            raise InputError(
+                f"A size of {sizes.max():.3g} was drawn, past the limit of {MAX_ELEMENTS:,} "
+                "elements. Use a smaller size or less spread."
+            )
+        distinct, which = np.unique(sizes.astype(np.int64), return_inverse=True)
+        shapes = [op.shape_of_size(size, settings) for size in distinct.tolist()]
+        return tuple(map(shapes.__getitem__, which.tolist()))
+
+
+class Equal(Distribution):
+    name, label = "equal", "Equal"
+    size: Size = Field(2**20, description="Elements in each tensor.")
+
+    def sizes(self) -> np.ndarray:
+        return np.full(self.count, self.size)
+
+
+class Uniform(Distribution):
+    name, label = "uniform", "Uniform"
+    size: Size = Field(2**20, description="Sizes are drawn evenly from 1 up to this.")
+    seed: Seed = 0
+
+    def sizes(self) -> np.ndarray:
+        random = np.random.default_rng(self.seed)
+        return random.integers(min(self.size, 1), self.size, self.count, endpoint=True)
+
+
+class Lognormal(Distribution):
+    name, label = "lognormal", "Lognormal"
+    size: Size = Field(2**18, description="The median size, in elements.")
+    sigma: float = Field(2.0, ge=0, le=10, description="The spread of the sizes' logarithms.")
+    seed: Seed = 0
+
+    def sizes(self) -> np.ndarray:
+        random = np.random.default_rng(self.seed)
+        return np.ceil(self.size * random.lognormal(0, self.sigma, self.count))
+
+
+class Zipf(Distribution):
+    name, label = "zipf", "Zipf"
+    size: Size = Field(2**22, description="The largest size, in elements.")
+    exponent: float = Field(
+        1.2, ge=0, le=10, description="The k-th largest has size / k to this power."
+    )
+    seed: Seed = 0
+
+    def sizes(self) -> np.ndarray:
+        ranks = np.random.default_rng(self.seed).permutation(self.count) + 1.0
+        return np.asarray(np.ceil(self.size / ranks**self.exponent))
+
+
+class Giants(Distribution):
+    name, label = "giants", "A few giants among many small"
+    count: Count = 100
+    size: Size = Field(1024, description="Elements in each small tensor.")
+    giants: int = Field(1, ge=0, description="How many of the tensors are giants. They come first.")
+    giant_size: Size = Field(2**25, description="Elements in each giant.")
+
+    def sizes(self) -> np.ndarray:
+        if self.giants > self.count:
+            raise InputError(
+                f"There are {self.giants:,} giants but only {self.count:,} tensors. "
+                "Use fewer giants or a higher count."
+            )
+        return np.repeat([self.giant_size, self.size], [self.giants, self.count - self.giants])
+
+
+DISTRIBUTIONS: dict[str, type[Distribution]] = {
+    kind.name: kind for kind in (Equal, Uniform, Lognormal, Zipf, Giants)
+}
+
+
+def distribution_of(name: str, parameters: Mapping[str, Any]) -> Distribution:
+    if name not in DISTRIBUTIONS:
+        raise InputError(f"There is no distribution named {name!r}. Use {', '.join(DISTRIBUTIONS)}.")
+    return validated(DISTRIBUTIONS[name], parameters, f"The {name} distribution")

@@ -1,0 +1,78 @@
+"""The sentence at the top of a page, computed from the plan or from the run."""
+
+from explore.causes import causes_in
+from explore.planning import plan_workload
+from explore.run import YOURS, Run, Total
+from kernels.plan import Plan
+from kernels.specs import CpuSpec
+from kernels.units import counted, format_latency, format_share
+
+_AT_MEMORY_SPEED = 0.85  # of the copy rate
+
+
+def plan_finding(plan: Plan) -> str:
+    if not plan.launches:
+        return "The output is empty, so nothing is launched."
+    if plan.violations:
+        return f"This cannot launch. {plan.violations[0].message}"
+    if causes := causes_in(plan):
+        return f"In this launch, {causes[0].clause}."
+    worker = "thread" if isinstance(plan.device, CpuSpec) else "block"
+    busy = counted(plan.blocks - plan.idle_blocks, worker)
+    return f"Nothing in this plan stands in memory's way: the work is shared among {busy}."
+
+
+def run_finding(run: Run) -> str:
+    totals = run.totals()
+    chosen = totals[run.chosen]
+    subject = "Your launch" if run.chosen == YOURS else f"`{run.chosen}`"
+    if not chosen.latency_us:
+        verb = {"illegal": "cannot launch", "wrong": "gave a wrong output"}.get(chosen.status)
+        return f"{subject} {verb or 'failed'}. {chosen.reason}"
+    if not chosen.share_of_copy:
+        return "The output is empty, so nothing was launched."
+    took = (
+        f"{subject} took {format_latency(chosen.latency_us.value)}, "
+        f"{_of_copy(chosen.share_of_copy)}: {_held_back(run, chosen.share_of_copy)}."
+    )
+    return f"{took} {_against_the_rest(chosen, list(totals.values()))}".strip()
+
+
+def _of_copy(share: float) -> str:
+    return f"{format_share(share) if share < 0.01 else f'{share:.0%}'} of the copy rate"
+
+
+def _held_back(run: Run, share_of_copy: float) -> str:
+    lost_us = {
+        call.index: (timing.latency_us.value - call.copy_us.value) * call.repeats
+        for call in run.calls
+        if (timing := call.results[run.chosen].timing) and call.copy_us
+    }
+    question = run.question
+    workload = question.workload.only(question.workload.calls[max(lost_us, key=lost_us.__getitem__)])
+    causes = causes_in(plan_workload(workload, question.choice, run.device.spec).each[0])
+    if share_of_copy >= _AT_MEMORY_SPEED:
+        # A copy this small pays the same price, so matching it says nothing about memory.
+        shared = (cause.clause for cause in causes if cause.slows_a_copy_too)
+        return next(shared, "only the speed of memory holds it back")
+    cause = causes[0].clause if causes else "the plan is sound, so the rest is work per element"
+    return f"on {list(workload.shapes[0])}, where it loses most, {cause}" if run.calls[1:] else cause
+
+
+def _against_the_rest(chosen: Total, totals: list[Total]) -> str:
+    rivals = [(t.latency_us, t.name) for t in totals if t.latency_us and t.name != chosen.name]
+    if not rivals or not chosen.latency_us:
+        return ""
+    latency, name = min(rivals, key=lambda rival: rival[0].value)
+    if not latency.differs_from(chosen.latency_us):
+        return f"There is no clear difference from `{name}`, the fastest of the rest."
+    ratio = chosen.latency_us.value / latency.value
+    if ratio > 1:
+        return f"`{name}` is {_by(ratio)} faster."
+    return f"It is {_by(1 / ratio)} faster than `{name}`, the fastest of the rest."
+
+
+def _by(ratio: float) -> str:
+    if ratio < 1.1:
+        return f"{ratio - 1:.1%}"
+    return f"{ratio:,.{1 if ratio < 100 else 0}f}×"

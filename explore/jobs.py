@@ -1,0 +1,57 @@
+"""Long work on a thread of its own, outside any page's reruns. Pages poll it."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from explore.worker.process import CancelledError
+from kernels.errors import DeviceError, InputError
+
+T = TypeVar("T")
+
+
+@dataclass
+class Progress:
+    """How far a job has come, and the flag that cancels it."""
+
+    share: float = 0.0
+    doing: str = "Starting"
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    listener: Callable[[float, str], None] | None = None
+
+    def report(self, share: float, doing: str) -> None:
+        self.share, self.doing = share, doing
+        if self.listener:
+            self.listener(share, doing)
+
+
+class Job(Generic[T]):
+    def __init__(self, work: Callable[[Progress], T]) -> None:
+        self.progress = Progress()
+        self.result: T | None = None
+        self.error: str | None = None
+        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        self._thread.start()
+
+    @property
+    def running(self) -> bool:
+        return self._thread.is_alive()
+
+    def cancel(self) -> None:
+        self.progress.cancelled.set()
+
+    def wait(self, seconds: float | None = None) -> None:
+        self._thread.join(seconds)
+
+    def _run(self, work: Callable[[Progress], T]) -> None:
+        try:
+            self.result = work(self.progress)
+        except CancelledError:
+            pass
+        except (InputError, DeviceError, OSError) as error:
+            self.error = str(error)
+        except Exception as error:
+            logging.getLogger(__name__).exception("A job failed")
+            self.error = f"gridstride itself failed ({error!r}). The terminal has the details."

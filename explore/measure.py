@@ -1,0 +1,161 @@
+"""Answering a question: check every contender on each call, then time those that were right."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from explore.jobs import Progress
+from explore.planning import Plans, plan_workload
+from explore.run import YOURS, CallResults, Question, Result, Run
+from explore.worker.messages import Check, Checked, Contender, Prepare, Prepared, Time, Timed
+from explore.worker.process import WorkerLostError
+from explore.worker.queue import QUEUES
+from kernels.call import Call
+from kernels.errors import InputError
+from kernels.op import Choice
+from kernels.ops import op_named
+from kernels.registers import remember_registers
+from kernels.specs import GpuSpec
+from kernels.statistics import Interval
+from kernels.workload import Workload
+
+_SLOWEST_PREPARING = 10e6  # bytes a second, for the NumPy reference on a busy machine
+_LIBRARY_SECONDS = {"torch.compile": 600.0, "PyTorch": 120.0, "CuPy": 60.0}  # to import and compile
+_SAMPLING_BUDGET = 20  # many calls share this many calls' sampling time
+
+
+def measure(question: Question, progress: Progress | None = None) -> Run:
+    return _Measurement(question, progress or Progress()).run()
+
+
+class _Measurement:
+    def __init__(self, question: Question, progress: Progress) -> None:
+        self._question, self._progress, self._queue = question, progress, QUEUES[question.device]
+        calls = question.workload.calls
+        self._repeats = Counter(map(id, calls))
+        firsts = {id(call): index for index, call in reversed(list(enumerate(calls)))}
+        # The largest first, so that a workload that does not fit is refused before anything runs.
+        self._order = sorted(firsts.values(), key=lambda i: -_size(calls[i]))
+        self._device = self._queue.info(progress.cancelled)
+        self._contenders: dict[str, Contender] = {}
+        self._plans: dict[str, Plans | InputError] = {}
+        self._chosen = self._line_up()
+        self._disturbances: dict[str, None] = {}
+        self._lost: dict[str, Result] = {}  # a contender that cost a worker is not tried again
+        self._steps_done = 0
+
+    def run(self) -> Run:
+        started = datetime.now(UTC)
+        calls = [self._measure_call(index) for index in self._order]
+        return Run(
+            question=self._question,
+            device=self._device,
+            started=started,
+            chosen=self._chosen,
+            calls=sorted(calls, key=lambda call: call.index),
+            disturbances=list(self._disturbances),
+        )
+
+    def _line_up(self) -> str:
+        """Names the contenders, and returns the name under which the user's choice runs."""
+        question, spec = self._question, self._device.spec
+        workload, preset = question.workload, question.choice.preset
+        yours = plan_workload(workload, question.choice, spec)
+        for name in op_named(workload.op).presets(spec):
+            if question.with_presets or name == preset:
+                self._contenders[name] = Choice(name)
+                try:
+                    self._plans[name] = plan_workload(workload, Choice(name), spec)
+                except InputError as error:
+                    self._plans[name] = error
+        same = [n for n, p in self._plans.items() if isinstance(p, Plans) and yours.same_launches_as(p)]
+        chosen = preset if preset in same else next(iter(same), YOURS)
+        if chosen == YOURS:
+            others = self._contenders if question.with_presets else {}
+            self._contenders, self._plans[YOURS] = {YOURS: question.choice, **others}, yours
+        peers = self._device.peers if question.peers is None else question.peers
+        self._contenders |= {peer: peer for peer in peers}
+        return chosen
+
+    def _measure_call(self, index: int) -> CallResults:
+        call = self._question.workload.calls[index]
+        results = {name: self._known_result(name, index) for name in self._contenders}
+        copy_us = None
+        if call.elements and any(result.status == "ok" for result in results.values()):
+            copy_us = self._check_and_time(index, results)
+        return CallResults(
+            index=index,
+            repeats=self._repeats[id(call)],
+            elements=call.elements,
+            bytes_moved=call.bytes_moved,
+            results=results,
+            copy_us=copy_us,
+        )
+
+    def _known_result(self, name: str, index: int) -> Result:
+        """What is known before launching. `ok` here means that there is no reason not to."""
+        plans = self._plans.get(name)
+        if isinstance(plans, InputError):
+            return Result(status="illegal", reason=str(plans))
+        if plans and (violations := plans.each[index].violations):
+            return Result(status="illegal", reason=" ".join(each.message for each in violations))
+        return self._lost.get(name, Result(status="ok"))
+
+    def _check_and_time(self, index: int, results: dict[str, Result]) -> Interval | None:
+        question, cancelled = self._question, self._progress.cancelled
+        call = question.workload.calls[index]
+        workload = question.workload.only(call)
+        # Any batch may have to prepare: the worker may be new, or have served another job between.
+        preparing = _size(call) / _SLOWEST_PREPARING
+        self._step("Preparing the tensors and the reference", index)
+        self._queue.ask(Prepare(workload=workload), Prepared, 60 + preparing, cancelled)
+        right: dict[str, float] = {}
+        for name in [name for name, result in results.items() if result.status == "ok"]:
+            self._step(f"Checking {name}", index)
+            limit = question.time_limit + _LIBRARY_SECONDS.get(name, 0)
+            try:
+                checked = self._check(name, workload, index, limit + preparing / 10)
+            except WorkerLostError as error:
+                results[name] = self._lost[name] = Result(status="failed", reason=str(error))
+                self._queue.ask(Prepare(workload=workload), Prepared, 60 + preparing, cancelled)
+                continue
+            results[name] = Result(status=checked.status, reason=checked.reason)
+            if checked.status == "ok":
+                right[name] = checked.seconds
+        if not right:
+            return None
+
+        self._step("Timing", index)
+        seconds = question.sampling.seconds * min(1, _SAMPLING_BUDGET / len(self._order))
+        request = Time(
+            workload=workload,
+            contenders=[self._contenders[name] for name in right],
+            sampling=replace(question.sampling, seconds=seconds),
+        )
+        limit = question.time_limit + seconds + 10 * sum(right.values()) + preparing
+        limit += sum(_LIBRARY_SECONDS.get(name, 0) for name in right)
+        timed = self._queue.ask(request, Timed, limit, cancelled)
+        for name, timing in zip(right, timed.timings, strict=True):
+            results[name] = Result(status="ok", timing=timing)
+        self._disturbances |= dict.fromkeys(timed.disturbances)
+        return timed.copy_timing.latency_us.times(call.bytes_moved / timed.copy_bytes_moved)
+
+    def _check(self, name: str, workload: Workload, index: int, seconds: float) -> Checked:
+        request = Check(workload=workload, contender=self._contenders[name])
+        checked = self._queue.ask(request, Checked, seconds, self._progress.cancelled)
+        plans, spec = self._plans.get(name), self._device.spec
+        if checked.registers and isinstance(plans, Plans) and isinstance(spec, GpuSpec):
+            remember_registers(plans.each[index].entry, spec, checked.registers)
+        return checked
+
+    def _step(self, doing: str, index: int) -> None:
+        calls = len(self._order)
+        where = f" (shape {self._order.index(index) + 1:,} of {calls:,})" if calls > 1 else ""
+        steps = calls * (len(self._contenders) + 2)
+        self._progress.report(self._steps_done / steps, doing + where)
+        self._steps_done += 1
+
+
+def _size(call: Call[Any]) -> int:
+    return (int(call.input_sizes.sum()) + 2 * call.elements) * call.dtype.size

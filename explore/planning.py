@@ -1,0 +1,50 @@
+"""A plan for every call of a workload, and their totals."""
+
+from dataclasses import dataclass
+
+from kernels.limits import Violation
+from kernels.op import Choice, check_launch_count
+from kernels.ops import op_named
+from kernels.plan import Plan
+from kernels.specs import DeviceSpec
+from kernels.workload import Workload
+
+
+@dataclass(frozen=True)
+class Plans:
+    each: list[Plan]  # in the order of the workload's calls
+
+    @property
+    def blocks(self) -> int:
+        return sum(plan.blocks for plan in self.each)
+
+    @property
+    def idle_blocks(self) -> int:
+        return sum(plan.idle_blocks for plan in self.each)
+
+    @property
+    def violations(self) -> list[Violation]:
+        """Those of the first call that has any."""
+        return next((plan.violations for plan in self.each if plan.violations), [])
+
+    @property
+    def most_telling(self) -> int:
+        """The first call that cannot launch, or else the largest."""
+        plans = self.each
+        return max(
+            range(len(plans)), key=lambda i: (bool(plans[i].violations), plans[i].call.elements)
+        )
+
+    def same_launches_as(self, other: "Plans") -> bool:
+        pairs = zip(self.each, other.each, strict=True)
+        return all(a.kernel is b.kernel and a.knobs == b.knobs for a, b in pairs)
+
+
+def plan_workload(workload: Workload, choice: Choice, device: DeviceSpec) -> Plans:
+    op, launches = op_named(workload.op), 0
+    plans: dict[int, Plan] = {}
+    for call in workload.calls:
+        if id(call) not in plans:
+            plans[id(call)] = op.plan(call, choice, device)
+        check_launch_count(launches := launches + len(plans[id(call)].launches))
+    return Plans([plans[id(call)] for call in workload.calls])

@@ -1,0 +1,106 @@
+"""A run's results. A contender that was not right has no latency, so it is never drawn."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from explore.plots.style import CONTENDER_COLOURS, GUIDE, Figure, figure
+from explore.run import Run, Total
+from kernels.statistics import Interval
+from kernels.units import format_latency
+
+
+def latency_figure(run: Run) -> Figure:
+    totals = _timed(run)
+    latencies = [total.latency_us for total in totals if total.latency_us]
+    values = [latency.value for latency in latencies]
+    plot = _bars(totals, values, [f"  {format_latency(value)}" for value in values])
+    plot.update_traces(error_x=_whiskers(latencies))
+    what = "median latency" if len(run.question.workload.calls) == 1 else "sum of median latencies"
+    plot.update_xaxes(
+        title_text=_with_source(f"{what} (µs)", run),
+        range=[0, 1.25 * max(latency.high for latency in latencies)],
+    )
+    return plot
+
+
+def rate_figure(run: Run) -> Figure:
+    totals, copy = _timed(run), run.copy_gigabytes_per_second or 0
+    rates = [total.gigabytes_per_second or 0 for total in totals]
+    plot = _bars(totals, rates, [f"{total.share_of_copy:.0%}" for total in totals])
+    plot.update_traces(textposition="auto", insidetextanchor="start", insidetextfont_color="white")
+    plot.add_vline(copy, line={"color": GUIDE, "dash": "dash"})
+    label = f"a plain copy: {copy:,.{0 if copy >= 100 else 1}f} GB/s"
+    plot.add_annotation(
+        text=label, x=copy, y=1, yref="paper", xanchor="right", yanchor="bottom", showarrow=False
+    )
+    plot.update_xaxes(
+        title_text=_with_source("bytes read and written (GB/s)", run),
+        range=[0, 1.05 * max(copy, *rates)],
+    )
+    return plot
+
+
+def latency_by_size_figure(run: Run) -> Figure:
+    plot = figure(_with_source("output size (elements)", run), "median latency (µs)", height=360)
+    calls = sorted(run.calls, key=lambda call: call.elements)
+    for name in calls[0].results:
+        timed = [(c.elements, t.latency_us) for c in calls if (t := c.results[name].timing)]
+        if timed:
+            plot.add_scatter(
+                name=name,
+                x=[elements for elements, _ in timed],
+                y=[latency.value for _, latency in timed],
+                error_y=_whiskers([latency for _, latency in timed]),
+                mode="lines+markers",
+                line={"color": CONTENDER_COLOURS[name], "width": 1.5},
+                hovertemplate="%{y:,.2f} µs for %{x:,} elements",
+            )
+    copies = [(call.elements, call.copy_us.value) for call in calls if call.copy_us]
+    plot.add_scatter(
+        name="a plain copy",
+        x=[elements for elements, _ in copies],
+        y=[latency for _, latency in copies],
+        mode="lines",
+        line={"color": GUIDE, "dash": "dash", "width": 1.5},
+    )
+    plot.update_xaxes(type="log", dtick=1 if _spans_decades(copies) else None)
+    plot.update_yaxes(type="log", minorloglabels="none")
+    return plot
+
+
+def _spans_decades(points: Sequence[tuple[int, float]]) -> bool:
+    return bool(points) and points[-1][0] > 30 * points[0][0]
+
+
+def _timed(run: Run) -> list[Total]:
+    return [total for total in run.totals().values() if total.gigabytes_per_second]
+
+
+def _with_source(title: str, run: Run) -> str:
+    return f"{title}<br><sub>{run.provenance}</sub>"
+
+
+def _bars(totals: Sequence[Total], values: Sequence[float], labels: Sequence[str]) -> Figure:
+    plot = figure("", "", height=120 + 34 * len(totals))
+    plot.add_bar(
+        y=[total.name for total in totals],
+        x=values,
+        text=labels,
+        orientation="h",
+        marker_color=[CONTENDER_COLOURS[total.name] for total in totals],
+        textposition="outside",
+        cliponaxis=False,
+        hovertemplate="%{y}: %{x:,.1f}<extra></extra>",
+    )
+    plot.update_yaxes(autorange="reversed")
+    return plot
+
+
+def _whiskers(intervals: Sequence[Interval]) -> dict[str, Any]:
+    return {
+        "array": [each.high - each.value for each in intervals],
+        "arrayminus": [each.value - each.low for each in intervals],
+        "color": GUIDE,
+        "thickness": 1,
+        "width": 2,
+    }

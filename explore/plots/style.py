@@ -1,0 +1,58 @@
+"""One look for every figure. The colours are told apart by colour-blind eyes, on light and dark."""
+
+import math
+from typing import Any
+
+import plotly.graph_objects as go
+
+Figure = Any
+
+CONTENDER_COLOURS = {
+    "before": "#D55E00",
+    "after": "#2F86C9",
+    "best": "#009E73",
+    "yours": "#E69F00",
+    "CuPy": "#CC79A7",
+    "NumPy": "#CC79A7",
+    "PyTorch": "#8A8F98",
+    "torch.compile": "#56B4E9",
+}
+BUSY = "#7B68D9"
+BUSY_FAINT = "rgba(123, 104, 217, 0.4)"
+BUSY_SCALE = [[0, "#E3B9F0"], [0.5, "#9C82E8"], [1, "#5F47C9"]]
+IDLE = "rgba(138, 143, 152, 0.3)"
+LIMIT = "#D6455D"
+GUIDE = "#8A8F98"
+
+
+def figure(x_title: str, y_title: str, height: int = 300, **layout: Any) -> Figure:
+    """With no template of its own, so that the page's theme shows through."""
+    return go.Figure(
+        layout={
+            "template": "none",
+            "height": height,
+            "margin": {"l": 8, "r": 8, "t": 30, "b": 8},
+            "xaxis": {"title": {"text": x_title}, "automargin": True, "zeroline": False},
+            "yaxis": {"title": {"text": y_title}, "automargin": True, "zeroline": False},
+            "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+            **layout,
+        }
+    )
+
+
+def note(plot: Figure, text: str, **style: Any) -> None:
+    """A few words above the plot's right-hand corner."""
+    corner = {"xref": "paper", "yref": "paper", "x": 1, "y": 1, "xanchor": "right"}
+    plot.add_annotation(text=text, yanchor="bottom", showarrow=False, **corner, **style)
+
+
+def legend_key(plot: Figure, name: str, colour: str) -> None:
+    marker = {"symbol": "square", "size": 12, "color": colour}
+    plot.add_scatter(x=[None], y=[None], mode="markers", marker=marker, name=name, showlegend=True)
+
+
+def short(number: float) -> str:
+    """1.2k, 34M: for ticks."""
+    power = min(int(math.log10(max(number, 1)) / 3 + 1e-9), 4)
+    scaled = number / 1000**power
+    return f"{scaled:.{3 if scaled < 999 else 4}g}{('', 'k', 'M', 'G', 'T')[power]}"

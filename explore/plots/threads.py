@@ -1,0 +1,37 @@
+"""Each CPU thread's range of the output."""
+
+import numpy as np
+
+from explore.plots.style import BUSY, IDLE, Figure, figure
+from kernels.plan import Plan
+from kernels.specs import CpuSpec
+
+
+def threads_figure(plan: Plan) -> Figure:
+    assert isinstance(plan.device, CpuSpec)
+    work, cores, total = plan.launches[0].work, plan.device.cores, plan.call.elements
+    lengths = np.repeat(work.elements[0], work.blocks[0])
+    height = min(420, 130 + 26 * cores)
+    plot = figure("output (elements)", "thread", height, barmode="overlay", showlegend=True)
+    plot.add_bar(
+        name="a thread's range",
+        orientation="h",
+        y=np.arange(len(lengths)),
+        base=np.cumsum(lengths) - lengths,
+        x=lengths,
+        customdata=lengths.tolist(),
+        marker_color=BUSY,
+        hovertemplate="thread %{y}: %{customdata:,} elements from %{base:,}<extra></extra>",
+    )
+    if unused := list(range(len(lengths), cores)):
+        plot.add_bar(
+            name="unused core",
+            orientation="h",
+            y=unused,
+            x=[total] * len(unused),
+            marker_color=IDLE,
+            hoverinfo="skip",
+        )
+    plot.update_xaxes(range=[0, total])
+    plot.update_yaxes(range=[cores - 0.5, -0.5], dtick=max(1, cores // 8))
+    return plot

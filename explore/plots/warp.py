@@ -1,0 +1,63 @@
+"""One warp's addresses against the 32-byte sectors that memory moves."""
+
+import numpy as np
+
+from explore.plots.style import BUSY, BUSY_FAINT, GUIDE, IDLE, Figure, figure
+from kernels.specs import SECTOR_BYTES, WARP
+from kernels.units import counted
+from kernels.warp import Access
+
+_GAP = 0.5  # of a sector's width, wherever untouched sectors are left out
+
+
+def access_caption(access: Access) -> str:
+    instructions, lanes = access.addresses.shape
+    steps = f"{instructions} × " if instructions > 1 else ""
+    return (
+        f"{counted(lanes, 'lane')} of {steps}{counted(access.width, 'byte')} touch "
+        f"{counted(len(access.sectors), 'sector')} and use {access.efficiency:.0%} of them."
+    )
+
+
+def access_figure(access: Access) -> Figure:
+    sectors = access.sectors
+    skips = np.diff(sectors, prepend=sectors[0] - 1) > 1
+    lefts = (np.arange(len(sectors)) + _GAP * np.cumsum(skips)) * SECTOR_BYTES
+    title = "address (bytes; untouched sectors left out)" if skips.any() else "address (bytes)"
+    plot = figure(title, "lane", height=270, barmode="overlay", showlegend=True)
+    plot.add_bar(
+        name="32-byte sector",
+        x=lefts + SECTOR_BYTES / 2,
+        width=SECTOR_BYTES,
+        base=-0.5,
+        y=np.full(len(sectors), WARP),
+        marker={"color": IDLE, "opacity": 0.5, "line": {"color": GUIDE, "width": 1}},
+        hoverinfo="skip",
+    )
+    lanes = np.arange(access.addresses.shape[1])
+    for name, colour, addresses in (
+        ("first instruction", BUSY, access.addresses[:1]),
+        ("the rest of the step", BUSY_FAINT, access.addresses[1:]),
+    ):
+        if addresses.size:
+            sector, within = np.divmod(addresses.ravel(), SECTOR_BYTES)
+            plot.add_bar(
+                name=name if len(access.addresses) > 1 else "a lane's bytes",
+                orientation="h",
+                y=np.tile(lanes, len(addresses)),
+                base=lefts[np.searchsorted(sectors, sector)] + within,
+                x=np.full(addresses.size, access.width),
+                width=0.9,
+                customdata=addresses.ravel().tolist(),
+                marker={"color": colour, "line": {"color": colour, "width": int(access.width < 4)}},
+                hovertemplate="lane %{y}: %{x} bytes at %{customdata:,}<extra></extra>",
+            )
+    ticks = slice(None, None, -(-len(sectors) // 5))
+    plot.update_xaxes(
+        tickvals=lefts[ticks],
+        ticktext=[f"{sector * SECTOR_BYTES:,}" for sector in sectors[ticks].tolist()],
+        showgrid=False,
+        ticks="outside",
+    )
+    plot.update_yaxes(range=[WARP - 0.5, -0.5], tickvals=[0, 8, 16, 24, 31], showgrid=False)
+    return plot

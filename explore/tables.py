@@ -1,0 +1,84 @@
+"""Plans and results as rows of text, the same on a page and in a terminal."""
+
+from explore.run import Run, Total
+from kernels.knobs import KNOBS
+from kernels.plan import Plan
+from kernels.statistics import Interval
+from kernels.units import format_latency
+
+Row = dict[str, str]
+
+MOST_LAUNCH_ROWS = 200
+
+_VERDICTS = {
+    "ok": "right",
+    "illegal": "cannot launch",
+    "wrong": "WRONG",
+    "failed": "failed",
+    "unavailable": "n/a",
+}
+
+
+def dimensions(sizes: tuple[int, ...]) -> str:
+    return " × ".join(f"{size:,}" for size in sizes)
+
+
+def knobs_line(plan: Plan) -> str:
+    knobs = (f"{KNOBS[name].label} {value}" for name, value in plan.knobs.items())
+    return ", ".join([f"kernel {plan.kernel.name}", *knobs])
+
+
+def launch_rows(plan: Plan) -> list[Row]:
+    return [
+        {
+            "launch": f"{number:,}",
+            "grid": dimensions(launch.grid),
+            "block": dimensions(launch.block),
+            "blocks": f"{launch.blocks:,}",
+            "idle blocks": f"{launch.work.idle_blocks * launch.repeats:,}",
+            "most elements in a block": f"{launch.work.busiest:,}",
+        }
+        for number, launch in enumerate(plan.launches[:MOST_LAUNCH_ROWS], 1)
+    ]
+
+
+def result_rows(run: Run) -> list[Row]:
+    return [_result_row(total, run) for total in run.totals().values()]
+
+
+def shape_rows(run: Run) -> list[Row]:
+    return [
+        {
+            "shape": dimensions(run.question.workload.shapes[call.index]),
+            "calls": f"{call.repeats:,}",
+            **{
+                name: format_latency(result.timing.latency_us.value)
+                if result.timing
+                else _VERDICTS[result.status].replace("right", "empty")
+                for name, result in call.results.items()
+            },
+        }
+        for call in run.calls
+    ]
+
+
+def _result_row(total: Total, run: Run) -> Row:
+    timed = total.latency_us if total.samples else None
+    row = {
+        "": total.name,
+        "output": _VERDICTS[total.status],
+        "median": format_latency(timed.value) if timed else "",
+        "95% interval": _between(timed) if timed else "",
+        "GB/s": f"{total.gigabytes_per_second:,.1f}" if timed else "",
+        "of copy": f"{total.share_of_copy:.0%}" if timed else "",
+        "samples": f"{total.samples:,}" if timed else "",
+        "stopped at": total.stopped,
+    }
+    if run.question.device == "gpu":
+        row["host time"] = format_latency(total.host_us) if total.host_us else ""
+    return row
+
+
+def _between(interval: Interval) -> str:
+    low, high = format_latency(interval.low), format_latency(interval.high)
+    return f"{low.removesuffix(high[high.index(' ') :])} – {high}"

@@ -1,0 +1,1 @@
+"""What the commands in cli.py share: their flags and their output."""

@@ -1,0 +1,122 @@
+"""The WORKLOAD and KNOBS flags, made from the same models as the widgets."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from explore.distributions import DISTRIBUTIONS, distribution_of
+from explore.fields import SettingField, fields_of, whole_numbers
+from explore.shapes import MAX_TEXT_BYTES, read_shape, read_shape_file
+from explore.shapes.numbers import read_size
+from kernels.call import MAX_ALIGNMENT, Settings, Shape
+from kernels.dtypes import DTYPES
+from kernels.errors import InputError
+from kernels.knobs import KNOBS
+from kernels.op import Choice, Op, PresetName
+from kernels.ops import all_ops
+from kernels.workload import Workload, settings_of
+
+Flags = Mapping[str, Any]
+
+_OP_SETTINGS = {name: op.settings for name, op in all_ops().items()}
+
+
+@cache
+def question_flags() -> list[click.Parameter]:
+    option = click.Option
+    return [
+        click.Argument(["op"], type=click.Choice(list(all_ops()))),
+        option(["--shape"], multiple=True, help="A shape, such as 1,128000,1000. Repeatable."),
+        option(
+            ["--shapes"],
+            type=click.Path(exists=True, dir_okay=False, path_type=Path),
+            help="A text or CSV file of shapes.",
+        ),
+        option(["--distribution"], type=click.Choice(list(DISTRIBUTIONS)), help="Draw the sizes."),
+        *_model_flags(DISTRIBUTIONS),
+        option(["--dtype"], type=click.Choice(list(DTYPES)), default="float32", show_default=True),
+        option(
+            ["--alignment"],
+            type=int,
+            default=MAX_ALIGNMENT,
+            show_default=True,
+            help="The largest power of two that divides the inputs' addresses.",
+        ),
+        *_model_flags(_OP_SETTINGS),
+        option(["--preset"], type=click.Choice(get_args(PresetName)), default="best", show_default=True),
+        option(["--kernel"], help="Another of the op's kernels."),
+        *(option([_flag(name)], help=knob.help) for name, knob in KNOBS.items()),
+    ]
+
+
+def workload_from(flags: Flags) -> Workload:
+    op = all_ops()[flags["op"]]
+    settings = settings_of(op, _given(_OP_SETTINGS.values(), flags))
+    shapes = _shapes(op, settings, flags)
+    return Workload(op.name, shapes, flags["dtype"], flags["alignment"], settings.model_dump())
+
+
+def choice_from(flags: Flags) -> Choice:
+    knobs = {name: flags[name] for name in KNOBS if flags[name] is not None}
+    return Choice(flags["preset"], flags["kernel"], knobs)
+
+
+def _shapes(op: Op, settings: Settings, flags: Flags) -> tuple[Shape, ...]:
+    if sum(bool(flags[name]) for name in ("shape", "shapes", "distribution")) != 1:
+        raise InputError("Give the tensors in one way: --shape, --shapes FILE or --distribution.")
+    parameters = _given(DISTRIBUTIONS.values(), flags)
+    if name := flags["distribution"]:
+        if "seed" not in DISTRIBUTIONS[name].model_fields:
+            parameters.pop("seed", None)  # any seed draws the same sizes
+        return distribution_of(name, parameters).shapes(op, settings)
+    if stray := [name for name in parameters if name != "seed"]:
+        raise InputError(f"{_flag(stray[0])} belongs to a distribution. Use it with --distribution.")
+    if flags["shape"]:
+        return tuple(map(read_shape, flags["shape"]))
+    with flags["shapes"].open("rb") as file:
+        return read_shape_file(file.read(MAX_TEXT_BYTES + 1))
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _model_flags(models: Mapping[str, type[Settings]]) -> list[click.Option]:
+    """A flag per field name, however many models have it."""
+    owners: dict[str, dict[str, SettingField]] = {}
+    for owner, model in models.items():
+        for field in fields_of(model):
+            owners.setdefault(field.name, {})[owner] = field
+    return [
+        click.Option(
+            [_flag(name)],
+            is_flag=any(field.kind is bool for field in fields.values()) or None,
+            default=None,
+            help=" ".join(f"[{owner}] {_with_default(field)}" for owner, field in fields.items()),
+        )
+        for name, fields in owners.items()
+    ]
+
+
+def _with_default(field: SettingField) -> str:
+    default = ",".join(map(str, field.default)) if field.kind is tuple else field.default
+    return field.help if default is False or default == "" else f"{field.help} Default {default}."
+
+
+def _given(models: Iterable[type[Settings]], flags: Flags) -> dict[str, Any]:
+    fields = {field.name: field for model in models for field in fields_of(model)}
+    return {name: _read(field, flags[name]) for name, field in fields.items() if flags[name]}
+
+
+def _read(field: SettingField, value: Any) -> Any:
+    if field.kind is tuple:
+        return whole_numbers(value, _flag(field.name))
+    if field.kind is int and not value.startswith("-"):
+        try:
+            return read_size(value)
+        except InputError as error:
+            raise InputError(f"{_flag(field.name)}: {error}") from None
+    return value

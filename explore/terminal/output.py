@@ -1,0 +1,42 @@
+"""Tables for people and JSON for programs. Progress goes to stderr, and only answers to stdout."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from explore.jobs import Progress
+
+
+def print_json(answer: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(answer))
+
+
+def print_table(rows: Sequence[Mapping[str, str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    if not rows:
+        return
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for number, heading in enumerate(rows[0]):
+        table.add_column(heading, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row.values())
+    console = Console(markup=False, highlight=False)
+    console.width = console.width if console.is_terminal else 200
+    console.print(table)
+
+
+@contextmanager
+def shown_progress() -> Iterator["Progress"]:
+    from rich.console import Console
+
+    from explore.jobs import Progress
+
+    with Console(stderr=True).status("Starting") as status:
+        yield Progress(listener=lambda share, doing: status.update(f"{share:.0%} {doing}"))

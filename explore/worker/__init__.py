@@ -1,0 +1,1 @@
+"""The only process that touches a device, and the queue that takes turns at it."""

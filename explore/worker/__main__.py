@@ -1,0 +1,55 @@
+"""The worker process: `python -m explore.worker gpu|cpu [module to import ahead ...]`."""
+
+import importlib
+import os
+import sys
+import threading
+from contextlib import suppress
+from queue import SimpleQueue
+
+from explore.worker.bench import Bench
+from explore.worker.messages import REQUESTS, DeviceKind, Refused, Reply
+from explore.worker.opening import first_line, open_device
+from kernels.errors import DeviceError, InputError
+
+
+def _listen(requests: SimpleQueue[bytes]) -> None:
+    for line in sys.stdin.buffer:
+        requests.put(line)
+    os._exit(0)  # the app has gone: let go of the device, even in mid-kernel
+
+
+def serve(kind: DeviceKind, import_ahead: list[str]) -> None:
+    # Whatever a library prints must not land among the replies.
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    for module in import_ahead:
+        with suppress(Exception):  # it will be reported when it is needed
+            importlib.import_module(module)
+
+    bench = None
+    while True:
+        request = REQUESTS.validate_json(requests.get())
+        reply: Reply
+        try:
+            bench = bench or Bench(open_device(kind))
+            reply = bench.answer(request)
+        except InputError as error:
+            reply = Refused(blame="input", reason=str(error))
+        except DeviceError as error:
+            reply = Refused(blame="device", reason=str(error))
+        except MemoryError as error:
+            reason = f"Memory ran out ({first_line(error)}). Use smaller tensors."
+            reply = Refused(blame="fault", reason=reason)
+        except Exception as error:
+            reply = Refused(blame="fault", reason=f"The launch faulted: {first_line(error)}.")
+        replies.write(reply.model_dump_json().encode() + b"\n")
+        replies.flush()
+        if isinstance(reply, Refused) and reply.blame == "fault":
+            os._exit(1)
+
+
+if __name__ == "__main__":
+    serve("gpu" if sys.argv[1] == "gpu" else "cpu", sys.argv[2:])

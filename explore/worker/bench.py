@@ -1,0 +1,144 @@
+"""What the worker does with each request. Tensors and checked calls are kept for the next one."""
+
+import gc
+from dataclasses import dataclass, field
+
+from explore.worker.messages import (
+    Check,
+    Checked,
+    Contender,
+    Describe,
+    DeviceInfo,
+    Prepare,
+    Prepared,
+    Reply,
+    Request,
+    Time,
+    Timed,
+)
+from explore.worker.opening import first_line
+from kernels.checking import checked
+from kernels.device import Device, Runnable
+from kernels.errors import DeviceError, InputError, NoPeerError
+from kernels.op import Choice
+from kernels.ops import op_named
+from kernels.peers import PeerName, bind_peer, installed_peers
+from kernels.sampling import sample
+from kernels.tensors import Tensors, bytes_needed
+from kernels.workload import Workload
+
+# Earlier workloads are kept within these, so that jobs taking turns do not rebuild their tensors.
+_KEPT_BYTES = 2**31
+_KEPT_WORKLOADS = 8
+_KEPT_CALLS = 256
+
+
+@dataclass
+class _Loaded:
+    workload: Workload
+    tensors: Tensors
+    size: int
+    ready: dict[str, Runnable] = field(default_factory=dict)
+
+
+class Bench:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._loaded: list[_Loaded] = []  # the most recently used last
+
+    def answer(self, request: Request) -> Reply:
+        device = self._device
+        match request:
+            case Describe():
+                return DeviceInfo(
+                    spec=device.spec,
+                    identity=device.identity,
+                    versions=device.versions,
+                    peers=installed_peers(device),
+                )
+            case Prepare():
+                self._load(request.workload)
+                return Prepared()
+            case Check():
+                return self._check(self._load(request.workload), request.contender)
+            case Time():
+                return self._time(request)
+
+    def _load(self, workload: Workload) -> _Loaded:
+        loaded = next((each for each in self._loaded if each.workload == workload), None)
+        if loaded:
+            self._loaded.remove(loaded)
+        else:
+            (call,) = workload.calls
+            size = bytes_needed(call, self._device)[0]
+            self._make_room(size)
+            loaded = _Loaded(workload, Tensors(call, self._device), size)
+        self._loaded.append(loaded)
+        return loaded
+
+    def _make_room(self, size: int) -> None:
+        allowed, dropped = min(_KEPT_BYTES, self._device.free_bytes() // 4), 0
+        while self._loaded and (
+            len(self._loaded) >= _KEPT_WORKLOADS
+            or size + sum(each.size for each in self._loaded) > allowed
+        ):
+            dropped += self._loaded.pop(0).size
+        if dropped > allowed // 4:
+            gc.collect()
+            self._device.release()
+
+    def _check(self, loaded: _Loaded, contender: Contender) -> Checked:
+        loaded.ready.pop(repr(contender), None)
+        if len(loaded.ready) > _KEPT_CALLS:
+            del loaded.ready[next(iter(loaded.ready))]
+        if isinstance(contender, Choice):
+            return self._check_kernel(loaded, contender)
+        try:
+            return self._check_peer(loaded, contender)
+        except NoPeerError as error:
+            return Checked(status="unavailable", reason=str(error))
+        except Exception as error:  # a library may refuse a call in any way it likes
+            self._device.synchronize()  # raises if it was the device that broke
+            return Checked(status="unavailable", reason=f"It refused: {first_line(error)}.")
+
+    def _check_kernel(self, loaded: _Loaded, choice: Choice) -> Checked:
+        device, tensors = self._device, loaded.tensors
+        plan = op_named(loaded.workload.op).plan(tensors.call, choice, device.spec)
+        if plan.violations:
+            raise InputError(plan.violations[0].message)
+        outcome = checked(device, tensors, device.bind(plan, tensors), tensors.call.tolerance)
+        return self._keep(loaded, choice, *outcome, device.registers(plan))
+
+    def _check_peer(self, loaded: _Loaded, name: PeerName) -> Checked:
+        device, tensors = self._device, loaded.tensors
+        peer = bind_peer(name, tensors, device)
+        peer.enqueue()  # the first call compiles and allocates
+        outcome = checked(device, tensors, peer.enqueue, tensors.call.peer_tolerance, peer.keep)
+        return self._keep(loaded, name, *outcome, None)
+
+    @staticmethod
+    def _keep(
+        loaded: _Loaded, key: Contender, call: Runnable, fault: str | None, registers: int | None
+    ) -> Checked:
+        if fault:
+            return Checked(status="wrong", reason=fault)
+        loaded.ready[repr(key)] = call
+        return Checked(status="ok", seconds=call.seconds, registers=registers)
+
+    def _time(self, request: Time) -> Timed:
+        device, loaded = self._device, self._load(request.workload)
+        calls = []
+        for contender in request.contenders:
+            # Nothing is timed unless this very process has seen it give the right answer.
+            if repr(contender) not in loaded.ready and (seen := self._check(loaded, contender)).reason:
+                raise DeviceError(f"A call that was right once was not right again. {seen.reason}")
+            calls.append(loaded.ready[repr(contender)])
+        source, target = loaded.tensors.copy_buffers
+        copy = Runnable(device.bind_copy(source, target), min(call.seconds for call in calls))
+        *timings, copy_timing = sample(device, [*calls, copy], request.sampling)
+        return Timed(
+            timings=timings,
+            copy_timing=copy_timing,
+            copy_bytes_moved=2 * len(source),
+            disturbances=device.disturbances(),
+        )

@@ -1,0 +1,87 @@
+"""The plain data that passes between the app and a worker, one line of JSON at a time."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from kernels.op import Choice
+from kernels.peers import PeerName
+from kernels.sampling import Sampling, Timing
+from kernels.specs import CpuSpec, GpuSpec
+from kernels.workload import Workload
+
+DeviceKind = Literal["gpu", "cpu"]
+Contender = Choice | PeerName
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Describe(Message):
+    kind: Literal["describe"] = "describe"
+
+
+class Prepare(Message):
+    """Allocate one call's tensors and work out its reference."""
+
+    kind: Literal["prepare"] = "prepare"
+    workload: Workload
+
+
+class Check(Message):
+    kind: Literal["check"] = "check"
+    workload: Workload
+    contender: Contender
+
+
+class Time(Message):
+    """Time these, and a plain copy, in turns."""
+
+    kind: Literal["time"] = "time"
+    workload: Workload
+    contenders: list[Contender]
+    sampling: Sampling
+
+
+class DeviceInfo(Message):
+    kind: Literal["device"] = "device"
+    spec: GpuSpec | CpuSpec
+    identity: str
+    versions: dict[str, str]
+    peers: list[PeerName]
+
+
+class Prepared(Message):
+    kind: Literal["prepared"] = "prepared"
+
+
+class Checked(Message):
+    kind: Literal["checked"] = "checked"
+    status: Literal["ok", "wrong", "unavailable"]
+    reason: str = ""
+    seconds: float = 0.0
+    registers: int | None = None
+
+
+class Timed(Message):
+    kind: Literal["timed"] = "timed"
+    timings: list[Timing]
+    copy_timing: Timing
+    copy_bytes_moved: int
+    disturbances: list[str]
+
+
+class Refused(Message):
+    """After a `fault` the worker exits: its device may be spoilt for good."""
+
+    kind: Literal["refused"] = "refused"
+    blame: Literal["input", "device", "fault"]
+    reason: str
+
+
+Request = Describe | Prepare | Check | Time
+Reply = DeviceInfo | Prepared | Checked | Timed | Refused
+
+REQUESTS: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
+REPLIES: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])

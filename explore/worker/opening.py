@@ -1,0 +1,37 @@
+"""Opening a device, or saying exactly what is missing."""
+
+import ctypes
+import importlib.util
+import sys
+
+from explore.worker.messages import DeviceKind
+from kernels.device import Device
+from kernels.errors import DeviceError
+
+
+def open_device(kind: DeviceKind) -> Device:
+    if kind == "cpu":
+        from kernels.cpu.device import Cpu
+
+        return Cpu()
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        raise DeviceError("No NVIDIA driver was found on this machine.") from None
+    if not importlib.util.find_spec("cupy"):
+        raise DeviceError("CuPy is not installed. Run `pip install -r requirements.txt`.")
+    try:
+        from kernels.gpu.device import Gpu
+
+        return Gpu()
+    except DeviceError:
+        raise
+    except (ImportError, RuntimeError) as error:
+        raise DeviceError(
+            f"CuPy could not open a GPU ({first_line(error)}). "
+            "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES."
+        ) from None
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300].rstrip(".")

@@ -1,0 +1,134 @@
+"""Taking turns at a device, batch by batch: within this process, and with other processes."""
+
+import getpass
+import importlib.util
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import filelock
+
+from explore.worker.messages import Describe, DeviceInfo, DeviceKind, Message, Refused, Request
+from explore.worker.process import CancelledError, Worker, WorkerLostError
+from kernels.errors import DeviceError, InputError
+
+R = TypeVar("R", bound=Message)
+
+_START_SECONDS = 120.0  # imports can be this slow from a cold network disk
+_POLL_SECONDS = 0.02
+
+
+class DeviceQueue:
+    def __init__(self, kind: DeviceKind) -> None:
+        self.kind = kind
+        self.worker: Worker | None = None
+        self._spare: Worker | None = None
+        self._info: DeviceInfo | None = None
+        self._waiting: deque[object] = deque()
+        self._changed = threading.Condition()
+
+    def info(self, cancelled: threading.Event | None = None) -> DeviceInfo:
+        """Raises DeviceError, saying why, if there is no such device to use."""
+        if not self._info:
+            with self._turn(cancelled := cancelled or threading.Event()):
+                self._ready_worker(cancelled)
+        assert self._info
+        return self._info
+
+    def ask(
+        self, request: Request, expected: type[R], seconds: float, cancelled: threading.Event
+    ) -> R:
+        with self._turn(cancelled):
+            worker = self._ready_worker(cancelled)
+            with self._device_lock(cancelled):
+                return self._exchange(worker, request, expected, seconds, cancelled)
+
+    def keep_spare(self) -> None:
+        """PyTorch takes seconds to import, so a worker's replacement does that ahead of need."""
+        with self._changed:
+            if not self._spare and importlib.util.find_spec("torch"):
+                self._spare = Worker(self.kind, ["torch", *(["cupy"] * (self.kind == "gpu"))])
+
+    def close(self) -> None:
+        for worker in filter(None, (self.worker, self._spare)):
+            worker.stop()
+        self.worker = self._spare = None
+
+    def _ready_worker(self, cancelled: threading.Event) -> Worker:
+        if self.worker and self.worker.alive:
+            return self.worker
+        self._drop_worker()
+        with self._changed:
+            spare, self._spare = self._spare, None
+        worker = self.worker = spare if spare and spare.alive else Worker(self.kind)
+        try:
+            self._info = self._exchange(worker, Describe(), DeviceInfo, _START_SECONDS, cancelled)
+        except DeviceError:
+            self._drop_worker()
+            raise
+        return worker
+
+    def _exchange(
+        self,
+        worker: Worker,
+        request: Request,
+        expected: type[R],
+        seconds: float,
+        cancelled: threading.Event,
+    ) -> R:
+        try:
+            reply = worker.ask(request, seconds, cancelled)
+        except BaseException:  # its reply may still come, and would answer the wrong request
+            self._drop_worker()
+            raise
+        if isinstance(reply, Refused):
+            if reply.blame == "fault":
+                self._drop_worker()
+                raise WorkerLostError(f"{reply.reason} The worker process was replaced.")
+            raise (InputError if reply.blame == "input" else DeviceError)(reply.reason)
+        assert isinstance(reply, expected)
+        return reply
+
+    def _drop_worker(self) -> None:
+        if self.worker:
+            self.worker.stop()
+        self.worker = None
+
+    @contextmanager
+    def _turn(self, cancelled: threading.Event) -> Iterator[None]:
+        ticket = object()
+        try:
+            with self._changed:
+                self._waiting.append(ticket)
+                while self._waiting[0] is not ticket and not cancelled.is_set():
+                    self._changed.wait(_POLL_SECONDS)
+            if cancelled.is_set():
+                raise CancelledError
+            yield
+        finally:
+            with self._changed:
+                self._waiting.remove(ticket)
+                self._changed.notify_all()
+
+    @contextmanager
+    def _device_lock(self, cancelled: threading.Event) -> Iterator[None]:
+        assert self._info
+        # Not under GRIDSTRIDE_HOME: two homes still share one device.
+        name = f"gridstride-{getpass.getuser()}-{self._info.identity}.lock"
+        lock = filelock.FileLock(Path(tempfile.gettempdir(), name))
+        while not lock.is_locked:
+            if cancelled.is_set():
+                raise CancelledError
+            with suppress(filelock.Timeout):
+                lock.acquire(timeout=5 * _POLL_SECONDS, poll_interval=0.001)
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+QUEUES: dict[DeviceKind, DeviceQueue] = {"gpu": DeviceQueue("gpu"), "cpu": DeviceQueue("cpu")}

@@ -1,0 +1,41 @@
+// Rows that end in mid-sector make partial stores, which cost a read as well as a write. So this
+// kernel ignores rows: a layer is the fewest planes that fill whole sectors, and each thread writes
+// the same vector of several layers. Every plane has the same taps, so they are worked out once.
+#include "axis.cuh"
+
+template <class T, int V, class Index, class Real = RealFor<T>>
+__global__ void __launch_bounds__(1024, 1)
+    upsample_stacks(const T* __restrict__ in, T* __restrict__ out, Axis<Real, Index> ys,
+                    Axis<Real, Index> xs, Divider<Index> layer_vectors, Index stacks, Index depth,
+                    Index in_layer, Index n) {
+  BlockTrace trace;
+  struct alignas(sizeof(T) * V) Stored { T element[V]; };
+  const Index out_layer = layer_vectors.divisor * V, stride = Index(gridDim.x) * blockDim.x;
+
+  for (Index stack = Index(blockIdx.x) * blockDim.x + threadIdx.x; stack < stacks; stack += stride) {
+    const Split<Index> at = layer_vectors.split(stack);
+    Index corner[V];
+    Real down[V], across[V];
+    for (int k = 0; k < V; ++k) {
+      auto [rows, column] = xs.out.split(at.remainder * V + k);
+      auto [plane, row] = ys.out.split(rows);
+      Tap<Real, Index> y = ys.tap(row), x = xs.tap(column);
+      corner[k] = (plane * ys.in + y.low) * xs.in + x.low, down[k] = y.weight, across[k] = x.weight;
+    }
+
+    Index source = at.quotient * depth * in_layer;
+    Index i = at.quotient * depth * out_layer + at.remainder * V;
+    const Index end = min(i + depth * out_layer, n);
+    auto output = [&](int k) {
+      return blend_square(in + (source + corner[k]), ys, xs, down[k], across[k]);
+    };
+#pragma unroll 2
+    for (; i + V <= end; i += out_layer, source += in_layer) {
+      Stored result;
+      for (int k = 0; k < V; ++k) narrow(output(k), result.element[k]);
+      *reinterpret_cast<Stored*>(out + i) = result;
+    }
+    for (int k = 0; k < V - 1; ++k)
+      if (i + k < end) narrow(output(k), out[i + k]);
+  }
+}

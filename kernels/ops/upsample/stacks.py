@@ -1,0 +1,46 @@
+"""upsample with the same vector of several planes per thread, so that stores fill whole sectors."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernels.arguments import IndexType, index_type
+from kernels.kernel import lanes_of
+from kernels.knobs import Knobs
+from kernels.ops.upsample.call import UpsampleCall
+from kernels.ops.upsample.walking import Walk, WalkingKernel
+from kernels.specs import SECTOR_BYTES, GpuSpec
+
+
+def layer_planes(call: UpsampleCall) -> int:
+    """The fewest output planes that fill whole sectors."""
+    return SECTOR_BYTES // math.gcd(call.y.out * call.x.out * call.dtype.size, SECTOR_BYTES)
+
+
+def suits_stacks(call: UpsampleCall) -> bool:
+    """Strips would end in mid-sector, and there are enough layers to share the taps among."""
+    ragged_rows = call.x.out * call.dtype.size % SECTOR_BYTES != 0
+    return ragged_rows and call.planes >= 4 * layer_planes(call)
+
+
+class Stacks(WalkingKernel):
+    name = "stacks"
+    summary = "Each thread writes the same pixels of several planes, in whole aligned sectors."
+    source = Path(__file__).with_suffix(".cu")
+
+    def defaults(self, call: UpsampleCall, device: GpuSpec) -> Knobs:
+        lanes = 2
+        width = lanes * call.dtype.size
+        return {"grid_cap": "none", "block": 128, "grain": 8 * lanes, "vector_bytes": width}
+
+    def index(self, call: UpsampleCall) -> IndexType:
+        # A tensor may have fewer planes than a layer, whose indices must still fit.
+        one_layer = call.largest_index * math.ceil(layer_planes(call) / max(call.planes, 1))
+        return index_type(4 * one_layer)
+
+    def walk(self, call: UpsampleCall, knobs: Knobs) -> Walk:
+        layer = layer_planes(call) * call.y.out * call.x.out
+        return Walk.over(call.elements, layer, lanes_of(call, knobs), int(knobs["grain"]))
+
+    def sizes(self, call: UpsampleCall) -> Sequence[int]:
+        return [layer_planes(call) * call.y.size * call.x.size, call.elements]
