@@ -1,4 +1,4 @@
-"""The app's jobs from a terminal. Each command imports what it needs, so that short ones are quick."""
+"""The app's jobs from a terminal. Each imports only what it needs, so short ones are quick."""
 
 import os
 import sys
@@ -54,11 +54,20 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--port", type=click.IntRange(1, 65_535), help="The default is 8501 or the next free.")
+@click.option(
+    "--port", type=click.IntRange(1, 65_535), help="The default is 8501 or the next free."
+)
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 def app(port: int | None, no_browser: bool) -> None:
     """Serve the app on this machine's loopback address."""
-    command = [sys.executable, "-P", "-m", "streamlit", "run", str(Path(__file__).with_name("app.py"))]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "streamlit",
+        "run",
+        str(Path(__file__).with_name("app.py")),
+    ]
     # Flags, because an environment variable or a config file in this folder would outrank ours.
     command += ["--server.address=127.0.0.1", "--browser.gatherUsageStats=false"]
     command += [f"--server.port={port}"] if port else []
@@ -113,7 +122,9 @@ def run(
     workload = workload_from(flags)
     if device != "cpu" and (reason := why_not("gpu")):
         if device == "gpu":
-            raise DeviceError(f"{reason} Use --device cpu, or `gridstride plan`, which needs no GPU.")
+            raise DeviceError(
+                f"{reason} Use --device cpu, or `gridstride plan`, which needs no GPU."
+            )
         click.echo(f"{reason} Running on the CPU.", err=True)
         device = "cpu"
     question = Question(

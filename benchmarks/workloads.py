@@ -52,3 +52,28 @@ WORKLOADS = {
         "upsample", (768, 64, 16, 16), "bfloat16", out_size=(6, 6)
     ),
 }
+
+# Held to the same targets, but not named by them: a check that the rules are general.
+OTHER_WORKLOADS = {
+    "cat 4 × [2²¹,3] on dim 1": Workload("cat", ((2**21, 3),) * 4, settings={"dim": 1}),
+    "cat 2 × [2¹⁹,64] bfloat16 on dim 1": Workload(
+        "cat", ((2**19, 64),) * 2, "bfloat16", settings={"dim": 1}
+    ),
+    "cat 8 × [2¹⁶,77] float16 on dim 1": Workload(
+        "cat", ((2**16, 77),) * 8, "float16", 2, settings={"dim": 1}
+    ),
+    "cat 5,000 × 5,001": _cat([5001] * 5000),
+    "pad [64,3,512,512] uint8 by 3": _one("pad", (64, 3, 512, 512), "uint8", pad=(3,) * 4),
+    "pad [8192,128,5,5] float16 by 1": _one("pad", (8192, 128, 5, 5), "float16", pad=(1,) * 4),
+    "pad [16,64,100,100] float64 by 3": _one("pad", (16, 64, 100, 100), "float64", pad=(3,) * 4),
+    "tile [1,2²⁴] × 3": _one("tile", (1, 2**24), tiles=3),
+    "tile [2¹⁶,333] float16 × 4": _one("tile", (2**16, 333), "float16", tiles=4),
+    "tile [2²²,5] uint8 × 8": _one("tile", (2**22, 5), "uint8"),
+    "upsample [16,64,128,128] float16 doubled": _one("upsample", (16, 64, 128, 128), "float16"),
+    "upsample [128,512,14,14] doubled": _one("upsample", (128, 512, 14, 14)),
+    "upsample [16,64,128,128] to 150²": _one("upsample", (16, 64, 128, 128), out_size=(150, 150)),
+    "upsample [32,3,1024,1024] halved": _one("upsample", (32, 3, 1024, 1024), out_size=(512, 512)),
+    "upsample [8,64,100,100] float16 to 333²": _one(
+        "upsample", (8, 64, 100, 100), "float16", out_size=(333, 333)
+    ),
+}

@@ -70,7 +70,9 @@ def cells_of(plan: Plan, x_edges: Counts, most_bands: int) -> Cells:
 def waves_of(plan: Plan, most_groups: int) -> Waves:
     assert isinstance(plan.device, GpuSpec)
     launches, slots = plan.launches, plan.device.sms * plan.occupancy.blocks_per_sm
-    sizes = [(x.blocks, x.work.idle_blocks * x.repeats, ceil_div(x.blocks, slots)) for x in launches]
+    sizes = [
+        (x.blocks, x.work.idle_blocks * x.repeats, ceil_div(x.blocks, slots)) for x in launches
+    ]
     blocks_before, idle_before, waves_before = np.cumsum([(0, 0, 0), *sizes], axis=0).T
     edges = even_edges(int(waves_before[-1]), most_groups)
     blocks, idle = [], []

@@ -37,9 +37,13 @@ def _on_gpu(plan: Plan, gpu: GpuSpec) -> list[Cause]:
     per_sm = call.bytes_moved / gpu.sms
     if per_sm < _LAUNCH and launches == 1:
         moved = format_bytes(call.bytes_moved)
-        tiny = Cause(_LAUNCH / per_sm, f"it moves only {moved}, so the launch itself is most of the cost", True)
+        tiny = Cause(
+            _LAUNCH / per_sm,
+            f"the call moves only {moved}, so the launch itself is most of the cost",
+            True,
+        )
     else:
-        tiny = Cause(launches * _LAUNCH / per_sm, f"it takes {counted(launches, 'launch')}")
+        tiny = Cause(launches * _LAUNCH / per_sm, f"the call takes {counted(launches, 'launch')}")
 
     warp = plan.kernel.first_warp(call, plan.knobs)
     step_bytes = warp.store.width * len(warp.store.addresses)
@@ -51,10 +55,10 @@ def _on_gpu(plan: Plan, gpu: GpuSpec) -> list[Cause]:
     busy = plan.blocks - plan.idle_blocks
     if 2 * plan.idle_blocks > plan.blocks:
         idle = format_share(plan.idle_blocks / plan.blocks)
-        starts = f"{idle} of its {plan.blocks:,} blocks have no work, but each must be started"
+        starts = f"{idle} of the {plan.blocks:,} blocks have no work, but each must be started"
     else:
         each = format_bytes(call.bytes_moved / plan.blocks)
-        starts = f"its {plan.blocks:,} blocks move only {each} each, too little to pay for a start"
+        starts = f"the {plan.blocks:,} blocks move only {each} each, too little to pay for a start"
     if busiest * busy > 4 * call.elements:
         long_loops = f"the work is uneven, and one block writes {busiest:,} elements"
     else:
@@ -69,7 +73,7 @@ def _on_gpu(plan: Plan, gpu: GpuSpec) -> list[Cause]:
         ),
         Cause(
             _BYTES_PER_STEP_NEEDED / step_bytes,
-            f"a thread moves only {counted(step_bytes, 'byte')} a step, too few to keep memory busy",
+            f"a thread moves only {counted(step_bytes, 'byte')} a step, so memory is underused",
         ),
         Cause(WARP / threads, f"a block of {counted(threads, 'thread')} leaves a warp part empty"),
     ]
@@ -79,12 +83,17 @@ def _on_cpu(plan: Plan, cpu: CpuSpec) -> list[Cause]:
     threads, moved = plan.blocks, plan.call.bytes_moved
     share = format_bytes(moved / threads)
     if moved < 4 * _THREAD_WAKING and threads == 1:
-        return [Cause(2, f"it moves only {share}, so the call itself is most of the cost", True)]
+        return [
+            Cause(2, f"the call moves only {share}, so calling at all is most of the cost", True)
+        ]
     limit = "grid cap" if threads < plan.launches[0].uncapped_x else "grain"
     return [
-        Cause(cpu.cores / threads, f"the {limit} leaves it {threads} of {counted(cpu.cores, 'core')}"),
+        Cause(
+            cpu.cores / threads,
+            f"the {limit} leaves the work to {threads} of {counted(cpu.cores, 'core')}",
+        ),
         Cause(
             _THREAD_WAKING * threads / moved,
-            f"each of its {threads} threads moves only {share}, too little to pay for waking it",
+            f"each of the {threads} threads moves only {share}, too little to pay for waking it",
         ),
     ]

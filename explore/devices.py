@@ -6,7 +6,7 @@ from explore.worker.messages import DeviceKind
 from explore.worker.queue import QUEUES
 from kernels.cpu.build import find_compiler
 from kernels.errors import DeviceError
-from kernels.specs import CARDS, DEFAULT_CARD, GpuSpec
+from kernels.specs import CARDS, DEFAULT_CARD, CpuSpec, DeviceSpec, GpuSpec
 
 
 @cache
@@ -38,3 +38,10 @@ def why_not(kind: DeviceKind) -> str | None:
     except DeviceError as error:
         return str(error)
     return None
+
+
+def kind_of(device: DeviceSpec) -> DeviceKind | None:
+    """Which of this machine's devices that is, if any."""
+    if isinstance(device, CpuSpec):
+        return "cpu"
+    return "gpu" if device is installed_gpu() else None

@@ -1,5 +1,6 @@
 """Tensor sizes drawn from a distribution. Widgets and flags are made from these models' fields."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
@@ -10,7 +11,8 @@ from pydantic import Field
 from kernels.call import Settings, Shape
 from kernels.errors import InputError
 from kernels.op import Op
-from kernels.workload import MAX_ELEMENTS, check_shape_count, validated
+from kernels.work import Counts
+from kernels.workload import MAX_ELEMENTS, Workload, check_shape_count, validated
 
 Count = Annotated[int, Field(ge=1, description="How many tensors.")]
 Size = Annotated[int, Field(ge=0, le=MAX_ELEMENTS)]
@@ -40,7 +42,7 @@ class Distribution(Settings):
 
 class Equal(Distribution):
     name, label = "equal", "Equal"
-    size: Size = Field(2**20, description="Elements in each tensor.")
+    size: Size = Field(default=2**20, description="Elements in each tensor.")
 
     def sizes(self) -> np.ndarray:
         return np.full(self.count, self.size)
@@ -48,7 +50,7 @@ class Equal(Distribution):
 
 class Uniform(Distribution):
     name, label = "uniform", "Uniform"
-    size: Size = Field(2**20, description="Sizes are drawn evenly from 1 up to this.")
+    size: Size = Field(default=2**20, description="Sizes are drawn evenly from 1 up to this.")
     seed: Seed = 0
 
     def sizes(self) -> np.ndarray:
@@ -58,8 +60,10 @@ class Uniform(Distribution):
 
 class Lognormal(Distribution):
     name, label = "lognormal", "Lognormal"
-    size: Size = Field(2**18, description="The median size, in elements.")
-    sigma: float = Field(2.0, ge=0, le=10, description="The spread of the sizes' logarithms.")
+    size: Size = Field(default=2**18, description="The median size, in elements.")
+    sigma: float = Field(
+        default=2.0, ge=0, le=10, description="The spread of the sizes' logarithms."
+    )
     seed: Seed = 0
 
     def sizes(self) -> np.ndarray:
@@ -69,9 +73,9 @@ class Lognormal(Distribution):
 
 class Zipf(Distribution):
     name, label = "zipf", "Zipf"
-    size: Size = Field(2**22, description="The largest size, in elements.")
+    size: Size = Field(default=2**22, description="The largest size, in elements.")
     exponent: float = Field(
-        1.2, ge=0, le=10, description="The k-th largest has size / k to this power."
+        default=1.2, ge=0, le=10, description="The k-th largest has size / k to this power."
     )
     seed: Seed = 0
 
@@ -83,9 +87,11 @@ class Zipf(Distribution):
 class Giants(Distribution):
     name, label = "giants", "A few giants among many small"
     count: Count = 100
-    size: Size = Field(1024, description="Elements in each small tensor.")
-    giants: int = Field(1, ge=0, description="How many of the tensors are giants. They come first.")
-    giant_size: Size = Field(2**25, description="Elements in each giant.")
+    size: Size = Field(default=1024, description="Elements in each small tensor.")
+    giants: int = Field(
+        default=1, ge=0, description="How many of the tensors are giants. They come first."
+    )
+    giant_size: Size = Field(default=2**25, description="Elements in each giant.")
 
     def sizes(self) -> np.ndarray:
         if self.giants > self.count:
@@ -103,5 +109,16 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
 
 def distribution_of(name: str, parameters: Mapping[str, Any]) -> Distribution:
     if name not in DISTRIBUTIONS:
-        raise InputError(f"There is no distribution named {name!r}. Use {', '.join(DISTRIBUTIONS)}.")
+        raise InputError(
+            f"There is no distribution named {name!r}. Use {', '.join(DISTRIBUTIONS)}."
+        )
     return validated(DISTRIBUTIONS[name], parameters, f"The {name} distribution")
+
+
+def drawn_sizes(workload: Workload) -> Counts:
+    return np.fromiter(map(math.prod, workload.shapes), np.int64, len(workload.shapes))
+
+
+def example_shapes(op: Op) -> str:
+    shapes = (op.shape_of_size(size, op.settings()) for size in (2**22, 2**18, 2**14))
+    return "\n".join("x".join(map(str, shape)) for shape in shapes)

@@ -12,7 +12,7 @@ from kernels.errors import InputError
 @dataclass(frozen=True)
 class SettingField:
     name: str
-    kind: type  # int, float, bool, or tuple for a list of whole numbers
+    kind: Any  # int, float, bool, or tuple for a list of whole numbers
     default: Any
     help: str
 
@@ -33,5 +33,7 @@ def whole_numbers(text: str, name: str) -> tuple[int, ...]:
     """`2,2`, `(2, 2)` or `6x6`."""
     parts = re.findall(r"[^\s,;x×]+", text.strip().strip("()[]").lower())
     if not all(re.fullmatch(r"[+-]?\d{1,15}", part, re.ASCII) for part in parts):
-        raise InputError(f"{name} cannot be {quoted(text)}. Give whole numbers with commas between.")
+        raise InputError(
+            f"{name} cannot be {quoted(text)}. Give whole numbers with commas between."
+        )
     return tuple(map(int, parts))

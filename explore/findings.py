@@ -3,9 +3,13 @@
 from explore.causes import causes_in
 from explore.planning import plan_workload
 from explore.run import YOURS, Run, Total
+from kernels.errors import InputError
+from kernels.op import Choice
+from kernels.ops import op_named
 from kernels.plan import Plan
-from kernels.specs import CpuSpec
+from kernels.specs import CpuSpec, DeviceSpec
 from kernels.units import counted, format_latency, format_share
+from kernels.workload import Workload
 
 _AT_MEMORY_SPEED = 0.85  # of the copy rate
 
@@ -16,10 +20,26 @@ def plan_finding(plan: Plan) -> str:
     if plan.violations:
         return f"This cannot launch. {plan.violations[0].message}"
     if causes := causes_in(plan):
-        return f"In this launch, {causes[0].clause}."
+        return f"{causes[0].clause[0].upper()}{causes[0].clause[1:]}."
     worker = "thread" if isinstance(plan.device, CpuSpec) else "block"
     busy = counted(plan.blocks - plan.idle_blocks, worker)
     return f"Nothing in this plan stands in memory's way: the work is shared among {busy}."
+
+
+def preset_refusals(workload: Workload, device: DeviceSpec, besides: Choice) -> list[str]:
+    """Why each of the other presets cannot launch this workload, if it cannot."""
+    refusals = []
+    for name in op_named(workload.op).presets(device):
+        if Choice(name) == besides:
+            continue
+        try:
+            plans = plan_workload(workload, Choice(name), device)
+        except InputError as error:
+            refusals.append(f"`{name}` cannot launch. {error}")
+            continue
+        if plans.violations:
+            refusals.append(f"`{name}` cannot launch. {plans.violations[0].message}")
+    return refusals
 
 
 def run_finding(run: Run) -> str:
@@ -49,14 +69,18 @@ def _held_back(run: Run, share_of_copy: float) -> str:
         if (timing := call.results[run.chosen].timing) and call.copy_us
     }
     question = run.question
-    workload = question.workload.only(question.workload.calls[max(lost_us, key=lost_us.__getitem__)])
+    workload = question.workload.only(
+        question.workload.calls[max(lost_us, key=lost_us.__getitem__)]
+    )
     causes = causes_in(plan_workload(workload, question.choice, run.device.spec).each[0])
     if share_of_copy >= _AT_MEMORY_SPEED:
         # A copy this small pays the same price, so matching it says nothing about memory.
         shared = (cause.clause for cause in causes if cause.slows_a_copy_too)
         return next(shared, "only the speed of memory holds it back")
-    cause = causes[0].clause if causes else "the plan is sound, so the rest is work per element"
-    return f"on {list(workload.shapes[0])}, where it loses most, {cause}" if run.calls[1:] else cause
+    if not causes:
+        return "the launch is sound, and the rest goes on finding or computing each element"
+    where = f"on {list(workload.shapes[0])}, where it loses most, " if run.calls[1:] else ""
+    return where + causes[0].clause
 
 
 def _against_the_rest(chosen: Total, totals: list[Total]) -> str:

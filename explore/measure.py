@@ -29,6 +29,14 @@ def measure(question: Question, progress: Progress | None = None) -> Run:
     return _Measurement(question, progress or Progress()).run()
 
 
+def measure_for_page(question: Question, progress: Progress) -> Run:
+    """A page will launch again, and should not then wait long for a worker that was lost."""
+    try:
+        return measure(question, progress)
+    finally:
+        QUEUES[question.device].keep_spare()
+
+
 class _Measurement:
     def __init__(self, question: Question, progress: Progress) -> None:
         self._question, self._progress, self._queue = question, progress, QUEUES[question.device]
@@ -69,7 +77,9 @@ class _Measurement:
                     self._plans[name] = plan_workload(workload, Choice(name), spec)
                 except InputError as error:
                     self._plans[name] = error
-        same = [n for n, p in self._plans.items() if isinstance(p, Plans) and yours.same_launches_as(p)]
+        same = [
+            n for n, p in self._plans.items() if isinstance(p, Plans) and yours.same_launches_as(p)
+        ]
         chosen = preset if preset in same else next(iter(same), YOURS)
         if chosen == YOURS:
             others = self._contenders if question.with_presets else {}
@@ -139,7 +149,7 @@ class _Measurement:
         for name, timing in zip(right, timed.timings, strict=True):
             results[name] = Result(status="ok", timing=timing)
         self._disturbances |= dict.fromkeys(timed.disturbances)
-        return timed.copy_timing.latency_us.times(call.bytes_moved / timed.copy_bytes_moved)
+        return timed.copy_us
 
     def _check(self, name: str, workload: Workload, index: int, seconds: float) -> Checked:
         request = Check(workload=workload, contender=self._contenders[name])

@@ -83,7 +83,9 @@ class Run(BaseModel, frozen=True):
 
     @property
     def provenance(self) -> str:
-        cache = "cold L2" if self.question.device == "gpu" and self.question.sampling.cold else "warm"
+        cache = (
+            "cold L2" if self.question.device == "gpu" and self.question.sampling.cold else "warm"
+        )
         return f"{self.source} on {self.device.spec.name}, {cache}"
 
     def totals(self) -> dict[str, Total]:

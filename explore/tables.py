@@ -1,10 +1,13 @@
 """Plans and results as rows of text, the same on a page and in a terminal."""
 
+from explore.planning import Plans
 from explore.run import Run, Total
 from kernels.knobs import KNOBS
 from kernels.plan import Plan
+from kernels.specs import CpuSpec
 from kernels.statistics import Interval
-from kernels.units import format_latency
+from kernels.units import counted, format_bytes, format_latency
+from kernels.workload import Workload
 
 Row = dict[str, str]
 
@@ -21,6 +24,27 @@ _VERDICTS = {
 
 def dimensions(sizes: tuple[int, ...]) -> str:
     return " × ".join(f"{size:,}" for size in sizes)
+
+
+def workload_line(workload: Workload) -> str:
+    calls, shapes = workload.calls, workload.shapes
+    moved = format_bytes(sum(call.bytes_moved for call in calls))
+    first = dimensions(shapes[0])
+    listed = f"{len(shapes):,} shapes, the first {first}" if shapes[1:] else first
+    made = (
+        "a call each" if calls[1:] else f"one call with output {dimensions(calls[0].output_shape)}"
+    )
+    return f"{listed}: {made}. {moved} read and written."
+
+
+def totals_line(plans: Plans) -> str:
+    launches = sum(len(plan.launches) for plan in plans.each)
+    if isinstance(plans.each[0].device, CpuSpec):
+        return "Each shape is a call of its own. Launch measures them all."
+    return (
+        f"In all, {counted(len(plans.each), 'call')} make {counted(launches, 'launch')} and "
+        f"{counted(plans.blocks, 'block')}, {plans.idle_blocks:,} of them idle."
+    )
 
 
 def knobs_line(plan: Plan) -> str:

@@ -14,7 +14,7 @@ def checked(
     tensors: Tensors,
     enqueue: Enqueue,
     tolerance: float,
-    keep: Callable[[Any], None] | None = None,
+    keep: Callable[[Any], object] | None = None,
 ) -> tuple[Runnable, str | None]:
     """The call, ready to time, and its fault if it has one. `keep` moves a result to the output."""
     device.poison(tensors)

@@ -40,5 +40,7 @@ def inputs_in(arena: Any, call: Call[Any], dtype: np.dtype) -> list[Any]:
     starts = ((arena_slots(call)[:-1] + call.input_offset) // call.dtype.size).tolist()
     return [
         elements[start : start + size].reshape(shape)
-        for start, size, shape in zip(starts, call.input_sizes.tolist(), call.input_shapes, strict=True)
+        for start, size, shape in zip(
+            starts, call.input_sizes.tolist(), call.input_shapes, strict=True
+        )
     ]

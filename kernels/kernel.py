@@ -49,7 +49,9 @@ class Kernel(ABC, Generic[C, D]):
         """The function in `source` to launch, with its template arguments."""
 
     @abstractmethod
-    def arguments(self, call: C, plan: Plan, launch: Launch, at: Addresses) -> Sequence[Argument]: ...
+    def arguments(
+        self, call: C, plan: Plan, launch: Launch, at: Addresses
+    ) -> Sequence[Argument]: ...
 
     def vector_limit(self, call: C) -> tuple[int, str]:
         """The widest vector that this call's addresses allow, and why."""

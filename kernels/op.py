@@ -73,15 +73,15 @@ class Op:
         return {kernel.name: kernel for kernel in self.gpu_kernels}
 
     def plan(self, call: Call[Any], choice: Choice, device: DeviceSpec) -> Plan:
-        start = self._starting_point(call, choice, device)
-        kernel = start.kernel
-        knobs = _set_over({**kernel.defaults(call, device), **start.knobs}, choice, kernel, call)
+        start = self.starting_point(call, choice, device)
+        kernel, knobs = start.kernel, _set_over(start.knobs, choice, start.kernel, call)
         wanted = kernel.launches(call, knobs, device) if call.elements else ()
         launches = tuple(islice(wanted, MAX_LAUNCHES + 1))
         check_launch_count(len(launches))
         return Plan(call, kernel, knobs, device, launches)
 
-    def _starting_point(self, call: Call[Any], choice: Choice, device: DeviceSpec) -> Preset:
+    def starting_point(self, call: Call[Any], choice: Choice, device: DeviceSpec) -> Preset:
+        """The chosen kernel with all of its knobs, before the user's are set over them."""
         presets, kernels = self.presets(device), self.kernels(device)
         where = "the CPU" if isinstance(device, CpuSpec) else "a GPU"
         if choice.preset not in presets:
@@ -91,13 +91,13 @@ class Op:
         preset = presets[choice.preset]
         kernel = preset.kernel_for(call)
         if choice.kernel in (None, kernel.name):
-            return Preset(kernel, preset.knobs)
+            return Preset(kernel, {**kernel.defaults(call, device), **preset.knobs})
         if choice.kernel not in kernels:
             raise InputError(
                 f"{self.name} has no kernel named {choice.kernel!r} on {where}. "
                 f"Use {' or '.join(kernels)}."
             )
-        return Preset(kernels[choice.kernel])
+        return Preset(kernels[choice.kernel], kernels[choice.kernel].defaults(call, device))
 
 
 def check_launch_count(launches: int) -> None:

@@ -19,7 +19,7 @@ MOST_COMPILED_INPUTS = 100  # past this, compiling takes minutes
 @dataclass(frozen=True)
 class Peer:
     enqueue: Enqueue
-    keep: Callable[[Any], None]  # copies a result that the library allocated into our output
+    keep: Callable[[Any], object]  # copies a result that the library allocated into our output
 
 
 def installed_peers(device: Device) -> list[PeerName]:
@@ -48,7 +48,10 @@ def _torch_peer(tensors: Tensors, device: Device, compiled: bool) -> Peer:
             return torch.empty(words.shape, dtype=dtype, device=where)
         return torch.as_tensor(words.view(f"i{words.itemsize}"), device=where).view(dtype)
 
-    inputs, out = [as_tensor(words) for words in tensors.input_words], as_tensor(tensors.output_words)
+    inputs, out = (
+        [as_tensor(words) for words in tensors.input_words],
+        as_tensor(tensors.output_words),
+    )
     function = partial(call.with_torch, torch)
     if compiled:
         if len(inputs) > MOST_COMPILED_INPUTS:

@@ -42,7 +42,9 @@ def sample(device: Device, calls: Sequence[Runnable], rules: Sampling) -> list[T
         affordable = int((started + rules.seconds - time.perf_counter()) / max(round_seconds, 1e-6))
         more = max(min(wanted, affordable, MOST_ROUNDS - rounds), FEWEST_ROUNDS - rounds, 1)
         order = [i for _ in range(more) for i in shuffler.sample(range(len(calls)), len(calls))]
-        for i, reading in zip(order, device.time([calls[i] for i in order], rules.cold), strict=True):
+        for i, reading in zip(
+            order, device.time([calls[i] for i in order], rules.cold), strict=True
+        ):
             readings[i].append(reading)
         rounds += more
         elapsed = time.perf_counter() - started

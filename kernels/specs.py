@@ -43,7 +43,7 @@ class GpuSpec:
 
 DeviceSpec = GpuSpec | CpuSpec
 
-# Per compute capability: threads, blocks and shared bytes per SM; opt-in and reserved bytes per block.
+# Threads, blocks and shared bytes per SM; then opt-in and reserved shared bytes per block.
 _SM_LIMITS = {
     (7, 5): (1024, 16, 64 * 1024, 65_536, 0),
     (8, 0): (2048, 32, 164 * 1024, 166_912, 1024),

@@ -12,7 +12,7 @@ from kernels.device import Buffer, Device
 from kernels.errors import InputError
 from kernels.inputs import arena_slots, inputs_in, random_arena
 from kernels.memory import free_host_bytes
-from kernels.units import format_bytes
+from kernels.units import ceil_div, format_bytes
 
 GUARD_BYTES = 4096
 # Past this a copy's rate no longer changes, so a larger workload is compared with a copy this long.
@@ -26,7 +26,7 @@ def exact_allocations() -> bool:
 
 def copy_bytes(call: Call[Any], device: Device) -> int:
     """The length of a copy that moves as many bytes as the call."""
-    return min(call.bytes_moved // 2, _LONGEST_COPY[device.shares_host_memory])
+    return min(ceil_div(call.bytes_moved, 2), _LONGEST_COPY[device.shares_host_memory])
 
 
 def bytes_needed(call: Call[Any], device: Device) -> tuple[int, int]:

@@ -41,7 +41,7 @@ class WarpStep:
 
 
 def access_to(addresses: Counts, size: int) -> Access:
-    """How `addresses[element, lane]` are reached: as one vector per lane if aligned and adjacent."""
+    """How `addresses[element, lane]` are reached: a vector per lane if aligned and adjacent."""
     vector_bytes = len(addresses) * size
     adjacent = (np.diff(addresses, axis=0) == size).all()
     if adjacent and (addresses[0] % vector_bytes == 0).all():

@@ -1,4 +1,4 @@
-"""The work in each block of a launch, as runs of equal blocks: a billion blocks take a few bytes."""
+"""The work in each block of a launch, as runs of equal blocks: a billion take a few bytes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Work:
         return Work(np.diff(edges)[None], (mine + theirs)[None])
 
 
-def dealt(elements: ArrayLike, blocks: int, per_turn: int) -> Work:
+def dealt(elements: ArrayLike, blocks: int | Counts, per_turn: int) -> Work:
     """Each row's elements dealt to its blocks in turns, which is what a grid-stride loop does."""
     sizes = np.atleast_1d(np.asarray(elements, np.int64))
     per_turn = min(per_turn, max(int(sizes.max()), 1))

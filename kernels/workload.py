@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 from pydantic import ValidationError
@@ -36,16 +37,19 @@ class Workload:
         _check_shapes(self.shapes)
         self._check_elements(op)
         settings = settings_of(op, self.settings)
-        groups = [self.shapes] if op.joins_shapes else [(shape,) for shape in self.shapes]
-        calls = {
-            shapes: op.call(shapes, DTYPES[self.dtype], self.alignment, settings)
-            for shapes in dict.fromkeys(groups)
-        }
-        _check_shapes([call.output_shape for call in calls.values()], "output")
-        return [calls[shapes] for shapes in groups]
+        make = partial(
+            op.call, dtype=DTYPES[self.dtype], alignment=self.alignment, settings=settings
+        )
+        if op.joins_shapes:
+            calls = [make(self.shapes)]
+        else:
+            distinct = {shape: make((shape,)) for shape in dict.fromkeys(self.shapes)}
+            calls = [distinct[shape] for shape in self.shapes]
+        _check_shapes([call.output_shape for call in calls], "output")
+        return calls
 
     def only(self, call: Call[Any]) -> "Workload":
-        return replace(self, shapes=tuple(call.shapes))
+        return self if len(self.calls) == 1 else replace(self, shapes=tuple(call.shapes))
 
     def _check_elements(self, op: Op) -> None:
         if self.dtype not in op.dtypes:
@@ -91,14 +95,15 @@ def validated(model: type[S], values: Mapping[str, Any], owner: str) -> S:
 
 
 def _check_shapes(shapes: Sequence[Shape], role: str = "shape") -> None:
-    for shape in dict.fromkeys(shapes):
-        if not 1 <= len(shape) <= MAX_RANK:
-            raise InputError(f"A shape has from 1 to {MAX_RANK} axes, not {len(shape):,}.")
-        if min(shape) < 0:
-            raise InputError(f"The {role} {list(shape)} has a negative size. Sizes start at 0.")
-        # An empty tensor's other axes still have to be indexed.
-        if math.prod(filter(None, shape)) > MAX_ELEMENTS:
-            raise InputError(
-                f"The {role} {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements. "
-                "Use a smaller shape."
-            )
+    if ranks := set(map(len, shapes)) - set(range(1, MAX_RANK + 1)):
+        raise InputError(f"A shape has from 1 to {MAX_RANK} axes, not {max(ranks):,}.")
+    if min(chain.from_iterable(shapes)) < 0:
+        negative = list(min(shapes, key=min))
+        raise InputError(f"The {role} {negative} has a negative size. Sizes start at 0.")
+    # An empty tensor's other axes still have to be indexed.
+    largest = max(shapes, key=lambda shape: math.prod(shape) or math.prod(filter(None, shape)))
+    if math.prod(filter(None, largest)) > MAX_ELEMENTS:
+        raise InputError(
+            f"The {role} {list(largest)} is past the limit of {MAX_ELEMENTS:,} elements. "
+            "Use a smaller shape."
+        )

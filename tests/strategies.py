@@ -2,12 +2,22 @@
 
 import math
 
+import pytest
 from hypothesis import strategies as st
 
 from kernels.knobs import VECTOR_WIDTHS
 from kernels.op import Choice
 from kernels.ops import all_ops
 from kernels.workload import Workload, alignments_for
+
+every_gpu_kernel = pytest.mark.parametrize(
+    ("op", "kernel"),
+    [
+        pytest.param(op.name, kernel, id=f"{op.name}-{kernel.name}")
+        for op in all_ops().values()
+        for kernel in op.gpu_kernels
+    ],
+)
 
 lengths = st.one_of(st.integers(1, 9), st.sampled_from([16, 31, 32, 33, 64, 67, 130]))
 lengths_or_empty = st.one_of(lengths, lengths, lengths, st.just(0))
@@ -56,7 +66,13 @@ def _upsample(draw):
     return [shape], {"out_size": out_size, "align_corners": draw(st.booleans())}
 
 
-_SHAPES_AND_SETTINGS = {"cat": _cat, "pad": _pad, "tile": _tile, "fill": _fill, "upsample": _upsample}
+_SHAPES_AND_SETTINGS = {
+    "cat": _cat,
+    "pad": _pad,
+    "tile": _tile,
+    "fill": _fill,
+    "upsample": _upsample,
+}
 
 
 @st.composite

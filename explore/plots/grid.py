@@ -6,6 +6,7 @@ import numpy as np
 
 from explore.binning import Cells, cells_of, even_edges
 from explore.plots.style import BUSY_SCALE, IDLE, LIMIT, Figure, figure, legend_key, note, short
+from explore.tables import dimensions
 from kernels.plan import Plan
 from kernels.specs import GpuSpec
 from kernels.units import ceil_div, counted
@@ -13,6 +14,16 @@ from kernels.units import ceil_div, counted
 _BINS, _BANDS = 96, 100
 _WRAP_COLUMNS, _WRAP_LINES = 64, 20
 _MOST_SPLITS_DRAWN = 40
+
+
+def grid_caption(plan: Plan) -> str:
+    launches = plan.launches
+    grid = f"a grid of {dimensions(launches[0].grid)}"
+    return (
+        f"{counted(plan.blocks, 'block')} of {counted(plan.block_threads, 'thread')} in "
+        f"{grid if len(launches) == 1 else counted(len(launches), 'launch')}; "
+        f"{f'{plan.idle_blocks:,}' if plan.idle_blocks else 'none'} idle."
+    )
 
 
 def grid_figure(plan: Plan) -> Figure:
@@ -81,7 +92,13 @@ def _paint(plot: Figure, cells: Cells, gap: int) -> None:
     top = float(np.nanmax(shade))
     bottom = min(float(np.nanmin(shade)), top - math.log10(2))
     ticks = [bottom, (bottom + top) / 2, top]
-    place = {"x": cells.x_edges, "y": cells.row_edges, "xgap": gap, "ygap": gap, "hoverongaps": False}
+    place = {
+        "x": cells.x_edges,
+        "y": cells.row_edges,
+        "xgap": gap,
+        "ygap": gap,
+        "hoverongaps": False,
+    }
     if (idle := (busy == 0) & (blocks > 0)).any():
         legend_key(plot, "idle", IDLE)
         plot.add_heatmap(

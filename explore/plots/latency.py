@@ -12,14 +12,27 @@ from kernels.units import format_latency
 def latency_figure(run: Run) -> Figure:
     totals = _timed(run)
     latencies = [total.latency_us for total in totals if total.latency_us]
-    values = [latency.value for latency in latencies]
-    plot = _bars(totals, values, [f"  {format_latency(value)}" for value in values])
-    plot.update_traces(error_x=_whiskers(latencies))
+    longest = max(latency.high for latency in latencies)
+    unit, per_unit = ("ms", 1e3) if longest >= 5e3 else ("µs", 1)
+    scaled = [latency.times(1 / per_unit) for latency in latencies]
+    plot = _bars(totals, [each.value for each in scaled], [])
+    plot.update_traces(error_x=_whiskers(scaled))
+    plot.add_scatter(
+        x=[each.high for each in scaled],
+        y=[total.name for total in totals],
+        text=[f" {format_latency(latency.value)}" for latency in latencies],
+        mode="text",
+        textposition="middle right",
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
     what = "median latency" if len(run.question.workload.calls) == 1 else "sum of median latencies"
     plot.update_xaxes(
-        title_text=_with_source(f"{what} (µs)", run),
-        range=[0, 1.25 * max(latency.high for latency in latencies)],
+        title_text=_with_source(f"{what} ({unit})", run),
+        range=[0, 1.22 * longest / per_unit],
+        showgrid=False,
     )
+    plot.update_yaxes(showgrid=False)
     return plot
 
 
@@ -64,7 +77,7 @@ def latency_by_size_figure(run: Run) -> Figure:
         line={"color": GUIDE, "dash": "dash", "width": 1.5},
     )
     plot.update_xaxes(type="log", dtick=1 if _spans_decades(copies) else None)
-    plot.update_yaxes(type="log", minorloglabels="none")
+    plot.update_yaxes(type="log", minorloglabels="complete", tickformat=",~r")
     return plot
 
 
@@ -77,11 +90,11 @@ def _timed(run: Run) -> list[Total]:
 
 
 def _with_source(title: str, run: Run) -> str:
-    return f"{title}<br><sub>{run.provenance}</sub>"
+    return f"{title}<br><span style='font-size:12px'>{run.provenance}</span>"
 
 
 def _bars(totals: Sequence[Total], values: Sequence[float], labels: Sequence[str]) -> Figure:
-    plot = figure("", "", height=120 + 34 * len(totals))
+    plot = figure("", "", height=120 + 34 * len(totals), showlegend=False)
     plot.add_bar(
         y=[total.name for total in totals],
         x=values,
@@ -92,7 +105,7 @@ def _bars(totals: Sequence[Total], values: Sequence[float], labels: Sequence[str
         cliponaxis=False,
         hovertemplate="%{y}: %{x:,.1f}<extra></extra>",
     )
-    plot.update_yaxes(autorange="reversed")
+    plot.update_yaxes(range=[len(totals) - 0.5, -0.5])
     return plot
 
 

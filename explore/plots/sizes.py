@@ -30,5 +30,10 @@ def sizes_figure(sizes: Counts) -> Figure:
         ticktext=[short(lows[i]) for i in ticks],
         range=[-spare, len(lows) - 1 + spare],
     )
-    plot.update_layout(margin_t=18, yaxis_nticks=3, yaxis_tickformat=",d")
+    plot.update_layout(
+        margin_t=18,
+        yaxis_tickvals=[0, int(counts.max())],
+        yaxis_showgrid=False,
+        yaxis_tickformat=",d",
+    )
     return plot

@@ -32,9 +32,26 @@ def figure(x_title: str, y_title: str, height: int = 300, **layout: Any) -> Figu
             "template": "none",
             "height": height,
             "margin": {"l": 8, "r": 8, "t": 30, "b": 8},
-            "xaxis": {"title": {"text": x_title}, "automargin": True, "zeroline": False},
-            "yaxis": {"title": {"text": y_title}, "automargin": True, "zeroline": False},
-            "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+            "xaxis": {
+                "title": {"text": x_title, "standoff": 8},
+                "automargin": True,
+                "zeroline": False,
+            },
+            "yaxis": {
+                "title": {"text": y_title, "standoff": 8},
+                "automargin": True,
+                "zeroline": False,
+            },
+            "legend": {
+                "orientation": "h",
+                "x": 0,
+                "y": 1,
+                "yanchor": "bottom",
+                "traceorder": "normal",
+                "itemwidth": 30,
+                "itemclick": False,
+                "itemdoubleclick": False,
+            },
             **layout,
         }
     )

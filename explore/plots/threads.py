@@ -5,6 +5,19 @@ import numpy as np
 from explore.plots.style import BUSY, IDLE, Figure, figure
 from kernels.plan import Plan
 from kernels.specs import CpuSpec
+from kernels.units import ceil_div, counted
+
+
+def threads_caption(plan: Plan) -> str:
+    assert isinstance(plan.device, CpuSpec)
+    elements, grain = plan.call.elements, int(plan.knobs["grain"])
+    limit = "cap" if plan.blocks < plan.launches[0].uncapped_x else "number of cores"
+    wanted = ceil_div(elements, grain)
+    return (
+        f"{counted(elements, 'element')} at a grain of {grain:,} is work for "
+        f"{counted(wanted, 'thread')}"
+        + (f"; the {limit} holds it to {plan.blocks:,}." if wanted > plan.blocks else ".")
+    )
 
 
 def threads_figure(plan: Plan) -> Figure:

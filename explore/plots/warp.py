@@ -15,7 +15,7 @@ def access_caption(access: Access) -> str:
     steps = f"{instructions} × " if instructions > 1 else ""
     return (
         f"{counted(lanes, 'lane')} of {steps}{counted(access.width, 'byte')} touch "
-        f"{counted(len(access.sectors), 'sector')} and use {access.efficiency:.0%} of them."
+        f"{counted(len(access.sectors), 'sector')} of 32 bytes, and use {access.efficiency:.0%}."
     )
 
 
@@ -23,10 +23,10 @@ def access_figure(access: Access) -> Figure:
     sectors = access.sectors
     skips = np.diff(sectors, prepend=sectors[0] - 1) > 1
     lefts = (np.arange(len(sectors)) + _GAP * np.cumsum(skips)) * SECTOR_BYTES
-    title = "address (bytes; untouched sectors left out)" if skips.any() else "address (bytes)"
+    title = "address (bytes; gaps shortened)" if skips.any() else "address (bytes)"
     plot = figure(title, "lane", height=270, barmode="overlay", showlegend=True)
     plot.add_bar(
-        name="32-byte sector",
+        name="sector",
         x=lefts + SECTOR_BYTES / 2,
         width=SECTOR_BYTES,
         base=-0.5,
@@ -36,13 +36,13 @@ def access_figure(access: Access) -> Figure:
     )
     lanes = np.arange(access.addresses.shape[1])
     for name, colour, addresses in (
-        ("first instruction", BUSY, access.addresses[:1]),
-        ("the rest of the step", BUSY_FAINT, access.addresses[1:]),
+        ("first", BUSY, access.addresses[:1]),
+        ("later", BUSY_FAINT, access.addresses[1:]),
     ):
         if addresses.size:
             sector, within = np.divmod(addresses.ravel(), SECTOR_BYTES)
             plot.add_bar(
-                name=name if len(access.addresses) > 1 else "a lane's bytes",
+                name=name if len(access.addresses) > 1 else "bytes used",
                 orientation="h",
                 y=np.tile(lanes, len(addresses)),
                 base=lefts[np.searchsorted(sectors, sector)] + within,

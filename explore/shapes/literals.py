@@ -13,7 +13,7 @@ _PUNCTUATION = re.compile(r"(?:torch\.Size|[\s,()\[\]])*")
 def literal_shapes(text: str) -> list[Shape]:
     """Empty unless the text is such a list and nothing else."""
     opening = _LIST_OF_LISTS.match(text)
-    if not opening:
+    if not opening or not text.rstrip(" \t\n,").endswith(("]", ")")):
         return []
     between = _INNERMOST.sub("", text[opening.end() - 1 :])
     if not _PUNCTUATION.fullmatch(between):

@@ -34,7 +34,7 @@ def read_size(text: str) -> int:
             )
         digits = re.sub(r"\D", "", digits)
     if power := _POWER.fullmatch(digits):
-        size = int(power[1]) ** int(power[2])
+        size: int = int(power[1]) ** int(power[2])
     elif _DECIMAL.fullmatch(digits) and (value := Decimal(digits)) == int(value):
         size = int(value)
     else:

@@ -12,10 +12,16 @@ from kernels.workload import MAX_TENSORS
 _LONGEST_LINE = 10_000
 _MOST_TITLE_LINES = 10
 _SHAPE_COLUMN = re.compile(r"(input |tensor )?(shape|size|dim)s?|numel|elements")
+_SIZE_COLUMNS = ("size", "sizes", "numel", "elements")
 _COUNT_COLUMN = re.compile(r"count|repeats?|times")
-_LABEL_COLUMN = re.compile(r"|index|id|no\.?|row|name|tensor|layer|label|dtype|notes?|unnamed: 0")
+_LABEL_COLUMN = re.compile(
+    r"|#|index|id|no\.?|row|name|tensor|layer|label|dtype|notes?|comments?|status|unnamed: 0"
+)
 _BRACKETS = re.compile(r"(?:torch\.Size)?[(\[]+[^()\[\]]*[)\]]+")
 _STARTS_A_SHAPE = re.compile(r"(torch\.Size)?[(\[\s]*[-+]?\d")
+# A typo or a missing value on the first line must not pass as a title.
+_MISTYPED_SIZE = re.compile(r"[^\d\s]?\d[\dx,]+|nan|inf|n/?a|null|#[\w/]+[!?]?", re.IGNORECASE)
+_CUT_AT_THOUSANDS = re.compile(r"0\d\d|\d{3} ?[x×].*")
 _SEVERAL_AXES = re.compile(r"[x×(\[]", re.IGNORECASE)
 
 
@@ -23,17 +29,24 @@ def table_shapes(lines: Sequence[str]) -> list[Shape]:
     """Stops soon after the limit on shapes, which the caller then refuses."""
     shapes: list[Shape] = []
     header: list[str] = []
-    titles, comma_separated = 0, not any(";" in line or "\t" in line.strip() for line in lines)
+    titles, delimiter, indent = 0, _delimiter(lines), None
     for number, line in enumerate(lines, 1):
         if not line.strip(' \t,;"'):
             continue
         try:
-            cells = _cells(line, comma_separated)
-            if not shapes and not any(map(_STARTS_A_SHAPE.match, cells)):
+            cells = _cells(line, delimiter)
+            named = any(map(_SHAPE_COLUMN.fullmatch, header))
+            if not shapes and not named and _is_heading(cells):
                 if (titles := titles + 1) > _MOST_TITLE_LINES:
                     return []
                 header = [cell.lower() for cell in cells]
             elif [cell.lower() for cell in cells] != header:
+                # A table may start in any column, but all of its rows start in the same one.
+                blanks = next((i for i, cell in enumerate(cells) if cell), 0)
+                if not named and blanks != (indent := blanks if indent is None else indent):
+                    raise InputError(
+                        "It starts in another column than the row above. Fill the gap."
+                    )
                 shapes += _row_shapes(cells, header)
         except InputError as error:
             raise InputError(f"Line {number:,}: {error}") from None
@@ -42,10 +55,22 @@ def table_shapes(lines: Sequence[str]) -> list[Shape]:
     return shapes
 
 
-def _cells(line: str, comma_separated: bool) -> list[str]:
+def _delimiter(lines: Sequence[str]) -> str:
+    rows = [row for line in lines[: 2 * _MOST_TITLE_LINES] if (row := line.strip())]
+    return next((each for each in ";\t" if 2 * sum(each in row for row in rows) >= len(rows)), ",")
+
+
+def _is_heading(cells: Sequence[str]) -> bool:
+    if cells[:2] == ["", "0"] and cells[1:] == [str(n) for n in range(len(cells) - 1)]:
+        return True  # what pandas writes over columns that have no names
+    return not any(_STARTS_A_SHAPE.match(cell) or _MISTYPED_SIZE.fullmatch(cell) for cell in cells)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
     if len(line) > _LONGEST_LINE:
-        raise InputError(f"It is longer than {_LONGEST_LINE:,} characters. Put a shape on each line.")
-    delimiter = "," if comma_separated else ";" if ";" in line else "\t" if "\t" in line else ","
+        raise InputError(
+            f"It is longer than {_LONGEST_LINE:,} characters. Put a shape on each line."
+        )
     # Commas inside brackets belong to the shape, quoted or not.
     line = _BRACKETS.sub(lambda match: match[0].replace(",", "\0"), line)
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
@@ -53,13 +78,15 @@ def _cells(line: str, comma_separated: bool) -> list[str]:
 
 
 def _row_shapes(cells: list[str], header: list[str]) -> Iterator[Shape]:
-    while not cells[-1]:
+    while cells and not cells[-1]:
         cells = cells[:-1]
     named = [i for i, name in enumerate(header) if _SHAPE_COLUMN.fullmatch(name)]
     counts = [i for i, name in enumerate(header) if _COUNT_COLUMN.fullmatch(name)]
     is_table = sum(map(bool, header)) > 1 or (len(header) > 1 and not header[0])
     if not is_table:
-        yield from _shapes_in(cells, sizes_only=header[:1] in (["size"], ["numel"], ["elements"]))
+        sizes_only = bool(header) and header[0] in _SIZE_COLUMNS
+        is_one_size = sizes_only and looks_grouped(",".join(cells))
+        yield from _shapes_in([",".join(cells)] if is_one_size else cells, sizes_only)
         return
     if len(cells) > len(header):
         raise InputError(
@@ -70,20 +97,25 @@ def _row_shapes(cells: list[str], header: list[str]) -> Iterator[Shape]:
         i for i, name in enumerate(header) if not _LABEL_COLUMN.fullmatch(name) and i not in counts
     ]
     cells += [""] * (len(header) - len(cells))
-    sizes_only = len(columns) > 1 or all(header[i] in ("size", "numel", "elements") for i in columns)
-    for shape in _shapes_in([cells[i] for i in columns], sizes_only):
+    sizes_only = len(columns) > 1 or all(header[i] in _SIZE_COLUMNS for i in columns)
+    for shape in _shapes_in([cells[i] for i in columns], sizes_only, in_named_columns=True):
         yield from [shape] * min(read_size(cells[counts[0]]) if counts else 1, MAX_TENSORS + 1)
 
 
-def _shapes_in(cells: Sequence[str], sizes_only: bool) -> list[Shape]:
-    cells = [cell for cell in cells if cell]
-    if not cells:
+def _shapes_in(
+    cells: Sequence[str], sizes_only: bool, in_named_columns: bool = False
+) -> list[Shape]:
+    filled = [i for i, cell in enumerate(cells) if cell]
+    if not filled:
         raise InputError("The shape is missing. Fill it in, or remove the line.")
+    cells = cells[0 if in_named_columns else filled[0] : filled[-1] + 1]
+    if not all(cells):
+        raise InputError("An axis is missing in front of another. Fill it in.")
     if all(map(_SEVERAL_AXES.search, cells)):
         return [read_axes(part) for cell in cells for part in _BRACKETS.findall(cell) or [cell]]
     if len(cells) > 1:
-        if any(re.fullmatch(r"0\d\d", cell) for cell in cells[1:]):
-            return [read_axes(",".join(cells))]  # says why this is ambiguous
+        if any(_CUT_AT_THOUSANDS.fullmatch(cell) for cell in cells[1:]):
+            return [read_axes(",".join(cells))]  # reads it, or says why it is ambiguous
         return [tuple(map(read_size, cells))]
     (cell,) = cells
     if looks_grouped(cell) and (sizes_only or re.search(r"\D0\d\d|[.'\u00a0\u202f]", cell)):

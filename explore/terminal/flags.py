@@ -46,7 +46,9 @@ def question_flags() -> list[click.Parameter]:
             help="The largest power of two that divides the inputs' addresses.",
         ),
         *_model_flags(_OP_SETTINGS),
-        option(["--preset"], type=click.Choice(get_args(PresetName)), default="best", show_default=True),
+        option(
+            ["--preset"], type=click.Choice(get_args(PresetName)), default="best", show_default=True
+        ),
         option(["--kernel"], help="Another of the op's kernels."),
         *(option([_flag(name)], help=knob.help) for name, knob in KNOBS.items()),
     ]
@@ -73,7 +75,9 @@ def _shapes(op: Op, settings: Settings, flags: Flags) -> tuple[Shape, ...]:
             parameters.pop("seed", None)  # any seed draws the same sizes
         return distribution_of(name, parameters).shapes(op, settings)
     if stray := [name for name in parameters if name != "seed"]:
-        raise InputError(f"{_flag(stray[0])} belongs to a distribution. Use it with --distribution.")
+        raise InputError(
+            f"{_flag(stray[0])} belongs to a distribution. Use it with --distribution."
+        )
     if flags["shape"]:
         return tuple(map(read_shape, flags["shape"]))
     with flags["shapes"].open("rb") as file:

@@ -8,10 +8,17 @@ import click
 from explore.findings import plan_finding, run_finding
 from explore.planning import Plans
 from explore.run import Run, Total
-from explore.tables import MOST_LAUNCH_ROWS, dimensions, knobs_line, launch_rows, result_rows, shape_rows
+from explore.tables import (
+    MOST_LAUNCH_ROWS,
+    dimensions,
+    knobs_line,
+    launch_rows,
+    result_rows,
+    shape_rows,
+    totals_line,
+)
 from explore.terminal.output import print_table
 from kernels.plan import Plan
-from kernels.units import counted
 
 
 def plans_json(plans: Plans) -> dict[str, Any]:
@@ -37,11 +44,8 @@ def _call_json(plan: Plan) -> dict[str, Any]:
 def print_plans(plans: Plans) -> None:
     plan = plans.each[plans.most_telling]
     if len(plans.each) > 1:
-        click.echo(
-            f"{len(plans.each):,} calls make {counted(plans.blocks, 'block')}, "
-            f"{plans.idle_blocks:,} of them idle. "
-            f"Shown: call {plans.most_telling + 1:,}, {dimensions(plan.call.shapes[0])}."
-        )
+        shown = f"Shown: call {plans.most_telling + 1:,}, {dimensions(plan.call.shapes[0])}."
+        click.echo(f"{totals_line(plans)} {shown}")
     click.echo(plan_finding(plan))
     for violation in plan.violations[1:]:
         click.echo(violation.message)

@@ -130,15 +130,18 @@ class Bench:
         calls = []
         for contender in request.contenders:
             # Nothing is timed unless this very process has seen it give the right answer.
-            if repr(contender) not in loaded.ready and (seen := self._check(loaded, contender)).reason:
+            if (
+                repr(contender) not in loaded.ready
+                and (seen := self._check(loaded, contender)).reason
+            ):
                 raise DeviceError(f"A call that was right once was not right again. {seen.reason}")
             calls.append(loaded.ready[repr(contender)])
-        source, target = loaded.tensors.copy_buffers
-        copy = Runnable(device.bind_copy(source, target), min(call.seconds for call in calls))
-        *timings, copy_timing = sample(device, [*calls, copy], request.sampling)
-        return Timed(
-            timings=timings,
-            copy_timing=copy_timing,
-            copy_bytes_moved=2 * len(source),
-            disturbances=device.disturbances(),
-        )
+        copy_us = None
+        if request.with_copy:
+            source, target = loaded.tensors.copy_buffers
+            copy = Runnable(device.bind_copy(source, target), min(call.seconds for call in calls))
+            *timings, copied = sample(device, [*calls, copy], request.sampling)
+            copy_us = copied.latency_us.times(loaded.tensors.call.bytes_moved / (2 * len(source)))
+        else:
+            timings = sample(device, calls, request.sampling)
+        return Timed(timings=timings, copy_us=copy_us, disturbances=device.disturbances())

@@ -8,6 +8,7 @@ from kernels.op import Choice
 from kernels.peers import PeerName
 from kernels.sampling import Sampling, Timing
 from kernels.specs import CpuSpec, GpuSpec
+from kernels.statistics import Interval
 from kernels.workload import Workload
 
 DeviceKind = Literal["gpu", "cpu"]
@@ -36,12 +37,13 @@ class Check(Message):
 
 
 class Time(Message):
-    """Time these, and a plain copy, in turns."""
+    """Time these in turns."""
 
     kind: Literal["time"] = "time"
     workload: Workload
     contenders: list[Contender]
     sampling: Sampling
+    with_copy: bool = True  # and a plain copy of as many bytes
 
 
 class DeviceInfo(Message):
@@ -67,8 +69,7 @@ class Checked(Message):
 class Timed(Message):
     kind: Literal["timed"] = "timed"
     timings: list[Timing]
-    copy_timing: Timing
-    copy_bytes_moved: int
+    copy_us: Interval | None  # scaled up, for a call that moves more than the longest copy
     disturbances: list[str]
 
 

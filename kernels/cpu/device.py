@@ -71,7 +71,9 @@ class Cpu(Device):
             where = np.flatnonzero(output != reference)
             if tolerance:
                 with np.errstate(invalid="ignore"):
-                    got, due = (x[where].view(dtype.numpy).astype(float) for x in (output, reference))
+                    got, due = (
+                        x[where].view(dtype.numpy).astype(float) for x in (output, reference)
+                    )
                     where = where[~(np.abs(got - due) <= tolerance)]
             wrong += len(where)
             unwritten += int(np.count_nonzero(output[where] == ~reference[where]))

@@ -32,7 +32,9 @@ def compile_entries(
     headers = headers_of(source)
     texts, names = [h.read_bytes() for h in headers], [h.name.encode() for h in headers]
     (program,) = _ok(
-        nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), len(texts), texts, names)
+        nvrtc.nvrtcCreateProgram(
+            source.read_bytes(), source.name.encode(), len(texts), texts, names
+        )
     )
     try:
         for entry in entries:
@@ -51,7 +53,9 @@ def compile_entries(
             for entry in entries
         }
         used = dict(re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", log, re.DOTALL))
-        registers = {entry: int(used[symbol]) for entry, symbol in symbols.items() if symbol in used}
+        registers = {
+            entry: int(used[symbol]) for entry, symbol in symbols.items() if symbol in used
+        }
         ptx = _fetch(program, "PTX").decode().rstrip("\0")
         return Compiled(_fetch(program, "CUBIN"), ptx, symbols, registers)
     finally:

@@ -49,7 +49,9 @@ class Timer:
                 1e6 * seconds,
                 bool(gave_up),
             )
-            for seconds, events, gave_up in zip(host_seconds, self._events, self._gave_up, strict=False)
+            for seconds, events, gave_up in zip(
+                host_seconds, self._events, self._gave_up, strict=False
+            )
         ]
 
     def _queue(self, call: Runnable, slot: int, cold: bool) -> float:

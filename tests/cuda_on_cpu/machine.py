@@ -61,7 +61,11 @@ class Machine:
         """The output and the reference, as flat arrays. Only `blocks` of each launch run."""
         pipe = subprocess.PIPE
         self.process = self.process or subprocess.Popen(
-            [self.program], stdin=pipe, stdout=pipe, stderr=pipe, env={"ASAN_OPTIONS": "detect_leaks=0"}
+            [self.program],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env={"ASAN_OPTIONS": "detect_leaks=0"},
         )
         try:
             return self._run(plan, blocks)

@@ -38,7 +38,10 @@ class Balanced(SlicedKernel[CatCall]):
         return f"{super().entry(call, knobs, device)[:-1]}, {self.capacity(call, device)}>"
 
     def entries(self) -> Iterable[str]:
-        tables = [*((NARROW, capacity) for capacity in (*_CAPACITIES, _UPLOADED)), (WIDE, _UPLOADED)]
+        tables = [
+            *((NARROW, capacity) for capacity in (*_CAPACITIES, _UPLOADED)),
+            (WIDE, _UPLOADED),
+        ]
         for vector in WORD_VECTORS:
             yield from (f"cat_balanced<{vector}, {index.c_name}, {n}>" for index, n in tables)
 
@@ -74,5 +77,6 @@ class Balanced(SlicedKernel[CatCall]):
         per_boundary = MAX_ALIGNMENT // call.dtype.size
         slots = (call.input_sizes // per_boundary + 2) * per_boundary
         first = np.cumsum(slots) - slots
+        first -= first[call.filled[0]]
         sources: Counts = first[tensor] + row * call.widths[tensor] + column - call.starts[tensor]
-        return sources - first[call.filled[0]]
+        return sources

@@ -1,7 +1,8 @@
-"""cat joins tensors along one dim. Each input is rows × its own width, side by side in the output."""
+"""cat joins tensors along one dim: each is rows × its own width, side by side in the output."""
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from types import ModuleType
 
 import numpy as np
@@ -10,13 +11,14 @@ from pydantic import Field
 from kernels.call import Call, Settings, Shape, Tensor, axis_of
 from kernels.errors import InputError
 from kernels.units import ceil_div
+from kernels.work import Counts
 
 _OTHER_AXES = 4  # the length of every axis but `dim`, in a drawn shape
 
 
 class CatSettings(Settings):
     dim: int = Field(
-        0, ge=-8, le=7, description="The axis to join along. Negative counts from the last."
+        default=0, ge=-8, le=7, description="The axis to join along. Negative counts from the last."
     )
 
 
@@ -26,18 +28,10 @@ class CatCall(Call[CatSettings]):
         first = next((shape for shape in self.shapes if shape != (0,)), (0,))
         self.axis = axis = axis_of(self.settings.dim, first)
         before, after = first[:axis], first[axis + 1 :]
-        for shape in dict.fromkeys(self.shapes):
-            matches = len(shape) == len(first) and shape[:axis] + shape[axis + 1 :] == before + after
-            if not matches and shape != (0,):
-                raise InputError(
-                    f"Shape {self.shapes.index(shape) + 1:,} is {list(shape)} but the first is "
-                    f"{list(first)}. cat needs them to agree on every axis but dim {axis}: "
-                    "change the shapes or the dim."
-                )
         if len(first) > 1 and (0,) in self.shapes:
             empty = (*before, 0, *after)
             self.shapes = [empty if shape == (0,) else shape for shape in self.shapes]
-        lengths = np.array([shape[axis] for shape in self.shapes], np.int64)
+        lengths = self._lengths(first)
         self.output_shape = (*before, int(lengths.sum()), *after)
         self.rows = math.prod(before)
         self.widths = lengths * math.prod(after)
@@ -45,6 +39,21 @@ class CatCall(Call[CatSettings]):
         self.out_width = int(self.starts[-1])
         self.filled = np.flatnonzero(self.widths)
         self.input_sizes = self.widths * self.rows
+
+    def _lengths(self, first: Shape) -> Counts:
+        """Along the joined axis, once every other axis is seen to agree."""
+        disagree = np.fromiter(map(len, self.shapes), int) != len(first)
+        if not disagree.any():
+            sizes = np.fromiter(chain.from_iterable(self.shapes), np.int64).reshape(-1, len(first))
+            disagree = np.delete(sizes != first, self.axis, axis=1).any(axis=1)
+        if disagree.any():
+            odd = int(disagree.argmax())
+            raise InputError(
+                f"Shape {odd + 1:,} is {list(self.shapes[odd])} but the first is {list(first)}. "
+                f"cat needs them to agree on every axis but dim {self.axis}: "
+                "change the shapes or the dim."
+            )
+        return sizes[:, self.axis]
 
     def reference(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate(inputs, self.axis)

@@ -14,7 +14,7 @@ from kernels.sliced import first_vectors, slice_size
 from kernels.specs import GpuSpec
 from kernels.units import ceil_div
 from kernels.warp import Access, WarpStep, access_to
-from kernels.work import dealt
+from kernels.work import Work, dealt
 
 TENSORS_PER_LAUNCH = 128
 
@@ -34,13 +34,19 @@ class PerTensor(GpuKernel[CatCall]):
         return min(call.alignment, 16), reason
 
     def launches(self, call: CatCall, knobs: Knobs, device: GpuSpec) -> Iterable[Launch]:
-        block = int(knobs["block"])
-        for first in range(0, len(call.input_sizes), TENSORS_PER_LAUNCH):
-            sizes = call.input_sizes[first : first + TENSORS_PER_LAUNCH]
-            if wanted := ceil_div(int(sizes.max()), slice_size(knobs)):
-                blocks = capped(wanted, knobs, device)
-                work = dealt(sizes, blocks, block * lanes_of(call, knobs))
-                yield Launch((blocks, len(sizes), 1), (block, 1, 1), work, wanted, (first, 0))
+        block, sizes = int(knobs["block"]), call.input_sizes
+        firsts = np.arange(0, len(sizes), TENSORS_PER_LAUNCH)
+        wanted = [
+            ceil_div(n, slice_size(knobs)) for n in np.maximum.reduceat(sizes, firsts).tolist()
+        ]
+        widths = [capped(blocks, knobs, device) for blocks in wanted]
+        row_widths = np.repeat(np.maximum(widths, 1), TENSORS_PER_LAUNCH)[: len(sizes)]
+        everything = dealt(sizes, row_widths, block * lanes_of(call, knobs))
+        for first, width, uncapped in zip(firsts.tolist(), widths, wanted, strict=True):
+            rows = slice(first, first + TENSORS_PER_LAUNCH)
+            work = Work(everything.blocks[rows], everything.elements[rows])
+            if width:
+                yield Launch((width, work.rows, 1), (block, 1, 1), work, uncapped, (first, 0))
 
     def entry(self, call: CatCall, knobs: Knobs, device: GpuSpec) -> str:
         vector = f"{call.dtype.c_word}, {lanes_of(call, knobs)}"

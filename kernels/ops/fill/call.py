@@ -14,7 +14,7 @@ VALUE = 37
 class FillCall(Call[Settings]):
     def measure_up(self) -> None:
         (self.output_shape,) = self.shapes
-        self.value = np.array(VALUE, self.dtype.numpy).view(self.dtype.word)[()]
+        self.value: np.integer = np.array([VALUE], self.dtype.numpy).view(self.dtype.word)[0]
 
     @property
     def input_shapes(self) -> Sequence[Shape]:

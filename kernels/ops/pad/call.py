@@ -19,7 +19,7 @@ _DRAWN_SIDES = {1: 1000, 2: 128, 3: 32}  # the longest padded axis in a drawn sh
 
 class PadSettings(Settings):
     pad: tuple[Annotated[int, Field(ge=-(2**40), le=2**40)], ...] = Field(
-        (2, 2),
+        default=(2, 2),
         description="In PyTorch's order: left, right, then top, bottom, then front, back. "
         "Negative crops.",
     )

@@ -15,9 +15,12 @@ _DRAWN_ROW = 1024  # the longest last axis in a drawn shape
 
 
 class TileSettings(Settings):
-    tiles: int = Field(8, ge=0, le=2**40, description="How many copies to make.")
+    tiles: int = Field(default=8, ge=0, le=2**40, description="How many copies to make.")
     dim: int = Field(
-        -1, ge=-8, le=7, description="The axis to repeat along. Negative counts from the last."
+        default=-1,
+        ge=-8,
+        le=7,
+        description="The axis to repeat along. Negative counts from the last.",
     )
 
 

@@ -23,10 +23,11 @@ _REFERENCE_CHUNK = 2**20  # outputs at a time, which keeps the float64 temporari
 
 class UpsampleSettings(Settings):
     out_size: tuple[Annotated[int, Field(ge=0, le=2**40)], ...] = Field(
-        (), description="The output's height and width. Without it, both are doubled."
+        default=(), description="The output's height and width. Without it, both are doubled."
     )
     align_corners: bool = Field(
-        False, description="Line up the centres of the corner pixels instead of their outer edges."
+        default=False,
+        description="Line up the centres of the corner pixels instead of their outer edges.",
     )
 
     @field_validator("out_size")

@@ -14,20 +14,11 @@ from kernels.ops import all_ops
 from kernels.specs import CARDS
 from kernels.workload import Workload
 from tests.cuda_on_cpu.machine import Machine, SanitizerError
-from tests.strategies import plans
+from tests.strategies import every_gpu_kernel, plans
 
 H100 = CARDS["h100"]
 # Low grid limits and small parameters bring split launches and uploaded tables within reach.
 CRAMPED = replace(H100, sms=2, max_grid=(2**31 - 1, 2, 3), parameter_bytes=4096)
-
-every_kernel = pytest.mark.parametrize(
-    ("op", "kernel"),
-    [
-        pytest.param(op.name, kernel, id=f"{op.name}-{kernel.name}")
-        for op in all_ops().values()
-        for kernel in op.gpu_kernels
-    ],
-)
 
 
 @pytest.fixture(scope="module")
@@ -52,22 +43,28 @@ def right(output, reference, call):
         return np.abs(output.astype(float) - reference.astype(float)) <= call.tolerance
 
 
-@every_kernel
+@every_gpu_kernel
 @settings(max_examples=250)
-@given(data=st.data(), device=st.sampled_from([H100, CRAMPED]), narrow_limit=st.sampled_from([2**30, 0]))
+@given(
+    data=st.data(),
+    device=st.sampled_from([H100, CRAMPED]),
+    narrow_limit=st.sampled_from([2**30, 0]),
+)
 def test_output_matches_numpy(machine_for, op, kernel, data, device, narrow_limit):
     with mock.patch("kernels.arguments.NARROW_INDEX_LIMIT", narrow_limit):
         plan = data.draw(plans(op, kernel, device))
         assert right(*machine_for(kernel).run(plan), plan.call).all()
 
 
-@every_kernel
+@every_gpu_kernel
 @settings(max_examples=60)
 @given(data=st.data())
 def test_a_block_writes_as_much_as_the_plan_draws(machine_for, op, kernel, data):
     plan = data.draw(plans(op, kernel, H100).filter(lambda plan: len(plan.launches) == 1))
     (launch,) = plan.launches
-    drawn = np.tile(np.repeat(launch.work.elements.ravel(), launch.work.blocks.ravel()), launch.repeats)
+    drawn = np.tile(
+        np.repeat(launch.work.elements.ravel(), launch.work.blocks.ravel()), launch.repeats
+    )
     assert len(drawn) == plan.blocks
     assert drawn.sum() == plan.call.elements
     for block in {0, plan.blocks - 1, data.draw(st.integers(0, plan.blocks - 1))}:
@@ -75,7 +72,7 @@ def test_a_block_writes_as_much_as_the_plan_draws(machine_for, op, kernel, data)
         assert written.sum() == drawn[block]
 
 
-@every_kernel
+@every_gpu_kernel
 @settings(max_examples=40)
 @given(data=st.data())
 def test_the_drawn_warp_stores_where_the_first_block_does(machine_for, op, kernel, data):

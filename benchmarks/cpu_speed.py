@@ -1,0 +1,41 @@
+"""`best` fill and cat on the CPU beside PyTorch with the same threads."""
+
+import sys
+
+from benchmarks.report import print_table, verdict
+from explore.measure import measure
+from explore.run import Question
+from kernels.op import Choice
+from kernels.workload import Workload
+
+SIZES = (10**3, 10**4, 3 * 10**4, 10**5, 10**6, 10**7, 10**8)
+CAT_INPUTS = 4
+
+
+def _row(workload: Workload) -> dict[str, str]:
+    question = Question(
+        workload=workload, choice=Choice(), device="cpu", with_presets=False, peers=["PyTorch"]
+    )
+    run = measure(question)
+    best, peer = (total.latency_us for total in run.totals().values())
+    if not best or not peer:
+        sys.exit(" ".join(total.reason for total in run.totals().values()))
+    if workload.shapes == ((SIZES[0],),):
+        print(run.device.spec, run.device.versions)
+    return {
+        "workload": f"{workload.op} {run.calls[0].elements:,}",
+        "best": f"{best.value:,.2f}",
+        "PyTorch": f"{peer.value:,.2f}",
+        "× PyTorch": f"{peer.value / best.value:.2f}",
+        "no slower": verdict(best.value <= peer.value or not best.differs_from(peer)),
+    }
+
+
+def main() -> None:
+    fills = [Workload("fill", ((size,),)) for size in SIZES]
+    cats = [Workload("cat", ((size // CAT_INPUTS,),) * CAT_INPUTS) for size in SIZES]
+    print_table("The CPU (µs)", [_row(workload) for workload in (*fills, *cats)])
+
+
+if __name__ == "__main__":
+    main()

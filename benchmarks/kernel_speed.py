@@ -1,0 +1,98 @@
+"""`best` beside PyTorch, torch.compile, CuPy and a device copy, under one timer in one run."""
+
+import sys
+from collections.abc import Mapping
+from statistics import geometric_mean
+
+from benchmarks.report import print_table, verdict
+from benchmarks.workloads import OTHER_WORKLOADS, SKEWED, WORKLOADS
+from explore.devices import why_not
+from explore.measure import measure
+from explore.run import Question, Run, Total
+from kernels.op import Choice
+from kernels.peers import PeerName
+from kernels.sampling import Sampling
+from kernels.workload import Workload
+
+PEERS: list[PeerName] = ["PyTorch", "torch.compile", "CuPy"]
+LARGE_BYTES = 100e6
+
+
+def _measure(workload: Workload, peers: list[PeerName], with_presets: bool = False) -> Run:
+    question = Question(
+        workload=workload,
+        choice=Choice(),
+        device="gpu",
+        with_presets=with_presets,
+        peers=peers,
+        sampling=Sampling(precision=0.005),
+    )
+    run = measure(question)
+    for note in (
+        *run.disturbances,
+        *(f"{t.name}: {t.reason}" for t in run.totals().values() if t.reason),
+    ):
+        print(f"{workload.op}: {note}", file=sys.stderr)
+    return run
+
+
+def _microseconds(total: Total) -> float:
+    return total.latency_us.value if total.latency_us else float("inf")
+
+
+def _cell(total: Total) -> str:
+    if not total.latency_us:
+        return "n/a" if total.status == "unavailable" else total.status
+    return f"{total.latency_us.value:,.1f}{'*' if total.reason else ''}"
+
+
+def _speed_up(run: Run) -> float:
+    totals = run.totals()
+    return _microseconds(totals["PyTorch"]) / _microseconds(totals["best"])
+
+
+def _row(name: str, run: Run) -> dict[str, str]:
+    totals = run.totals()
+    best, *peers = totals.values()
+    share = best.share_of_copy or 0
+    needed = 0.8 if run.question.workload.op == "upsample" else 0.9
+    keeps_up = _microseconds(best) <= 1.03 * min(map(_microseconds, peers))
+    return {
+        "workload": name,
+        "MB": f"{run.bytes_moved / 1e6:,.0f}",
+        **{total.name: _cell(total) for total in totals.values()},
+        "copy": f"{run.copy_us:,.1f}",
+        "of copy": f"{share:.1%}",
+        "× PyTorch": f"{_speed_up(run):,.2f}",
+        "targets": verdict(keeps_up and (share >= needed or run.bytes_moved < LARGE_BYTES)),
+        "host: " + " / ".join(totals): " / ".join(
+            f"{total.host_us:,.0f}" if total.host_us else "–" for total in totals.values()
+        ),
+    }
+
+
+def _print_summary(runs: Mapping[str, Run]) -> None:
+    mean = geometric_mean(map(_speed_up, runs.values()))
+    least = min(_speed_up(runs[name]) for name in SKEWED)
+    print(f"Geometric mean over PyTorch eager: {mean:.2f}× ({verdict(mean >= 2)}).")
+    print(f"Least on the skewed cats: {least:.2f}× ({verdict(least >= 3.3)}).")
+
+
+def main() -> None:
+    if reason := why_not("gpu"):
+        sys.exit(f"{reason} This benchmark needs a GPU.")
+    name, workload = next(iter(SKEWED.items()))
+    run = _measure(workload, ["PyTorch"], with_presets=True)
+    print(f"{run.provenance}; {run.device.versions}")
+    presets = {total.name: _cell(total) for total in run.totals().values()}
+    print_table("The grid cap (µs)", [{"workload": name, **presets, "copy": f"{run.copy_us:.1f}"}])
+
+    runs = {name: _measure(workload, PEERS) for name, workload in WORKLOADS.items()}
+    print_table("Kernels (µs)", [_row(name, run) for name, run in runs.items()])
+    _print_summary(runs)
+    others = [_row(name, _measure(each, ["PyTorch"])) for name, each in OTHER_WORKLOADS.items()]
+    print_table("Other shapes (µs)", others)
+
+
+if __name__ == "__main__":
+    main()

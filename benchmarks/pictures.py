@@ -1,0 +1,90 @@
+"""Drawing the sizes, planning, and making every picture, at the size limits. Needs no GPU."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+from benchmarks.report import print_table, verdict
+from explore.distributions import Distribution, Equal, Giants, Lognormal, drawn_sizes
+from explore.findings import plan_finding, preset_refusals
+from explore.planning import plan_workload
+from explore.plots.grid import grid_figure
+from explore.plots.sizes import sizes_figure
+from explore.plots.warp import access_figure
+from explore.plots.waves import occupancy_figure, waves_figure
+from kernels.cpu.describe import cpu_spec
+from kernels.kernel import GpuKernel
+from kernels.op import Choice, PresetName
+from kernels.ops import all_ops, op_named
+from kernels.specs import CARDS
+from kernels.workload import Workload, most_shapes
+
+H100 = CARDS["h100"]
+
+
+def _drawn(op_name: str, distribution: Distribution) -> Workload:
+    op = op_named(op_name)
+    return Workload(op_name, distribution.shapes(op, op.settings()))
+
+
+def _redraw(make: Callable[[], Workload], preset: PresetName) -> tuple[int, int]:
+    """What the page does when a control moves. Returns the blocks and the most figure bytes."""
+    workload = make()
+    plans = plan_workload(workload, Choice(preset), H100)
+    plan = plans.each[plans.most_telling]
+    plan_finding(plan)
+    preset_refusals(workload, H100, Choice(preset))
+    assert isinstance(plan.kernel, GpuKernel)
+    warp = plan.kernel.first_warp(plan.call, plan.knobs)
+    figures = [
+        sizes_figure(drawn_sizes(workload)),
+        grid_figure(plan),
+        waves_figure(plan),
+        occupancy_figure(plan.occupancy),
+        *(access_figure(access) for access in (warp.load, warp.store) if access),
+    ]
+    return plans.blocks, max(len(figure.to_json()) for figure in figures)
+
+
+def _row(name: str, make: Callable[[], Workload], preset: PresetName) -> dict[str, str]:
+    times = []
+    for _ in range(5):
+        started = time.perf_counter()
+        blocks, figure_bytes = _redraw(make, preset)
+        times.append(time.perf_counter() - started)
+    tracemalloc.start()
+    _redraw(make, preset)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {
+        "workload": f"{name}, `{preset}`",
+        "blocks": f"{blocks:,}",
+        "seconds": f"{median(times):.2f}",
+        "peak MB": f"{peak / 1e6:.0f}",
+        "largest figure, kB": f"{figure_bytes / 1e3:.0f}",
+        "targets": verdict(median(times) < 0.5 and peak < 200e6 and figure_bytes < 1e6),
+    }
+
+
+def main() -> None:
+    rows = []
+    for op in all_ops().values():
+        spread = Lognormal(count=most_shapes(op), size=2**14)
+        name = f"{op.name}, {spread.count:,} lognormal shapes"
+        for preset in ("after", "best"):
+            if preset in op.gpu_presets:
+                rows.append(_row(name, partial(_drawn, op.name, spread), preset))
+    one_giant = Giants(count=128, giant_size=2**32)
+    rows += [
+        _row("cat 2³² + 127 × 1024", partial(_drawn, "cat", one_giant), "before"),
+        _row("fill 2⁴⁰", partial(_drawn, "fill", Equal(count=1, size=2**40)), "best"),
+        _row("pad [1,10⁹,4]", partial(Workload, "pad", ((1, 10**9, 4),)), "after"),
+    ]
+    print(cpu_spec())
+    print_table("Plans and pictures", rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+"""The timer against CUPTI, its false and missed differences, and its cost. Needs PyTorch."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from itertools import product
+from statistics import median
+
+import torch
+from triton.testing import do_bench
+
+from benchmarks.report import print_table, verdict
+from explore.worker.messages import Check, Checked, Time, Timed
+from explore.worker.queue import QUEUES
+from kernels.checking import checked
+from kernels.device import Runnable
+from kernels.gpu.device import Gpu
+from kernels.op import Choice
+from kernels.ops import op_named
+from kernels.sampling import Sampling, sample
+from kernels.tensors import Tensors
+from kernels.workload import Workload
+
+CAREFUL = Sampling(seconds=2, precision=0.002, floor_us=0.02)
+NEAR_50_US = Workload("cat", ((1_150_000,),) * 16)
+
+_kept_alive: list[Tensors] = []
+
+
+def _ready(gpu: Gpu, workload: Workload, choice: Choice = Choice()) -> Runnable:  # noqa: B008
+    (call,) = workload.calls
+    _kept_alive.append(tensors := Tensors(call, gpu))
+    plan = op_named(workload.op).plan(call, choice, gpu.spec)
+    runnable, fault = checked(gpu, tensors, gpu.bind(plan, tensors), call.tolerance)
+    assert fault is None, fault
+    return runnable
+
+
+def against_cupti(gpu: Gpu) -> None:
+    skewed = Workload("cat", ((2**24,), *[(1024,)] * 99))
+    cases = {
+        "fill 2¹⁹": _ready(gpu, Workload("fill", ((2**19,),))),
+        "tile [256,1024] × 8": _ready(gpu, Workload("tile", ((256, 1024),))),
+        "cat 8 × 2¹⁸": _ready(gpu, Workload("cat", ((2**18,),) * 8)),
+        "upsample [2,64,128,128] doubled": _ready(gpu, Workload("upsample", ((2, 64, 128, 128),))),
+        "cat 16 × 1,150,000": _ready(gpu, NEAR_50_US),
+        "cat 2²⁴ + 99 × 1024, `after`": _ready(gpu, skewed, Choice("after")),
+        "cat 2²⁴ + 99 × 1024, `before`": _ready(gpu, skewed, Choice("before")),
+    }
+    # All of ours first: once attached, the profiler slows every launch.
+    ours = {
+        (name, cold): sample(gpu, [cases[name]], Sampling(cold))[0].latency_us.value
+        for name, cold in product(cases, (True, False))
+    }
+    rows = []
+    for name, call in cases.items():
+        row, met = {"kernel": name}, True
+        for cache, cold in (("cold", True), ("warm", False)):
+            truth, got = _cupti_us(gpu, call, cold), ours[name, cold]
+            met &= abs(got - truth) <= max(1, 0.03 * truth)
+            row |= {f"{cache}: ours": f"{got:,.2f}", f"{cache}: CUPTI": f"{truth:,.2f}"}
+        rows.append({**row, "within 1 µs or 3%": verdict(met)})
+    print_table("The timer against CUPTI (µs)", rows)
+    print(f"The timer's own overhead, measured and subtracted: {gpu.timer.overhead_us:.2f} µs.")
+
+
+def _cupti_us(gpu: Gpu, call: Runnable, cold: bool) -> float:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        gpu.time([call] * 25, cold)
+    on_device = (event for event in profile.events() if event.device_type.name == "CUDA")
+    return float(
+        median(e.device_time for e in on_device if not e.name.startswith(("flush", "gate")))
+    )
+
+
+def differences(gpu: Gpu) -> None:
+    def called(first: Runnable, second: Runnable, tries: int) -> int:
+        pairs = (sample(gpu, [first, second], Sampling()) for _ in range(tries))
+        return sum(a.latency_us.differs_from(b.latency_us) for a, b in pairs)
+
+    rows = []
+    for size in (200_000, 1_150_000):
+        base = _ready(gpu, Workload("cat", ((size,),) * 16))
+        slower, gap = _five_percent_slower(gpu, base, size)
+        false, found = called(base, base, 1000), called(base, slower, 100)
+        (timing,) = sample(gpu, [base], CAREFUL)
+        rows.append(
+            {
+                "kernel": f"cat 16 × {size:,}, {timing.latency_us.value:.1f} µs",
+                "differs from itself": f"{false} of 1,000",
+                "true gap": f"{gap:.1%}",
+                "found": f"{found} of 100",
+                "targets": verdict(false <= 50 and found >= 90),
+            }
+        )
+    print_table("Calling a difference", rows)
+
+
+def _five_percent_slower(gpu: Gpu, base: Runnable, size: int) -> tuple[Runnable, float]:
+    """Of several larger cats, the slowest that a long run puts at most 5% behind."""
+    sizes = [int(size * (1 + percent / 100)) // 1024 * 1024 for percent in range(3, 10)]
+    larger = [_ready(gpu, Workload("cat", ((each,),) * 16)) for each in sizes]
+    first, *rest = (timing.latency_us.value for timing in sample(gpu, [base, *larger], CAREFUL))
+    gaps = [latency / first - 1 for latency in rest]
+    gap = max((gap for gap in gaps if gap <= 0.05), default=min(gaps))
+    return larger[gaps.index(gap)], gap
+
+
+def _milliseconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return 1e3 * (time.perf_counter() - started)
+
+
+def cost(gpu: Gpu) -> None:
+    """Through the worker, as a page would ask, with new knobs each time."""
+    queue, never = QUEUES["gpu"], threading.Event()
+
+    def one_more(cap: int) -> None:
+        choice = Choice("after", knobs={"grid_cap": cap})
+        answer = queue.ask(Check(workload=NEAR_50_US, contender=choice), Checked, 60, never)
+        assert answer.status == "ok", answer
+        request = Time(
+            workload=NEAR_50_US, contenders=[choice], sampling=Sampling(), with_copy=False
+        )
+        queue.ask(request, Timed, 60, never)
+
+    one_more(999)
+    ours = median(_milliseconds(lambda cap=cap: one_more(cap)) for cap in range(1000, 1100))  # type: ignore[misc]
+    queue.close()
+    call = _ready(gpu, NEAR_50_US, Choice("after", knobs={"grid_cap": 1000}))
+    theirs = median(_milliseconds(lambda: do_bench(call.enqueue)) for _ in range(9))
+    row = {
+        "kernel": f"cat `after`, {sample(gpu, [call], Sampling())[0].latency_us.value:.1f} µs",
+        "ours, checked": f"{ours:.2f}",
+        "`do_bench`": f"{theirs:.1f}",
+        "ratio": f"{theirs / ours:.1f}×",
+        "targets": verdict(ours <= 5 and theirs >= 20 * ours),
+    }
+    print_table("One more configuration (ms)", [row])
+
+
+def neighbour(gpu: Gpu) -> None:
+    program = "import cupy, sys; held = cupy.empty(1); print(flush=True); sys.stdin.read()"
+    pipe, alone = subprocess.PIPE, gpu.disturbances()
+    with subprocess.Popen([sys.executable, "-c", program], stdin=pipe, stdout=pipe) as other:
+        assert other.stdout
+        other.stdout.readline()
+        time.sleep(0.5)
+        print(f"Alone: {alone}. With a second process on the card: {gpu.disturbances()}")
+
+
+def main() -> None:
+    gpu = Gpu()
+    print(gpu.spec.name, gpu.versions)
+    differences(gpu)
+    neighbour(gpu)
+    cost(gpu)
+    against_cupti(gpu)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""One file per page: widgets and layout, no arithmetic."""

@@ -1,0 +1,54 @@
+"""The pictures of a plan. They need no launch."""
+
+import streamlit as st
+
+from explore.plots.grid import grid_caption, grid_figure
+from explore.plots.threads import threads_caption, threads_figure
+from explore.plots.warp import access_caption, access_figure
+from explore.plots.waves import occupancy_caption, occupancy_figure, waves_caption, waves_figure
+from explore.tables import MOST_LAUNCH_ROWS, knobs_line, launch_rows
+from kernels.kernel import GpuKernel
+from kernels.plan import Plan
+from kernels.sources import headers_of
+from pages.widgets.display import chart, plain, table
+
+
+def plan_pictures(plan: Plan) -> None:
+    if not plan.launches:
+        return
+    if not isinstance(plan.kernel, GpuKernel):
+        chart(threads_figure(plan), "threads", "Each thread's range", threads_caption(plan))
+        return
+    left, right = st.columns(2, gap="medium")
+    with left:
+        chart(grid_figure(plan), "grid", "The grid", grid_caption(plan))
+    with right:
+        if plan.occupancy.blocks_per_sm:
+            chart(waves_figure(plan), "waves", "Waves over the SMs", waves_caption(plan))
+        else:
+            st.markdown("**Waves over the SMs**")
+            st.caption("There are none: an SM cannot hold even one such block.")
+    warp = plan.kernel.first_warp(plan.call, plan.knobs)
+    accesses = {name: a for name, a in (("loads", warp.load), ("stores", warp.store)) if a}
+    *places, last = st.columns([*[3] * len(accesses), 2.4], gap="medium")
+    for place, (name, access) in zip(places, accesses.items(), strict=True):
+        with place:
+            chart(access_figure(access), name, f"One warp's {name}", access_caption(access))
+    with last:
+        chart(occupancy_figure(plan.occupancy), "occupancy", "Occupancy", occupancy_caption(plan))
+
+
+def plan_details(plan: Plan) -> None:
+    with st.expander(f"Launches ({len(plan.launches):,})"):
+        st.caption(plain(f"Planned for {plan.device.name}: {knobs_line(plan)}."))
+        table(launch_rows(plan))
+        if len(plan.launches) > MOST_LAUNCH_ROWS:
+            st.caption(f"These are the first {MOST_LAUNCH_ROWS}.")
+    with st.expander("Kernel source"):
+        source_tabs(plan)
+
+
+def source_tabs(plan: Plan) -> None:
+    files = [plan.kernel.source, *headers_of(plan.kernel.source)]
+    for tab, file in zip(st.tabs([file.name for file in files]), files, strict=True):
+        tab.code(file.read_text(encoding="utf-8"), language="cpp", line_numbers=True)

@@ -1,0 +1,81 @@
+import http.client
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.driving import chart, enter, headline, pick, settle
+
+
+def test_a_deep_link_to_a_fresh_server_is_drawn_and_follows_its_controls(visit):
+    page = visit("explore")
+    pick(page, "Device", "H100 (plan only)")
+    expect(headline(page)).to_contain_text("99% of the 422,400 blocks have no work")
+    for picture in ("sizes", "grid", "waves", "loads", "stores", "occupancy"):
+        expect(chart(page, picture)).to_be_attached()
+    pick(page, "Grid cap", "8/sm")
+    expect(page.get_by_text("capped at 1,056 of 65,536")).to_be_visible()
+    pick(page, "Grid cap", "777")
+    expect(page.get_by_text("capped at 777 of 65,536")).to_be_visible()
+    page.get_by_role("radio", name="best").click()
+    expect(headline(page)).to_contain_text("Nothing in this plan")
+
+
+def test_launching_on_the_cpu_shows_checked_results(visit):
+    page = visit()
+    pick(page, "Op", "tile")
+    enter(page, "Count", "3")
+    enter(page, "Size", "5000")
+    pick(page, "Dtype", "float16")
+    pick(page, "Device", "CPU")
+    expect(chart(page, "threads")).to_be_attached()
+    page.get_by_role("button", name="Launch", exact=True).click()
+    expect(headline(page)).to_contain_text("of the copy rate")
+    for picture in ("latency", "rate", "by-size"):
+        expect(chart(page, picture)).to_be_attached()
+    expect(page.get_by_role("row").filter(has_text="NumPy").first).to_contain_text("right")
+    assert all(url.startswith(("http://127.0.0.1:", "blob:", "data:")) for url in page.requested)
+
+
+def test_a_launch_can_be_cancelled_and_the_next_one_works(visit):
+    page = visit()
+    pick(page, "Op", "fill")
+    pick(page, "Device", "CPU")
+    enter(page, "Count", "1000")
+    settle(page)
+    page.get_by_role("button", name="Launch", exact=True).click()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("Cancelled.")).to_be_visible()
+    enter(page, "Count", "1")
+    settle(page)
+    page.get_by_role("button", name="Launch", exact=True).click()
+    expect(headline(page)).to_contain_text("of the copy rate")
+
+
+def test_an_uploaded_file_of_shapes_is_used(visit):
+    page = visit()
+    pick(page, "Distribution", "Your own shapes")
+    file = {"name": "shapes.csv", "mimeType": "text/csv", "buffer": b"rows;cols\r\n2;8\r\n3;8\r\n"}
+    page.locator("input[type=file]").set_input_files(file)
+    expect(page.get_by_text("with output 5 × 8")).to_be_visible()
+
+
+def test_the_server_listens_on_loopback_only(server):
+    sockets = psutil.Process(server.pid).net_connections()
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize(("host", "status"), [("localhost", 101), ("rebound.example", 403)])
+def test_a_websocket_with_a_foreign_host_header_is_refused(server, host, status):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port)
+    headers = {
+        "Host": f"{host}:{server.port}",
+        "Origin": f"http://{host}:{server.port}",
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Version": "13",
+        "Sec-WebSocket-Key": "MDEyMzQ1Njc4OWFiY2RlZg==",
+    }
+    connection.request("GET", "/_stcore/stream", headers=headers)
+    assert connection.getresponse().status == status
+    connection.close()

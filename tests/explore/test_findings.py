@@ -1,0 +1,40 @@
+import pytest
+
+from explore.findings import plan_finding
+from explore.planning import plan_workload
+from kernels.op import Choice
+from kernels.specs import CARDS, CpuSpec
+from kernels.workload import Workload
+
+SKEWED = Workload("cat", ((2**25,), *[(1024,)] * 99))
+TILE = Workload("tile", ((64, 65536),))
+
+
+@pytest.mark.parametrize(
+    ("workload", "choice", "sentence"),
+    [
+        (SKEWED, Choice("after"), "99% of the 422,400 blocks have no work"),
+        (SKEWED, Choice("after", knobs={"grid_cap": 32}), "The work is uneven"),
+        (SKEWED, Choice("best"), "Nothing in this plan"),
+        (SKEWED, Choice("best", knobs={"grid_cap": 4}), "The work falls to only 4 blocks"),
+        (TILE, Choice("before"), "The work falls to only 4 blocks on 132 SMs"),
+        (Workload("tile", ((2**20, 16),)), Choice("before"), "A warp uses only 3% of the sectors"),
+        (TILE, Choice("after"), "A thread moves only 4 bytes a step"),
+        (
+            Workload("pad", ((4096, 128, 6, 6),), settings={"pad": (1,) * 4}),
+            Choice("after"),
+            "The 524,288 blocks move only 400 B",
+        ),
+        (Workload("fill", ((100,),)), Choice(), "The call moves only 400 B"),
+        (Workload("pad", ((1, 65536, 8),)), Choice("before"), "This cannot launch. grid.y"),
+    ],
+)
+def test_the_weightiest_cause_is_named(workload, choice, sentence):
+    assert plan_finding(plan_workload(workload, choice, CARDS["h100"]).each[0]).startswith(sentence)
+
+
+def test_on_the_cpu_the_grain_is_named():
+    (plan,) = plan_workload(
+        Workload("fill", ((99_000,),)), Choice("before"), CpuSpec("any", 8)
+    ).each
+    assert plan_finding(plan) == "The grain leaves the work to 1 of 8 cores."

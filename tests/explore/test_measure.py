@@ -1,0 +1,163 @@
+import os
+import signal
+import threading
+
+import pytest
+
+from explore.findings import run_finding
+from explore.jobs import Job, Progress
+from explore.measure import measure
+from explore.plots.latency import latency_figure
+from explore.run import Question
+from explore.worker.process import Worker
+from explore.worker.queue import QUEUES
+from kernels.errors import InputError
+from kernels.op import Choice
+from kernels.sampling import Sampling
+from kernels.workload import Workload
+
+CAT = Workload("cat", ((5000,), (5000,)))
+
+
+def ask(kind, workload=CAT, choice=None, **more):
+    more = {"peers": [], "sampling": Sampling(seconds=0.02), **more}
+    return Question(workload=workload, choice=choice or Choice("after"), device=kind, **more)
+
+
+def statuses(run):
+    return {name: total.status for name, total in run.totals().items()}
+
+
+def works_again(kind):
+    return set(statuses(measure(ask(kind))).values()) == {"ok"}
+
+
+@pytest.fixture
+def sabotage(kind, monkeypatch):
+    def install(how):
+        monkeypatch.setenv("SABOTAGE", how)
+        QUEUES[kind].close()
+        QUEUES[kind]._spare = Worker(kind, ["tests.explore.sabotage"])
+
+    yield install
+    QUEUES[kind].close()
+
+
+def test_the_choice_runs_beside_the_presets_and_the_libraries(kind):
+    run = measure(ask(kind, choice=Choice("after", knobs={"grid_cap": 1}), peers=None))
+    library = "CuPy" if kind == "gpu" else "NumPy"
+    assert list(run.totals())[:5] == ["yours", "before", "after", "best", library]
+    for total in run.totals().values():
+        assert 0 < total.latency_us.low <= total.latency_us.value <= total.latency_us.high
+        assert total.samples >= 2
+    assert (run.chosen, run.source, run.bytes_moved) == ("yours", "measured", 80_000)
+
+
+def test_a_choice_that_is_a_preset_is_not_measured_twice():
+    run = measure(ask("cpu", choice=Choice("best", knobs={"grain": 100_000})))
+    assert (run.chosen, list(run.totals())) == ("before", ["before", "after", "best"])
+
+
+def test_each_shape_is_a_call_and_the_total_counts_repeats(kind):
+    run = measure(ask(kind, Workload("fill", ((100,), (0,), (7000,), (100,))), Choice()))
+    assert [(call.index, call.repeats) for call in run.calls] == [(0, 2), (1, 1), (2, 1)]
+    small, empty, large = (call.results["best"].timing for call in run.calls)
+    assert empty is None
+    total = 2 * small.latency_us.value + large.latency_us.value
+    assert run.totals()["best"].latency_us.value == pytest.approx(total)
+
+
+def test_an_empty_output_launches_nothing(kind):
+    run = measure(ask(kind, Workload("cat", ((0,), (0,)))))
+    assert run_finding(run) == "The output is empty, so nothing was launched."
+
+
+@pytest.mark.gpu
+def test_an_illegal_preset_says_why_and_the_rest_run():
+    run = measure(ask("gpu", Workload("pad", ((1, 128_000, 10),))))
+    assert statuses(run) == {"before": "illegal", "after": "ok", "best": "ok"}
+    assert "grid.y is 128,000" in run.totals()["before"].reason
+
+
+def test_a_workload_that_does_not_fit_is_refused_with_both_sizes(kind):
+    with pytest.raises(InputError, match=r"needs 13\.2 TB of memory .* but [\d.,]+ [MG]B is free"):
+        measure(ask(kind, Workload("fill", ((10,), (2**40,))), Choice()))
+
+
+def test_a_wrong_output_is_never_timed_or_drawn(kind, sabotage):
+    sabotage("wrong")
+    run = measure(ask(kind, choice=Choice("before")))
+    assert statuses(run) == {"before": "wrong", "after": "ok", "best": "ok"}
+    assert run.totals()["before"].latency_us is None
+    assert latency_figure(run).data[0].y == ("after", "best")
+    assert run_finding(run).startswith("`before` gave a wrong output. 10,000 of 10,000")
+
+
+@pytest.mark.faults
+def test_a_fault_costs_only_its_own_result(kind, sabotage):
+    sabotage("fault")
+    run = measure(ask(kind))
+    assert statuses(run) == {"before": "failed", "after": "ok", "best": "ok"}
+    cause = "illegal memory access" if kind == "gpu" else "SIGSEGV"
+    assert cause in run.totals()["before"].reason
+    assert works_again(kind)
+
+
+@pytest.mark.faults
+def test_a_hang_is_stopped_at_the_time_limit(kind, sabotage):
+    assert works_again(kind)  # with everything compiled, so that only the hang is slow
+    sabotage("hang")
+    run = measure(ask(kind, time_limit=3))
+    assert statuses(run) == {"before": "failed", "after": "ok", "best": "ok"}
+    assert "time limit of 3 s" in run.totals()["before"].reason
+
+
+@pytest.mark.faults
+def test_a_cancel_stops_a_long_batch(kind, sabotage):
+    sabotage("hang")
+    checking = threading.Event()
+
+    def work(progress):
+        progress.listener = lambda _, doing: doing == "Checking before" and checking.set()
+        return measure(ask(kind, time_limit=600), progress)
+
+    job = Job(work)
+    assert checking.wait(120)
+    job.wait(1)  # until the batch is under way
+    job.cancel()
+    job.wait(60)
+    assert (job.running, job.result, job.error) == (False, None, None)
+    assert works_again(kind)
+
+
+@pytest.mark.faults
+def test_a_worker_killed_between_launches_is_replaced_unnoticed(kind):
+    assert works_again(kind)
+    os.kill(pid := QUEUES[kind].worker.pid, signal.SIGKILL)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    assert works_again(kind)
+
+
+@pytest.mark.faults
+def test_a_worker_killed_in_mid_batch_says_so(kind):
+    def kill_while_timing(_, doing):
+        if doing == "Timing":
+            threading.Timer(0.3, os.kill, (QUEUES[kind].worker.pid, signal.SIGKILL)).start()
+
+    long = Sampling(seconds=60, precision=0, floor_us=0)
+    question = ask(
+        kind, Workload("fill", ((2**28 if kind == "gpu" else 2**24,),)), Choice(), sampling=long
+    )
+    job = Job(lambda _: measure(question, Progress(listener=kill_while_timing)))
+    job.wait(120)
+    assert "ended by SIGKILL" in job.error
+    assert works_again(kind)
+
+
+def test_jobs_at_once_each_get_their_own_answer():
+    sizes = [1000, 2000, 3000]
+    questions = [ask("cpu", Workload("fill", ((size,),))) for size in sizes]
+    jobs = [Job(lambda progress, each=each: measure(each, progress)) for each in questions]
+    for job in jobs:
+        job.wait(120)
+    assert [job.result.calls[0].elements for job in jobs] == sizes

@@ -1,0 +1,117 @@
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from explore.shapes import MAX_TEXT_BYTES, read_shape, read_shape_file, read_shapes
+from kernels.errors import InputError
+
+TWO = ((64, 128), (3, 5))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "64x128\n3x5",
+        "64 × 128\n3 X 5",
+        "[64, 128]\n[3, 5]",
+        "(64,128),\n(3,5),",
+        "torch.Size([64, 128])\ntorch.Size([3, 5])",
+        "[torch.Size([64, 128]), torch.Size([3, 5])]",
+        "shapes = [\n  (64, 128),  # big\n  (3, 5),\n]",
+        "[[64,128],[3,5]]",
+        "(64, 128) (3, 5)",
+        "64x128, 3x5",
+        "64 128\n3 5",
+        "64,128\n3,5",
+        "64\t128\n3\t5",
+        "rows,cols\n64,128\n3,5",
+        "My shapes;;\r\n;;\r\nrows;cols;\r\n64;128;\r\n\r\n3;5;\r\n",
+        ",0,1\n0,64,128\n1,3,5",
+        ",h,w\n0,64.0,128.0\n1,3.0,5.0",
+        'name,shape\nconv1,"[64, 128]"\nconv2,"(3, 5)"',
+        "name,shape\nconv1,[64, 128]\nconv2,3x5",
+        "name,height,width\na,64,128\nb,3,5",
+        "2^6x2**7\n3x5",
+        "```\n,64,128\n,3,5\n```",
+    ],
+)
+def test_shapes_are_read_as_people_write_them(text):
+    assert read_shapes(text) == TWO
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes"),
+    [
+        ("1024\n1e3\n1_000\n0", ((1024,), (1000,), (1000,), (0,))),
+        ('size\n"1,024"\n"65,536"', ((1024,), (65536,))),
+        ("size\n1,024\n65,536", ((1024,), (65536,))),
+        ("1,024x65,536", ((1024, 65536),)),
+        ("(7,)", ((7,),)),
+        ("128,256", ((128, 256),)),
+        ("128 256", ((128, 256),)),
+        ("a,b,c\n1,2,3\n4,5,", ((1, 2, 3), (4, 5))),
+        ("shape,count\n2x3,2\n5,1", ((2, 3), (2, 3), (5,))),
+        ("1x1\n" * 3, ((1, 1),) * 3),
+    ],
+)
+def test_sizes_and_tables(text, shapes):
+    assert read_shapes(text) == shapes
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "No shapes were found"),
+        ("64\n1,024", "Line 2: '1,024' could be one size or several axes"),
+        ('"65,536"', "Write 65536 or 65x536"),
+        ("1.024", "could be a decimal or 1024"),
+        ("64x128\n64xfoo", "Line 2: 'foo' is not a size"),
+        ("l024\n64", "Line 1: 'l024' is not a size"),
+        ("size\nNaN\n64", "Line 2: 'NaN' is not a size"),
+        ("size\nabout 8\n64", "Line 2: 'about' is not a size"),
+        ("#VALUE!,2\n3,4", "Line 1: '#VALUE!' is not a size"),
+        (",2\n3,4", "Line 2: It starts in another column"),
+        ("a,b\n,2\n3,4", "Line 2: An axis is missing"),
+        ("3.5", "not a size"),
+        ("-4", "not a size"),
+        ("[]", "has no axes|No shapes"),
+        ("9e99", "past the limit"),
+        ("a,b\n1,2,3", "3 cells but the header has 2"),
+        ("a,b,c\n1,,3", "Line 2: An axis is missing"),
+        ("1\n" * 100_001, "more than 100,000 shapes"),
+        ("1" * (MAX_TEXT_BYTES + 1), "limited to 8.0 MB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_cannot_be_read_says_where_and_why(text, message):
+    with pytest.raises(InputError, match=message):
+        read_shapes(text)
+
+
+def test_files_from_windows():
+    assert read_shape_file("64x128\r\n3x5\r\n".encode("utf-8-sig")) == TWO
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_shape_file("64x128".encode("utf-16"))
+
+
+def test_a_flag_takes_one_shape():
+    assert read_shape("1,128000,1000") == (1, 128000, 1000)
+    with pytest.raises(InputError, match="holds 2 shapes"):
+        read_shape("1x2, 3x4")
+
+
+@settings(max_examples=1500)
+@given(st.text(alphabet='0123456789x,;.e^*[]() \t\r\n"-#_²٣a', max_size=24))
+def test_any_text_gives_shapes_or_a_message(text):
+    with contextlib.suppress(InputError):
+        assert all(shape and min(shape) >= 0 for shape in read_shapes(text))
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 10**9), min_size=1, max_size=5).map(tuple), min_size=1),
+    st.sampled_from([str, lambda s: str(list(s)), lambda s: "x".join(map(str, s))]),
+)
+def test_written_shapes_read_back(shapes, write):
+    assert read_shapes("\n".join(map(write, shapes))) == tuple(shapes)

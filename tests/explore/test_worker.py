@@ -1,0 +1,34 @@
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+
+from explore.worker.messages import Describe, DeviceInfo
+from explore.worker.process import CancelledError
+from explore.worker.queue import QUEUES, DeviceQueue
+
+
+def test_a_worker_does_not_outlive_a_killed_app():
+    program = (
+        "import sys; from explore.worker.queue import QUEUES; queue = QUEUES['cpu']; queue.info(); "
+        "print(queue.worker.pid, flush=True); sys.stdin.read()"
+    )
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", program], stdin=pipe, stdout=pipe) as app:
+        worker = psutil.Process(int(app.stdout.readline()))
+        app.kill()
+    _, alive = psutil.wait_procs([worker], timeout=10)
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+
+
+def test_a_second_user_of_the_device_waits_for_its_lock():
+    first, second, cancelled = QUEUES["cpu"], DeviceQueue("cpu"), threading.Event()
+    first.info(), second.info()
+    with first._device_lock(threading.Event()):
+        threading.Timer(0.5, cancelled.set).start()
+        with pytest.raises(CancelledError):
+            second.ask(Describe(), DeviceInfo, 10, cancelled)
+    assert second.ask(Describe(), DeviceInfo, 10, threading.Event()).identity == "cpu"
+    second.close()

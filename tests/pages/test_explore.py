@@ -1,0 +1,104 @@
+"""The Explore page, run without a browser so that it can also be tried on a GPU server."""
+
+from pathlib import Path
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from kernels.ops import all_ops
+
+PAGE = Path(__file__).parents[2] / "pages" / "explore.py"
+
+
+@pytest.fixture
+def page():
+    return AppTest.from_file(str(PAGE), default_timeout=120).run()
+
+
+def choose(page, label, value):
+    next(box for box in page.selectbox if box.label.startswith(label)).set_value(value).run()
+    assert not page.exception
+
+
+def text_of(page):
+    parts = (*page.markdown, *page.caption, *page.error)
+    return " ".join(part.value for part in parts).replace("\\", "")
+
+
+def type_shapes(page, text):
+    choose(page, "Distribution", "own")
+    page.text_area[0].set_value(text).run()
+    assert not page.exception
+
+
+def launch(page):
+    page.button[0].click().run()
+    if "explore.job" in page.session_state:
+        page.session_state["explore.job"].wait(300)
+    assert not page.run().exception
+    assert not page.error
+
+
+def test_it_opens_on_the_skewed_cat_already_drawn(page):
+    choose(page, "Device", "h100")
+    assert "99% of the 422,400 blocks have no work" in text_of(page)
+    assert len(page.get("plotly_chart")) == 6
+
+
+@pytest.mark.parametrize("op", all_ops())
+def test_it_launches_every_op(page, kind, op):
+    choose(page, "Device", "installed" if kind == "gpu" else "cpu")
+    choose(page, "Op", op)
+    if kind == "cpu":
+        choose(page, "Distribution", "own")
+    launch(page)
+    assert "of the copy rate" in text_of(page)
+    outputs = set(page.table[0].value["output"].str.replace("\\", ""))
+    assert outputs - {"n/a"} == {"right"}
+
+
+def test_a_result_is_not_shown_as_the_answer_to_other_settings(page):
+    choose(page, "Device", "cpu")
+    type_shapes(page, "1000")
+    launch(page)
+    choose(page, "Dtype", "uint8")
+    assert "of the copy rate" not in page.markdown[0].value
+    assert any("other settings" in expander.label for expander in page.expander)
+
+
+def test_an_ignored_knob_is_disabled_with_its_reason(page):
+    choose(page, "Device", "h100")
+    choose(page, "Op", "pad")
+    assert next(box for box in page.selectbox if box.label == "Grid cap").disabled
+    assert "no grid-stride loop" in text_of(page)
+
+
+def test_a_forbidden_vector_width_is_dropped_when_the_alignment_falls(page):
+    choose(page, "Device", "h100")
+    choose(page, "Vector width", "16")
+    choose(page, "Alignment", 8)
+    widths = next(box for box in page.selectbox if box.label.startswith("Vector width"))
+    assert widths.options == ["4 (preset)", "4", "8"]
+    assert "cannot launch" not in text_of(page)
+
+
+def test_a_preset_that_cannot_launch_says_why(page):
+    choose(page, "Device", "h100")
+    choose(page, "Op", "pad")
+    type_shapes(page, "1x128000x1000")
+    assert "`before` cannot launch. grid.y is 128,000" in text_of(page)
+
+
+def test_bad_shapes_are_quoted_as_text_and_kept(page):
+    type_shapes(page, "64\n![x](y)")
+    assert page.error[0].value.startswith("Line 2")
+    assert "![" not in page.error[0].value
+    assert page.text_area[0].value == "64\n![x](y)"
+
+
+def test_without_a_compiler_it_says_what_to_install_and_still_draws(page, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    choose(page, "Device", "cpu")
+    assert "Install g" in page.warning[0].value
+    assert page.button[0].disabled
+    assert len(page.get("plotly_chart")) == 2
