@@ -9,7 +9,7 @@ import click
 
 from explore.terminal.output import print_json, shown_progress
 from kernels.errors import DeviceError, InputError
-from kernels.specs import CARDS
+from kernels.specs import CARDS, DEFAULT_CARD, GpuSpec
 
 ANSWER_IS_NO, BAD_INPUT = 1, 2
 
@@ -81,14 +81,13 @@ def app(port: int | None, no_browser: bool) -> None:
 @_json_flag
 def plan(gpu: str | None, device: str, as_json: bool, **flags: Any) -> None:
     """Show the launches that a kernel would make. It needs no GPU."""
-    from explore.devices import gpu_to_plan_for
     from explore.planning import plan_workload
     from explore.terminal.flags import choice_from, workload_from
     from explore.terminal.reports import plans_json, print_plans
     from kernels.cpu.describe import cpu_spec
 
     workload = workload_from(flags)
-    spec = cpu_spec() if device == "cpu" else gpu_to_plan_for(gpu)
+    spec = cpu_spec() if device == "cpu" else _gpu_spec(gpu)
     plans = plan_workload(workload, choice_from(flags), spec)
     if as_json:
         print_json(plans_json(plans))
@@ -146,6 +145,65 @@ def run(
     else:
         print_run(result)
     sys.exit(0 if result.totals()[result.chosen].status == "ok" else ANSWER_IS_NO)
+
+
+_COUNT = click.IntRange(min=0, max=2**62)
+_WIDTHS = click.Choice([1, 2, 4, 8, 16, 32, 64, 128, 256])
+
+
+@main.command()
+@_gpu_flag
+@click.option("--grid", required=True, help="Blocks as x[,y[,z]].")
+@click.option("--block", required=True, help="Threads as x[,y[,z]].")
+@click.option("--registers", type=_COUNT, default=0, help="Per thread, if known.")
+@click.option("--static-shared", type=_COUNT, default=0, help="Bytes of `__shared__` arrays.")
+@click.option("--dynamic-shared", type=_COUNT, default=0, help="Bytes asked for at launch.")
+@click.option("--opt-in", is_flag=True, help="The kernel has opted in to more shared memory.")
+@click.option("--elements", type=_COUNT, default=0, help="Warn if 32-bit indices would wrap.")
+@click.option(
+    "--load-bytes", type=click.Choice([1, 2, 4, 8, 16]), default=1, help="The widest load."
+)
+@click.option("--alignment", type=_WIDTHS, default=256, help="Of the address that it loads from.")
+@click.option("--try", "try_it", is_flag=True, help="Also launch it on the installed GPU.")
+@_json_flag
+def check(
+    gpu: str | None, grid: str, block: str, try_it: bool, as_json: bool, **flags: Any
+) -> None:
+    """Say whether a launch is legal, what it breaks, and how to fix it."""
+    from explore.limits.prediction import Prediction, three_axes
+    from explore.numbers import whole_numbers
+    from explore.terminal.check_report import check_json, print_check
+    from kernels.occupancy import Resources
+    from kernels.probe import Probe
+
+    probe = Probe(
+        three_axes(whole_numbers(grid, "--grid"), "grid"),
+        three_axes(whole_numbers(block, "--block"), "block"),
+        Resources(
+            flags["registers"], flags["static_shared"], flags["dynamic_shared"], flags["opt_in"]
+        ),
+        flags["elements"],
+        flags["load_bytes"],
+        flags["alignment"],
+    )
+    prediction, trial = Prediction(_gpu_spec(gpu), probe), None
+    if try_it:
+        from explore.limits.trial import try_launch
+
+        trial = try_launch(probe)
+    if as_json:
+        print_json(check_json(prediction, trial))
+    else:
+        print_check(prediction, trial)
+    sys.exit(0 if prediction.ok else ANSWER_IS_NO)
+
+
+def _gpu_spec(card: str | None) -> GpuSpec:
+    if card:
+        return CARDS[card]
+    from explore.devices import installed_gpu
+
+    return installed_gpu() or CARDS[DEFAULT_CARD]
 
 
 if __name__ == "__main__":

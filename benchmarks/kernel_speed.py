@@ -28,10 +28,11 @@ def _measure(workload: Workload, peers: list[PeerName], with_presets: bool = Fal
         sampling=Sampling(precision=0.005),
     )
     run = measure(question)
-    for note in (
-        *run.disturbances,
-        *(f"{t.name}: {t.reason}" for t in run.totals().values() if t.reason),
-    ):
+    totals = run.totals()
+    if (eager := totals["PyTorch"]).status != "ok":
+        sys.exit(f"There is no verdict without PyTorch. {eager.reason}")
+    notes = [f"{total.name}: {total.reason}" for total in totals.values() if total.status != "ok"]
+    for note in (*run.disturbances, *notes):
         print(f"{workload.op}: {note}", file=sys.stderr)
     return run
 
@@ -56,7 +57,9 @@ def _row(name: str, run: Run) -> dict[str, str]:
     best, *peers = totals.values()
     share = best.share_of_copy or 0
     needed = 0.8 if run.question.workload.op == "upsample" else 0.9
-    keeps_up = _microseconds(best) <= 1.03 * min(map(_microseconds, peers))
+    # A peer that broke does not count as beaten.
+    all_ran = all(total.status in ("ok", "unavailable") for total in totals.values())
+    keeps_up = all_ran and _microseconds(best) <= 1.03 * min(map(_microseconds, peers))
     return {
         "workload": name,
         "MB": f"{run.bytes_moved / 1e6:,.0f}",

@@ -92,7 +92,7 @@ def differences(gpu: Gpu) -> None:
                 "differs from itself": f"{false} of 1,000",
                 "true gap": f"{gap:.1%}",
                 "found": f"{found} of 100",
-                "targets": verdict(false <= 50 and found >= 90),
+                "targets": verdict(false <= 50 and found >= 90 and gap <= 0.05),
             }
         )
     print_table("Calling a difference", rows)

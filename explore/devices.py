@@ -3,29 +3,35 @@
 from functools import cache
 
 from explore.worker.messages import DeviceKind
+from explore.worker.process import WorkerLostError
 from explore.worker.queue import QUEUES
 from kernels.cpu.build import find_compiler
 from kernels.errors import DeviceError
-from kernels.specs import CARDS, DEFAULT_CARD, CpuSpec, DeviceSpec, GpuSpec
+from kernels.specs import CpuSpec, DeviceSpec, GpuSpec
 
 
 @cache
-def _gpu_or_reason() -> GpuSpec | str:
+def _found() -> GpuSpec | str:
     try:
         spec = QUEUES["gpu"].info().spec
+    except WorkerLostError:
+        raise  # which says nothing of the machine, so it is not remembered
     except DeviceError as error:
         return str(error)
     assert isinstance(spec, GpuSpec)
     return spec
 
 
+def _gpu_or_reason() -> GpuSpec | str:
+    try:
+        return _found()
+    except WorkerLostError as error:
+        return f"The GPU could not be opened. {error}"
+
+
 def installed_gpu() -> GpuSpec | None:
     found = _gpu_or_reason()
     return found if isinstance(found, GpuSpec) else None
-
-
-def gpu_to_plan_for(card: str | None) -> GpuSpec:
-    return CARDS[card] if card else installed_gpu() or CARDS[DEFAULT_CARD]
 
 
 def why_not(kind: DeviceKind) -> str | None:

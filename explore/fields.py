@@ -1,12 +1,9 @@
 """A settings model's fields, in the few kinds that widgets and flags know how to ask for."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, get_origin
 
-from explore.shapes.numbers import quoted
 from kernels.call import Settings
-from kernels.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -27,13 +24,3 @@ def fields_of(model: type[Settings]) -> list[SettingField]:
         for name, field in model.model_fields.items()
         if (kind := field.annotation)
     ]
-
-
-def whole_numbers(text: str, name: str) -> tuple[int, ...]:
-    """`2,2`, `(2, 2)` or `6x6`."""
-    parts = re.findall(r"[^\s,;x×]+", text.strip().strip("()[]").lower())
-    if not all(re.fullmatch(r"[+-]?\d{1,15}", part, re.ASCII) for part in parts):
-        raise InputError(
-            f"{name} cannot be {quoted(text)}. Give whole numbers with commas between."
-        )
-    return tuple(map(int, parts))

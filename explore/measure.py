@@ -84,6 +84,8 @@ class _Measurement:
         if chosen == YOURS:
             others = self._contenders if question.with_presets else {}
             self._contenders, self._plans[YOURS] = {YOURS: question.choice, **others}, yours
+        self._contenders |= question.also
+        self._plans |= {n: plan_workload(workload, c, spec) for n, c in question.also.items()}
         peers = self._device.peers if question.peers is None else question.peers
         self._contenders |= {peer: peer for peer in peers}
         return chosen
@@ -143,9 +145,13 @@ class _Measurement:
             contenders=[self._contenders[name] for name in right],
             sampling=replace(question.sampling, seconds=seconds),
         )
-        limit = question.time_limit + seconds + 10 * sum(right.values()) + preparing
+        limit = question.time_limit + seconds + 20 * sum(right.values()) + preparing
         limit += sum(_LIBRARY_SECONDS.get(name, 0) for name in right)
-        timed = self._queue.ask(request, Timed, limit, cancelled)
+        try:
+            timed = self._queue.ask(request, Timed, limit, cancelled)
+        except WorkerLostError as error:  # the calls already measured are kept
+            results |= dict.fromkeys(right, Result(status="failed", reason=str(error)))
+            return None
         for name, timing in zip(right, timed.timings, strict=True):
             results[name] = Result(status="ok", timing=timing)
         self._disturbances |= dict.fromkeys(timed.disturbances)

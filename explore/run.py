@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from explore.worker.messages import DeviceInfo, DeviceKind
 from kernels.op import Choice
@@ -23,6 +23,7 @@ class Question(BaseModel, frozen=True):
     choice: Choice
     device: DeviceKind
     with_presets: bool = True
+    also: dict[str, Choice] = Field(default_factory=dict)  # more contenders, by name
     peers: list[PeerName] | None = None  # None is every library that is installed
     sampling: Sampling = Sampling()
     time_limit: float = DEFAULT_TIME_LIMIT  # seconds for one launch, before it counts as hung

@@ -90,6 +90,9 @@ class Device(ABC):
     def release(self) -> None:
         """Give back what libraries hold in their pools."""
 
+    def set_up(self) -> None:  # noqa: B027
+        """Whatever is needed before a first measurement, so that it is not charged to one."""
+
     def registers(self, plan: Plan) -> int | None:
         return None
 

@@ -11,3 +11,8 @@ class DeviceError(RuntimeError):
 
 class NoPeerError(Exception):
     """A library has no function for this call."""
+
+
+def quoted(text: str) -> str:
+    """What the user wrote, short enough for a message."""
+    return repr(text if len(text) <= 40 else f"{text[:40]}…")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kernels.errors import InputError
+from kernels.errors import InputError, quoted
 from kernels.specs import CpuSpec, DeviceSpec
 
 Knobs = Mapping[str, int | str]
@@ -44,7 +44,7 @@ def normal_cap(cap: int | str) -> str:
     match = _CAP.fullmatch(text)
     if not match or int(match[1]) == 0:
         raise InputError(
-            f"The grid cap {str(cap)[:40]!r} is not understood. "
+            f"The grid cap {quoted(str(cap))} is not understood. "
             "Write a count from 1 up (4224), a count per SM (32/sm), or none."
         )
     return f"{int(match[1])}{match[2] or ''}"
@@ -67,7 +67,7 @@ def whole_number(name: str, value: int | str) -> int:
     text = re.sub(r"_|,(?=\d{3})", "", str(value).strip())
     if not re.fullmatch(r"\d{1,13}", text, re.ASCII) or not 1 <= int(text) <= MAX_KNOB:
         raise InputError(
-            f"The {KNOBS[name].label} is {str(value)[:40]!r}. "
+            f"The {KNOBS[name].label} is {quoted(str(value))}. "
             f"Give a whole number from 1 to {MAX_KNOB:,}."
         )
     return int(text)

@@ -36,6 +36,8 @@ def bind_peer(name: PeerName, tensors: Tensors, device: Device) -> Peer:
 
 
 def _torch_peer(tensors: Tensors, device: Device, compiled: bool) -> Peer:
+    if not importlib.util.find_spec("torch"):
+        raise NoPeerError("It is not installed.")
     torch, call = importlib.import_module("torch"), tensors.call
     if device.shares_host_memory:
         torch.set_num_threads(getattr(device.spec, "cores"))  # noqa: B009

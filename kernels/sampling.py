@@ -11,7 +11,7 @@ from kernels.device import Device, Reading, Runnable
 from kernels.statistics import Interval, median_interval
 
 FIRST_ROUNDS = 9
-FEWEST_ROUNDS = 3  # taken even past the time limit
+FEWEST_ROUNDS = 6  # taken even past the time limit: fewer give no 95% interval
 MOST_ROUNDS = 1_000
 
 
@@ -58,7 +58,7 @@ def sample(device: Device, calls: Sequence[Runnable], rules: Sampling) -> list[T
 def _summarize(readings: Sequence[Reading], tick_us: float, rules: Sampling) -> Timing:
     # A sample in which the device waited for the host is kept only if that is the call's habit.
     prompt = [reading for reading in readings if not reading.waited_for_host]
-    habitual = 2 * len(prompt) <= len(readings)
+    habitual = 2 * len(prompt) <= len(readings) or len(prompt) < FEWEST_ROUNDS
     samples = tuple(reading.latency_us for reading in (readings if habitual else prompt))
     latency = median_interval(samples, tick_us)
     allowed = max(rules.precision * latency.value, rules.floor_us)

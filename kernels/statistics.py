@@ -30,7 +30,7 @@ class Interval:
 
 
 def median_interval(samples: Sequence[float], tick: float = 0.0) -> Interval:
-    """From order statistics; under six samples it is their whole range, which covers less than 95%.
+    """From order statistics, which take at least six samples to cover 95%.
 
     Equal readings of a clock that moves in ticks are not equal times, so half a tick is added.
     """

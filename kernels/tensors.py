@@ -30,9 +30,9 @@ def copy_bytes(call: Call[Any], device: Device) -> int:
 
 
 def bytes_needed(call: Call[Any], device: Device) -> tuple[int, int]:
-    """On the device and on the host. The last output is a library's own, or NumPy's scratch."""
+    """On the device and on the host. Two of the outputs are the libraries' own."""
     inputs, output = int(arena_slots(call)[-1]), call.elements * call.dtype.size
-    return inputs + 2 * copy_bytes(call, device) + 3 * output, inputs + 2 * output
+    return inputs + 2 * copy_bytes(call, device) + 4 * output, inputs + 2 * output
 
 
 def check_fits(call: Call[Any], device: Device) -> None:

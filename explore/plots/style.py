@@ -16,6 +16,8 @@ CONTENDER_COLOURS = {
     "NumPy": "#CC79A7",
     "PyTorch": "#8A8F98",
     "torch.compile": "#56B4E9",
+    "one thread": "#8A8F98",
+    "all cores": "#CC79A7",
 }
 BUSY = "#7B68D9"
 BUSY_FAINT = "rgba(123, 104, 217, 0.4)"

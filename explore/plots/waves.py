@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from explore.binning import waves_of
+from explore.binning import Waves, waves_of
 from explore.plots.style import BUSY, BUSY_FAINT, GUIDE, IDLE, Figure, figure
 from kernels.occupancy import Occupancy
 from kernels.plan import Plan
@@ -30,7 +30,10 @@ def occupancy_caption(plan: Plan) -> str:
 
 
 def waves_figure(plan: Plan) -> Figure:
-    waves, per_sm = waves_of(plan, _MOST_STEPS), plan.occupancy.blocks_per_sm
+    return waves_plot(waves_of(plan, _MOST_STEPS), plan.occupancy.blocks_per_sm)
+
+
+def waves_plot(waves: Waves, per_sm: int) -> Figure:
     widths = np.diff(waves.edges)
     plot = figure(
         "wave", f"SMs filled ({per_sm} blocks each)", hovermode="x unified", showlegend=True
@@ -61,9 +64,11 @@ def waves_figure(plan: Plan) -> Figure:
             yref="paper",
             line={"color": GUIDE, "width": 1},
         )
-    count, sms = int(waves.edges[-1]), waves.slots // per_sm
+    first, last, sms = int(waves.edges[0]), int(waves.edges[-1]), waves.slots // per_sm
     plot.update_xaxes(
-        range=[0.5, max(count, 4) + 0.5], tickformat=",d", dtick=1 if count < 9 else None
+        range=[first + 0.5, max(last, 4) + 0.5],
+        tickformat=",d",
+        dtick=1 if last - first < 9 and last < 1000 else None,
     )
     plot.update_yaxes(range=[0, sms * 1.02], tickvals=[0, sms // 2, sms], showgrid=False)
     return plot

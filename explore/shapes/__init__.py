@@ -3,10 +3,9 @@
 import re
 
 from explore.shapes.literals import literal_shapes
-from explore.shapes.numbers import quoted
 from explore.shapes.tables import table_shapes
 from kernels.call import Shape
-from kernels.errors import InputError
+from kernels.errors import InputError, quoted
 from kernels.units import format_bytes
 from kernels.workload import MAX_TENSORS
 

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from kernels.call import Shape
-from kernels.errors import InputError
+from kernels.errors import InputError, quoted
 from kernels.workload import MAX_ELEMENTS
 
 _POWER = re.compile(r"(\d{1,13})(?:\^|\*\*)(\d{1,2})", re.ASCII)
@@ -12,10 +12,6 @@ _DECIMAL = re.compile(r"\+?\d{1,20}(\.\d{0,20})?(e\+?\d{1,2})?", re.ASCII | re.I
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f])\d{3}(\1\d{3})*", re.ASCII)
 _BETWEEN_AXES = re.compile(r"[x×,;\s]+|(?<!\*)\*(?!\*)", re.IGNORECASE)
 _BRACKETED = re.compile(r"(?:torch\.Size)?[(\[]+([^()\[\]]*)[)\]]+")
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 40 else f"{text[:40]}…")
 
 
 def looks_grouped(text: str) -> bool:

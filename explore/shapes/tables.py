@@ -2,22 +2,17 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from explore.shapes.numbers import looks_grouped, quoted, read_axes, read_size
+from explore.shapes.header import Header
+from explore.shapes.numbers import looks_grouped, read_axes, read_size
 from kernels.call import Shape
-from kernels.errors import InputError
+from kernels.errors import InputError, quoted
 from kernels.workload import MAX_TENSORS
 
 _LONGEST_LINE = 10_000
 _MOST_TITLE_LINES = 10
-_SHAPE_COLUMN = re.compile(r"(input |tensor )?(shape|size|dim)s?|numel|elements")
-_SIZE_COLUMNS = ("size", "sizes", "numel", "elements")
-_COUNT_COLUMN = re.compile(r"count|repeats?|times")
-_LABEL_COLUMN = re.compile(
-    r"|#|index|id|no\.?|row|name|tensor|layer|label|dtype|notes?|comments?|status|unnamed: 0"
-)
-_BRACKETS = re.compile(r"(?:torch\.Size)?[(\[]+[^()\[\]]*[)\]]+")
+_BRACKETS = re.compile(r"(?:torch\.Size)?(?<![(\[])[(\[]++[^()\[\]]*+[)\]]++")
 _STARTS_A_SHAPE = re.compile(r"(torch\.Size)?[(\[\s]*[-+]?\d")
 # A typo or a missing value on the first line must not pass as a title.
 _MISTYPED_SIZE = re.compile(r"[^\d\s]?\d[\dx,]+|nan|inf|n/?a|null|#[\w/]+[!?]?", re.IGNORECASE)
@@ -28,22 +23,21 @@ _SEVERAL_AXES = re.compile(r"[x×(\[]", re.IGNORECASE)
 def table_shapes(lines: Sequence[str]) -> list[Shape]:
     """Stops soon after the limit on shapes, which the caller then refuses."""
     shapes: list[Shape] = []
-    header: list[str] = []
-    titles, delimiter, indent = 0, _delimiter(lines), None
-    for number, line in enumerate(lines, 1):
-        if not line.strip(' \t,;"'):
-            continue
+    rows = [(number, line) for number, line in enumerate(lines, 1) if line.strip(' \t,;"')]
+    delimiter = _delimiter([line.strip() for _, line in rows[: 2 * _MOST_TITLE_LINES]])
+    header, titles, indent = Header([]), 0, None
+    for number, line in rows:
         try:
             cells = _cells(line, delimiter)
-            named = any(map(_SHAPE_COLUMN.fullmatch, header))
-            if not shapes and not named and _is_heading(cells):
+            if not shapes and not header.names_the_shape and _is_heading(cells):
                 if (titles := titles + 1) > _MOST_TITLE_LINES:
                     return []
-                header = [cell.lower() for cell in cells]
-            elif [cell.lower() for cell in cells] != header:
+                header = Header(cells)
+            elif cells != header.cells:
                 # A table may start in any column, but all of its rows start in the same one.
                 blanks = next((i for i, cell in enumerate(cells) if cell), 0)
-                if not named and blanks != (indent := blanks if indent is None else indent):
+                indent = blanks if indent is None else indent
+                if blanks != indent and not header.names_the_shape:
                     raise InputError(
                         "It starts in another column than the row above. Fill the gap."
                     )
@@ -55,8 +49,7 @@ def table_shapes(lines: Sequence[str]) -> list[Shape]:
     return shapes
 
 
-def _delimiter(lines: Sequence[str]) -> str:
-    rows = [row for line in lines[: 2 * _MOST_TITLE_LINES] if (row := line.strip())]
+def _delimiter(rows: Sequence[str]) -> str:
     return next((each for each in ";\t" if 2 * sum(each in row for row in rows) >= len(rows)), ",")
 
 
@@ -77,29 +70,22 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.replace("\0", ",").strip() for cell in cells]
 
 
-def _row_shapes(cells: list[str], header: list[str]) -> Iterator[Shape]:
-    while cells and not cells[-1]:
-        cells = cells[:-1]
-    named = [i for i, name in enumerate(header) if _SHAPE_COLUMN.fullmatch(name)]
-    counts = [i for i, name in enumerate(header) if _COUNT_COLUMN.fullmatch(name)]
-    is_table = sum(map(bool, header)) > 1 or (len(header) > 1 and not header[0])
-    if not is_table:
-        sizes_only = bool(header) and header[0] in _SIZE_COLUMNS
-        is_one_size = sizes_only and looks_grouped(",".join(cells))
-        yield from _shapes_in([",".join(cells)] if is_one_size else cells, sizes_only)
-        return
-    if len(cells) > len(header):
+def _row_shapes(cells: list[str], header: Header) -> list[Shape]:
+    cells = cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
+    if not header.is_table:
+        is_one_size = header.sizes_only and looks_grouped(",".join(cells))
+        return _shapes_in([",".join(cells)] if is_one_size else cells, header.sizes_only)
+    if len(cells) > len(header.cells):
         raise InputError(
-            f"It has {len(cells)} cells but the header has {len(header)}. "
+            f"It has {len(cells)} cells but the header has {len(header.cells)}. "
             "Put quotes or brackets around a shape that holds commas."
         )
-    columns = named[:1] or [
-        i for i, name in enumerate(header) if not _LABEL_COLUMN.fullmatch(name) and i not in counts
-    ]
-    cells += [""] * (len(header) - len(cells))
-    sizes_only = len(columns) > 1 or all(header[i] in _SIZE_COLUMNS for i in columns)
-    for shape in _shapes_in([cells[i] for i in columns], sizes_only, in_named_columns=True):
-        yield from [shape] * min(read_size(cells[counts[0]]) if counts else 1, MAX_TENSORS + 1)
+    own = [cell for i, cell in enumerate(cells) if i in header.shape_columns]
+    shapes = _shapes_in(own, header.sizes_only, in_named_columns=True)
+    if header.count_column is None:
+        return shapes
+    count = read_size("".join(cells[header.count_column : header.count_column + 1]))
+    return shapes * min(count, MAX_TENSORS // len(shapes) + 1)
 
 
 def _shapes_in(

@@ -8,7 +8,8 @@ from typing import Any, get_args
 import click
 
 from explore.distributions import DISTRIBUTIONS, distribution_of
-from explore.fields import SettingField, fields_of, whole_numbers
+from explore.fields import SettingField, fields_of
+from explore.numbers import whole_numbers
 from explore.shapes import MAX_TEXT_BYTES, read_shape, read_shape_file
 from explore.shapes.numbers import read_size
 from kernels.call import MAX_ALIGNMENT, Settings, Shape

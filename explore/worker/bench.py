@@ -15,6 +15,10 @@ from explore.worker.messages import (
     Request,
     Time,
     Timed,
+    Trace,
+    Traced,
+    Tried,
+    Try,
 )
 from explore.worker.opening import first_line
 from kernels.checking import checked
@@ -23,7 +27,9 @@ from kernels.errors import DeviceError, InputError, NoPeerError
 from kernels.op import Choice
 from kernels.ops import op_named
 from kernels.peers import PeerName, bind_peer, installed_peers
+from kernels.plan import Plan
 from kernels.sampling import sample
+from kernels.specs import GpuSpec
 from kernels.tensors import Tensors, bytes_needed
 from kernels.workload import Workload
 
@@ -63,6 +69,13 @@ class Bench:
                 return self._check(self._load(request.workload), request.contender)
             case Time():
                 return self._time(request)
+            case Trace():
+                return self._trace(request)
+            case Try():
+                from kernels.gpu.probe import ask_driver
+
+                assert isinstance(device.spec, GpuSpec)
+                return Tried(answer=ask_driver(request.probe, device.spec))
 
     def _load(self, workload: Workload) -> _Loaded:
         loaded = next((each for each in self._loaded if each.workload == workload), None)
@@ -71,6 +84,7 @@ class Bench:
         else:
             (call,) = workload.calls
             size = bytes_needed(call, self._device)[0]
+            self._device.set_up()
             self._make_room(size)
             loaded = _Loaded(workload, Tensors(call, self._device), size)
         self._loaded.append(loaded)
@@ -99,13 +113,11 @@ class Bench:
             return Checked(status="unavailable", reason=str(error))
         except Exception as error:  # a library may refuse a call in any way it likes
             self._device.synchronize()  # raises if it was the device that broke
-            return Checked(status="unavailable", reason=f"It refused: {first_line(error)}.")
+            return Checked(status="failed", reason=f"It refused: {first_line(error)}.")
 
     def _check_kernel(self, loaded: _Loaded, choice: Choice) -> Checked:
         device, tensors = self._device, loaded.tensors
-        plan = op_named(loaded.workload.op).plan(tensors.call, choice, device.spec)
-        if plan.violations:
-            raise InputError(plan.violations[0].message)
+        plan = self._legal_plan(loaded, choice)
         outcome = checked(device, tensors, device.bind(plan, tensors), tensors.call.tolerance)
         return self._keep(loaded, choice, *outcome, device.registers(plan))
 
@@ -145,3 +157,18 @@ class Bench:
         else:
             timings = sample(device, calls, request.sampling)
         return Timed(timings=timings, copy_us=copy_us, disturbances=device.disturbances())
+
+    def _trace(self, request: Trace) -> Traced:
+        from kernels.gpu.device import Gpu
+        from kernels.gpu.tracing import trace
+
+        assert isinstance(self._device, Gpu)
+        loaded = self._load(request.workload)
+        plan = self._legal_plan(loaded, request.choice)
+        return Traced(timeline=trace(self._device, plan, loaded.tensors, request.cold))
+
+    def _legal_plan(self, loaded: _Loaded, choice: Choice) -> Plan:
+        plan = op_named(loaded.workload.op).plan(loaded.tensors.call, choice, self._device.spec)
+        if plan.violations:
+            raise InputError(plan.violations[0].message)
+        return plan

@@ -6,9 +6,11 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from kernels.op import Choice
 from kernels.peers import PeerName
+from kernels.probe import DriverAnswer, Probe
 from kernels.sampling import Sampling, Timing
 from kernels.specs import CpuSpec, GpuSpec
 from kernels.statistics import Interval
+from kernels.timeline import Timeline
 from kernels.workload import Workload
 
 DeviceKind = Literal["gpu", "cpu"]
@@ -46,6 +48,18 @@ class Time(Message):
     with_copy: bool = True  # and a plain copy of as many bytes
 
 
+class Trace(Message):
+    kind: Literal["trace"] = "trace"
+    workload: Workload
+    choice: Choice
+    cold: bool
+
+
+class Try(Message):
+    kind: Literal["try"] = "try"
+    probe: Probe
+
+
 class DeviceInfo(Message):
     kind: Literal["device"] = "device"
     spec: GpuSpec | CpuSpec
@@ -60,7 +74,7 @@ class Prepared(Message):
 
 class Checked(Message):
     kind: Literal["checked"] = "checked"
-    status: Literal["ok", "wrong", "unavailable"]
+    status: Literal["ok", "wrong", "failed", "unavailable"]
     reason: str = ""
     seconds: float = 0.0
     registers: int | None = None
@@ -73,6 +87,16 @@ class Timed(Message):
     disturbances: list[str]
 
 
+class Traced(Message):
+    kind: Literal["traced"] = "traced"
+    timeline: Timeline
+
+
+class Tried(Message):
+    kind: Literal["tried"] = "tried"
+    answer: DriverAnswer
+
+
 class Refused(Message):
     """After a `fault` the worker exits: its device may be spoilt for good."""
 
@@ -81,8 +105,8 @@ class Refused(Message):
     reason: str
 
 
-Request = Describe | Prepare | Check | Time
-Reply = DeviceInfo | Prepared | Checked | Timed | Refused
+Request = Describe | Prepare | Check | Time | Trace | Try
+Reply = DeviceInfo | Prepared | Checked | Timed | Traced | Tried | Refused
 
 REQUESTS: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 REPLIES: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])

@@ -74,6 +74,9 @@ class Worker:
                 )
 
     def stop(self) -> None:
+        if self.alive and sys.platform != "win32":
+            with suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)  # with any compiler that it started
         self._process.kill()
         self._process.wait()
         self._requests.put(b"")

@@ -1,7 +1,8 @@
 """Taking turns at a device, batch by batch: within this process, and with other processes."""
 
-import getpass
 import importlib.util
+import os
+import sys
 import tempfile
 import threading
 from collections import deque
@@ -45,7 +46,19 @@ class DeviceQueue:
         with self._turn(cancelled):
             worker = self._ready_worker(cancelled)
             with self._device_lock(cancelled):
-                return self._exchange(worker, request, expected, seconds, cancelled)
+                return _exchange(worker, request, expected, seconds, cancelled)
+
+    def ask_throwaway(
+        self, request: Request, expected: type[R], seconds: float, cancelled: threading.Event
+    ) -> R:
+        """For a request that may spoil its worker. The usual one is left as it is."""
+        self.info(cancelled)
+        with self._turn(cancelled), self._device_lock(cancelled):
+            worker = Worker(self.kind)
+            try:
+                return _exchange(worker, request, expected, seconds, cancelled)
+            finally:
+                worker.stop()
 
     def keep_spare(self) -> None:
         """PyTorch takes seconds to import, so a worker's replacement does that ahead of need."""
@@ -66,32 +79,11 @@ class DeviceQueue:
             spare, self._spare = self._spare, None
         worker = self.worker = spare if spare and spare.alive else Worker(self.kind)
         try:
-            self._info = self._exchange(worker, Describe(), DeviceInfo, _START_SECONDS, cancelled)
+            self._info = _exchange(worker, Describe(), DeviceInfo, _START_SECONDS, cancelled)
         except DeviceError:
             self._drop_worker()
             raise
         return worker
-
-    def _exchange(
-        self,
-        worker: Worker,
-        request: Request,
-        expected: type[R],
-        seconds: float,
-        cancelled: threading.Event,
-    ) -> R:
-        try:
-            reply = worker.ask(request, seconds, cancelled)
-        except BaseException:  # its reply may still come, and would answer the wrong request
-            self._drop_worker()
-            raise
-        if isinstance(reply, Refused):
-            if reply.blame == "fault":
-                self._drop_worker()
-                raise WorkerLostError(f"{reply.reason} The worker process was replaced.")
-            raise (InputError if reply.blame == "input" else DeviceError)(reply.reason)
-        assert isinstance(reply, expected)
-        return reply
 
     def _drop_worker(self) -> None:
         if self.worker:
@@ -117,8 +109,10 @@ class DeviceQueue:
     @contextmanager
     def _device_lock(self, cancelled: threading.Event) -> Iterator[None]:
         assert self._info
+        # Per user, or anyone on a shared machine could hold it for ever.
+        user = os.getuid() if sys.platform != "win32" else ""
         # Not under GRIDSTRIDE_HOME: two homes still share one device.
-        name = f"gridstride-{getpass.getuser()}-{self._info.identity}.lock"
+        name = f"gridstride-{user}-{self._info.identity}.lock"
         lock = filelock.FileLock(Path(tempfile.gettempdir(), name))
         while not lock.is_locked:
             if cancelled.is_set():
@@ -129,6 +123,23 @@ class DeviceQueue:
             yield
         finally:
             lock.release()
+
+
+def _exchange(
+    worker: Worker, request: Request, expected: type[R], seconds: float, cancelled: threading.Event
+) -> R:
+    try:
+        reply = worker.ask(request, seconds, cancelled)
+    except BaseException:  # its reply may still come, and would answer the wrong request
+        worker.stop()
+        raise
+    if isinstance(reply, Refused):
+        if reply.blame == "fault":
+            worker.stop()
+            raise WorkerLostError(f"{reply.reason} The worker process was replaced.")
+        raise (InputError if reply.blame == "input" else DeviceError)(reply.reason)
+    assert isinstance(reply, expected)
+    return reply
 
 
 QUEUES: dict[DeviceKind, DeviceQueue] = {"gpu": DeviceQueue("gpu"), "cpu": DeviceQueue("cpu")}

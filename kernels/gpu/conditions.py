@@ -14,7 +14,7 @@ _THROTTLES = {
     | pynvml.nvmlClocksEventReasonHwThermalSlowdown,
     "a hardware slowdown": pynvml.nvmlClocksEventReasonHwSlowdown,
 }
-_FRESH_SECONDS = 0.25  # asking the driver costs as much as a short measurement
+_FRESH_SECONDS = 0.1  # asking the driver costs as much as a short measurement
 
 
 def describe(throttle_reasons: int, processes: int) -> list[str]:
@@ -33,17 +33,25 @@ def describe(throttle_reasons: int, processes: int) -> list[str]:
 class Conditions:
     def __init__(self, pci_bus_id: str) -> None:
         self._handle, self.driver = None, "unknown"
-        self._notes: list[str] = []
+        self._latest: list[str] = []
+        self._seen: dict[str, None] = {}
         self._read_at = 0.0
         with suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
             self._handle = pynvml.nvmlDeviceGetHandleByPciBusId(pci_bus_id)
             self.driver = pynvml.nvmlSystemGetDriverVersion()
 
-    def notes(self) -> list[str]:
+    def look(self) -> None:
+        """Call this while the card is at work: an idle one is never throttled."""
         if time.monotonic() - self._read_at > _FRESH_SECONDS:
-            self._notes, self._read_at = self._read(), time.monotonic()
-        return self._notes
+            self._latest, self._read_at = self._read(), time.monotonic()
+        self._seen |= dict.fromkeys(self._latest)
+
+    def notes(self) -> list[str]:
+        """All that was seen since this was last asked."""
+        self.look()
+        notes, self._seen = list(self._seen), {}
+        return notes
 
     def _read(self) -> list[str]:
         with suppress(pynvml.NVMLError):

@@ -46,11 +46,14 @@ class Gpu(Device):
     # Made on first use: asking what the card is must not put work on it.
     @cached_property
     def timer(self) -> Timer:
-        return Timer(self.spec)
+        return Timer(self.spec, while_busy=self._conditions.look)
 
     @cached_property
     def _checker(self) -> Checker:
         return Checker(self.spec)
+
+    def set_up(self) -> None:
+        _ = self.timer, self._checker
 
     def free_bytes(self) -> int:
         return int(cupy.cuda.runtime.memGetInfo()[0])

@@ -1,6 +1,6 @@
 """Device time between two events, less what the events themselves add."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -24,7 +24,8 @@ _CALIBRATION_NS = 8_000
 
 
 class Timer:
-    def __init__(self, gpu: GpuSpec) -> None:
+    def __init__(self, gpu: GpuSpec, while_busy: Callable[[], None]) -> None:
+        self._while_busy = while_busy
         self._flush, self._gate, self._spin = load(SOURCE, *ENTRIES).kernels
         self._flush_grid = (gpu.sms * gpu.threads_per_sm // 256,)
         self._flushed = cupy.empty(2 * cupy.cuda.Device().attributes["L2CacheSize"], np.uint8)
@@ -42,6 +43,7 @@ class Timer:
     def _time_queued(self, calls: Sequence[Runnable], cold: bool) -> list[Reading]:
         self._gave_up[:] = 0
         host_seconds = [self._queue(call, slot, cold) for slot, call in enumerate(calls)]
+        self._while_busy()
         self._events[len(calls) - 1][1].synchronize()
         return [
             Reading(

@@ -60,20 +60,24 @@ struct BlockRecord {
 };
 __device__ BlockRecord* block_records;
 
+// It holds nothing in registers, which would change the occupancy that it is there to show.
 struct BlockTrace {
-  u64 start = nanoseconds();
-
-  __device__ ~BlockTrace() {
-    // Whichever threads of a warp finish together send one of their number.
-    if (threadIdx.x % 32 != __ffs(__activemask()) - 1) return;
+  static __device__ BlockRecord& record() {
     u64 row = u64(blockIdx.z) * gridDim.y + blockIdx.y;
-    BlockRecord& record = block_records[row * gridDim.x + blockIdx.x];
-    atomicMax(&record.end, nanoseconds());
+    return block_records[row * gridDim.x + blockIdx.x];
+  }
+
+  __device__ BlockTrace() {
     if (threadIdx.x != 0) return;
+    u64 now = nanoseconds();
     u32 sm;
     asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
-    record.start = start;
-    record.sm = sm;
+    record().start = now, record().sm = sm;
+  }
+
+  // Whichever threads of a warp finish together send one of their number.
+  __device__ ~BlockTrace() {
+    if (threadIdx.x % 32 == __ffs(__activemask()) - 1) atomicMax(&record().end, nanoseconds());
   }
 };
 #else

@@ -5,7 +5,8 @@ from typing import Any
 
 import streamlit as st
 
-from explore.fields import SettingField, fields_of, whole_numbers
+from explore.fields import SettingField, fields_of
+from explore.numbers import whole_numbers
 from kernels.call import Settings
 
 

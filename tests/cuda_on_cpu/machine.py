@@ -77,7 +77,9 @@ class Machine:
     def _run(self, plan, blocks):
         call = plan.call
         inputs = inputs_in(random_arena(call), call, call.dtype.numpy)
-        reference = np.ascontiguousarray(call.reference(inputs)).reshape(-1)
+        reference = np.ravel(
+            call.reference(inputs) if call.elements else np.empty(0, call.dtype.numpy)
+        )
         addresses = [self._allocate(tensor.tobytes(), call.input_offset) for tensor in inputs]
         output = self._allocate((~reference.view(np.uint8)).tobytes(), call.output_offset)
         at = Addresses(np.array(addresses, np.uint64), np.uint64(output))

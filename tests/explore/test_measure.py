@@ -49,7 +49,7 @@ def test_the_choice_runs_beside_the_presets_and_the_libraries(kind):
     assert list(run.totals())[:5] == ["yours", "before", "after", "best", library]
     for total in run.totals().values():
         assert 0 < total.latency_us.low <= total.latency_us.value <= total.latency_us.high
-        assert total.samples >= 2
+        assert total.samples >= 6
     assert (run.chosen, run.source, run.bytes_moved) == ("yours", "measured", 80_000)
 
 
@@ -80,7 +80,7 @@ def test_an_illegal_preset_says_why_and_the_rest_run():
 
 
 def test_a_workload_that_does_not_fit_is_refused_with_both_sizes(kind):
-    with pytest.raises(InputError, match=r"needs 13\.2 TB of memory .* but [\d.,]+ [MG]B is free"):
+    with pytest.raises(InputError, match=r"needs 17\.6 TB of memory .* but [\d.,]+ [MG]B is free"):
         measure(ask(kind, Workload("fill", ((10,), (2**40,))), Choice()))
 
 
@@ -148,9 +148,8 @@ def test_a_worker_killed_in_mid_batch_says_so(kind):
     question = ask(
         kind, Workload("fill", ((2**28 if kind == "gpu" else 2**24,),)), Choice(), sampling=long
     )
-    job = Job(lambda _: measure(question, Progress(listener=kill_while_timing)))
-    job.wait(120)
-    assert "ended by SIGKILL" in job.error
+    run = measure(question, Progress(listener=kill_while_timing))
+    assert "ended by SIGKILL" in run.totals()["best"].reason
     assert works_again(kind)
 
 

@@ -44,7 +44,7 @@ def test_a_noisy_call_is_sampled_until_its_interval_is_tight():
 def test_a_slow_call_stops_at_the_time_limit_and_says_so():
     slow = Runnable(lambda: time.sleep(0.01) or 50, seconds=0.01)
     (timing,) = sample(Scripted(), [slow], Sampling(seconds=0.001))
-    assert (timing.stopped, len(timing.samples_us)) == ("time limit", 3)
+    assert (timing.stopped, len(timing.samples_us)) == ("time limit", 6)
 
 
 def test_drift_favours_neither_of_two_equal_calls():

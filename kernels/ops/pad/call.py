@@ -40,6 +40,19 @@ class Axis(NamedTuple):
     def sources(self, positions: Counts) -> Counts:
         return np.clip(positions - self.before, 0, self.size - 1)
 
+    @property
+    def kept(self) -> slice:
+        """The part of the input that the output shows, which is never less than an edge."""
+        first, last = (min(max(at - self.before, 0), self.size - 1) for at in (0, self.out - 1))
+        return slice(first, last + 1)
+
+    @property
+    def repeats(self) -> tuple[int, int]:
+        """Of the kept part's two edges."""
+        added = self.out - (self.kept.stop - self.kept.start)
+        front = min(max(self.before, 0), added)
+        return front, added - front
+
     def struct(self, index: IndexType) -> np.ndarray:
         return index.struct((*index.divider(self.out), self.size, self.before))
 
@@ -63,8 +76,6 @@ class PadCall(Call[PadSettings]):
         self.output_shape = (*leading, *(axis.out for axis in axes))
         self.batch, self.planes = math.prod(leading[:-1]), math.prod(leading[-1:])
         self.plane_size = math.prod(axis.out for axis in axes)
-        self._grow = [(0, 0)] * len(leading) + [(max(a, 0), max(b, 0)) for a, b in pairs]
-        self._crop = (..., *(slice(max(-a, 0), min(b, 0) or None) for a, b in pairs))
 
     def _check(self, axes: Sequence[Axis], empty: bool) -> None:
         shape = list(self.shapes[0])
@@ -79,8 +90,8 @@ class PadCall(Call[PadSettings]):
 
     @property
     def elements_read(self) -> int:
-        kept = (min(a.size, a.out - a.before) - max(-a.before, 0) for a in self.axes)
-        return self.batch * self.planes * math.prod(max(length, 1) for length in kept)
+        kept = (axis.kept.stop - axis.kept.start for axis in self.axes)
+        return self.batch * self.planes * math.prod(kept)
 
     @property
     def largest_index(self) -> int:
@@ -96,13 +107,12 @@ class PadCall(Call[PadSettings]):
         return plane
 
     def reference(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
-        result = inputs[0]
-        for number, axis in enumerate(self.axes[-self.dims :], -self.dims):
-            result = result.take(axis.sources(np.arange(axis.out)), number)
-        return result
+        return np.asarray(self.with_arrays(np, inputs, None))
 
     def with_arrays(self, xp: ModuleType, inputs: Sequence[Tensor], out: Tensor) -> Tensor:
-        return xp.pad(inputs[0], self._grow, mode="edge")[self._crop]
+        axes, leading = self.axes[-self.dims :], len(self.output_shape) - self.dims
+        cropped = inputs[0][(..., *(axis.kept for axis in axes))]
+        return xp.pad(cropped, [(0, 0)] * leading + [axis.repeats for axis in axes], mode="edge")
 
     def with_torch(self, torch: ModuleType, inputs: Sequence[Tensor], out: Tensor) -> Tensor:
         batched = inputs[0].view(self.batch, self.planes, *self.shapes[0][-self.dims :])

@@ -17,6 +17,7 @@ from kernels.work import Counts
 # Absolute, for inputs within ±1: a rounding step of the result, or a few of the arithmetic.
 TOLERANCES = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2e-6, "float64": 1e-14}
 
+_LOOSEST_CHECK = 0.05
 _DRAWN_SIDE = 128  # the longest side of a drawn shape
 _REFERENCE_CHUNK = 2**20  # outputs at a time, which keeps the float64 temporaries small
 
@@ -134,6 +135,10 @@ class UpsampleCall(Call[UpsampleSettings]):
         raise NoPeerError("It has no bilinear upsample.")
 
     def with_torch(self, torch: ModuleType, inputs: Sequence[Tensor], out: Tensor) -> Tensor:
+        if self.peer_tolerance > _LOOSEST_CHECK:
+            raise NoPeerError(
+                "Its positions are too coarse at this size for its output to be checked."
+            )
         image = inputs[0]
         if image.dim() != 4:
             image = image.view(1, self.planes, self.y.size, self.x.size)

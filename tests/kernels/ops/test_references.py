@@ -20,10 +20,16 @@ def test_pad_takes_its_pairs_last_axis_first():
 
 
 @given(workloads("pad").filter(lambda workload: workload.calls[0].elements))
-def test_pad_is_numpys_edge_mode(workload):
+def test_pad_reads_each_output_from_the_nearest_input(workload):
     (call,) = workload.calls
     inputs = inputs_in(random_arena(call), call, call.dtype.word)
-    assert np.array_equal(call.reference(inputs), call.with_arrays(np, inputs, None))
+    nearest = inputs[0].ravel()[call.sources(np.arange(call.elements))]
+    assert np.array_equal(call.reference(inputs).ravel(), nearest)
+
+
+@pytest.mark.parametrize(("pad", "edge"), [((10**9, -(10**9)), 1), ((-(10**9), 10**9), 3)])
+def test_pad_crops_before_it_grows(pad, edge):
+    assert reference("pad", [1, 2, 3], pad=pad).tolist() == [edge] * 3
 
 
 @pytest.mark.parametrize(

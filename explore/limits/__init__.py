@@ -1,0 +1,1 @@
+"""The launch checker. It imports neither NumPy nor a device, so that it answers at once."""

@@ -1,0 +1,161 @@
+"""What a driver will make of a launch, worked out from the card's limits alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from kernels.errors import InputError
+from kernels.limits import Violation, violations
+from kernels.occupancy import (
+    MAX_THREAD_REGISTERS,
+    Occupancy,
+    block_registers,
+    max_block_threads,
+    occupancy,
+    shared_limit,
+)
+from kernels.probe import Probe
+from kernels.specs import Dim3, GpuSpec
+from kernels.units import ceil_div, counted, format_share
+
+SUCCESS = "CUDA_SUCCESS"
+INVALID_VALUE = "CUDA_ERROR_INVALID_VALUE"
+OUT_OF_RESOURCES = "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"
+MISALIGNED = "CUDA_ERROR_MISALIGNED_ADDRESS"
+COMPILE_ERROR = "ptxas"
+
+LARGEST_NUMBER = 2**32 - 1  # a launch's numbers are unsigned ints
+_INT_MAX = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Gauge:
+    limit: str
+    value: int
+    most: int
+    broken: bool
+
+
+@dataclass(frozen=True)
+class Prediction:
+    gpu: GpuSpec
+    probe: Probe
+
+    @cached_property
+    def violations(self) -> list[Violation]:
+        return violations(self.gpu, self.probe.grid, self.probe.block, self.probe.resources)
+
+    @cached_property
+    def occupancy(self) -> Occupancy:
+        return occupancy(self.gpu, self.probe.block_threads, self.probe.resources)
+
+    @property
+    def max_block_threads(self) -> int:
+        return max_block_threads(self.gpu, self.probe.resources.registers)
+
+    @property
+    def slots(self) -> int:
+        """Blocks in a wave."""
+        return self.gpu.sms * self.occupancy.blocks_per_sm
+
+    @property
+    def ok(self) -> bool:
+        return self.status == SUCCESS
+
+    @property
+    def status(self) -> str:
+        """The first thing to go wrong, from compiling to finishing."""
+        resources, limits = self.probe.resources, {each.limit for each in self.violations}
+        if resources.static_shared > self.gpu.shared_default:
+            return COMPILE_ERROR
+        if limits:
+            return OUT_OF_RESOURCES if limits == {"registers"} else INVALID_VALUE
+        return MISALIGNED if self.probe.misaligned else SUCCESS
+
+    @property
+    def fault(self) -> str | None:
+        probe = self.probe
+        if not probe.misaligned:
+            return None
+        return (
+            f"A load of {probe.load_bytes} bytes from an address aligned to {probe.alignment} "
+            "faults, and every later CUDA call in that process fails too. "
+            f"Load {counted(probe.alignment, 'byte')} at a time, or handle up to "
+            f"{probe.load_bytes - probe.alignment} leading bytes apart to reach a boundary."
+        )
+
+    @property
+    def index_warning(self) -> str | None:
+        elements, threads = self.probe.elements, self.probe.blocks * self.probe.block_threads
+        fix = "Use a 64-bit index, and widen before multiplying: `size_t(blockIdx.x) * blockDim.x`."
+        if elements > _INT_MAX:
+            kinds = "`int` and `unsigned` indices" if elements > LARGEST_NUMBER else "`int` indices"
+            return (
+                f"With {elements:,} elements {kinds} wrap (`int` stops at {_INT_MAX:,}), and no "
+                f"error says so. {fix}"
+            )
+        # A loop's last step, or a spare thread of the last block, lands past the end.
+        furthest = elements - 1 + threads if threads < elements else threads - 1
+        if elements and furthest > _INT_MAX:
+            how = "`i += stride` reaches" if threads < elements else "the last thread's index is"
+            return f"{elements:,} elements fit an `int`, but {how} {furthest:,}, which wraps. {fix}"
+        return None
+
+    @property
+    def finding(self) -> str:
+        if limits := [violation.limit for violation in self.violations]:
+            named = " and ".join(filter(None, [", ".join(limits[:-1]), limits[-1]]))
+            broken = f"the {named} limit{'s' * (len(limits) > 1)}"
+            return f"The {self.gpu.name} refuses this launch: it breaks {broken}."
+        if self.probe.misaligned:
+            return "The driver accepts this launch, and then it faults on a misaligned load."
+        if self.index_warning:
+            return "The driver accepts this launch, but 32-bit indices wrap in it."
+        held = self.occupancy
+        return (
+            f"This launch is legal on the {self.gpu.name}. An SM holds "
+            f"{counted(held.blocks_per_sm, 'block')}, {format_share(held.fraction)} occupancy, "
+            f"limited by {' and '.join(held.limited_by)}."
+        )
+
+    @property
+    def waves_line(self) -> str:
+        blocks, slots = self.probe.blocks, self.slots
+        last = (blocks - 1) % slots + 1
+        return (
+            f"{counted(blocks, 'block')} in {counted(ceil_div(blocks, slots), 'wave')} of "
+            f"{slots:,}; the last has {last:,} and is {format_share(last / slots)} full."
+        )
+
+    @property
+    def gauges(self) -> list[Gauge]:
+        gpu, probe, resources = self.gpu, self.probe, self.probe.resources
+        registers = (
+            block_registers(resources.registers, probe.block_threads),
+            gpu.registers_per_block,
+        )
+        shared = resources.shared, shared_limit(gpu, resources)
+        if resources.registers > MAX_THREAD_REGISTERS:
+            registers = resources.registers, MAX_THREAD_REGISTERS
+        if resources.static_shared > gpu.shared_default and shared[0] <= shared[1]:
+            shared = resources.static_shared, gpu.shared_default
+        readings = {
+            **{f"grid.{axis}": (probe.grid[i], gpu.max_grid[i]) for i, axis in enumerate("xyz")},
+            **{f"block.{axis}": (probe.block[i], gpu.max_block[i]) for i, axis in enumerate("xyz")},
+            "block.threads": (probe.block_threads, gpu.max_threads),
+            "registers": registers,
+            "shared": shared,
+        }
+        broken = {violation.limit for violation in self.violations}
+        return [Gauge(limit, *reading, limit in broken) for limit, reading in readings.items()]
+
+
+def three_axes(sizes: tuple[int, ...], name: str) -> Dim3:
+    if not 1 <= len(sizes) <= 3:
+        raise InputError(f"A {name} has 1 to 3 axes, not {len(sizes)}. Write it as x,y,z.")
+    if min(sizes) < 0:
+        raise InputError(
+            f"The {name} has a negative size. If an `int` overflowed on the way, "
+            "work the size out in 64 bits."
+        )
+    x, y, z = (*sizes, 1, 1)[:3]
+    return x, y, z

@@ -1,0 +1,90 @@
+"""Trying a launch for real, and setting the driver's answer beside the prediction."""
+
+from dataclasses import dataclass, replace
+
+from explore.jobs import Progress
+from explore.limits.prediction import COMPILE_ERROR, LARGEST_NUMBER, SUCCESS, Prediction
+from explore.worker.messages import Tried, Try
+from explore.worker.queue import QUEUES
+from kernels.errors import InputError
+from kernels.occupancy import MAX_THREAD_REGISTERS
+from kernels.probe import DriverAnswer, Probe
+from kernels.specs import GpuSpec
+
+_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    asked: Probe
+    prediction: Prediction  # for the installed card, and the registers that the test kernel got
+    answer: DriverAnswer
+
+    @property
+    def status(self) -> str:
+        answer = self.answer
+        return answer.launch if answer.launch != SUCCESS else answer.finish or SUCCESS
+
+    @property
+    def agrees(self) -> bool:
+        held = self.answer.blocks_per_sm
+        same_blocks = held in (None, self.prediction.occupancy.blocks_per_sm)
+        return same_blocks and self.status.startswith(self.prediction.status)
+
+    @property
+    def rows(self) -> list[dict[str, str]]:
+        prediction, answer = self.prediction, self.answer
+        status = "a compile error" if prediction.status == COMPILE_ERROR else prediction.status
+        pairs = {"outcome": (status, self.status)}
+        if answer.blocks_per_sm is not None:
+            pairs["blocks per SM"] = (
+                f"{prediction.occupancy.blocks_per_sm}",
+                f"{answer.blocks_per_sm}",
+            )
+        if answer.wrapped_blocks is not None:
+            pairs["blocks whose `int` index wraps"] = (
+                f"{self._wrapping:,}",
+                f"{answer.wrapped_blocks:,}",
+            )
+        driver = f"the {prediction.gpu.name}, just now"
+        return [{"": name, "predicted": ours, driver: its} for name, (ours, its) in pairs.items()]
+
+    @property
+    def remarks(self) -> list[str]:
+        answer, remarks = self.answer, []
+        if answer.registers and answer.registers != self.asked.resources.registers:
+            remarks.append(
+                f"The test kernel has {answer.registers} registers; both columns use that."
+            )
+        if answer.launch == SUCCESS and answer.finish is None:
+            remarks.append("The launch was accepted, and stopped before all its blocks had run.")
+        if answer.finish not in (None, SUCCESS):
+            remarks.append("The fault spoilt a throwaway process, and the app carries on.")
+        return remarks
+
+    @property
+    def _wrapping(self) -> int:
+        probe = self.asked
+        indexed = min(probe.elements, probe.blocks * probe.block_threads)
+        if indexed <= 2**31:
+            return 0
+        return (indexed - 1) // probe.block_threads - 2**31 // probe.block_threads + 1
+
+
+def try_launch(probe: Probe, progress: Progress | None = None) -> Trial:
+    resources, progress = probe.resources, progress or Progress()
+    if max(*probe.grid, *probe.block, resources.shared) > LARGEST_NUMBER:
+        raise InputError(
+            f"A driver cannot even be given a number past {LARGEST_NUMBER:,}. Use less."
+        )
+    if resources.registers > MAX_THREAD_REGISTERS:
+        raise InputError(
+            f"No kernel can be built with over {MAX_THREAD_REGISTERS} registers to try."
+        )
+    progress.report(0.3, "Launching in a throwaway worker")
+    queue = QUEUES["gpu"]
+    gpu = queue.info(progress.cancelled).spec
+    assert isinstance(gpu, GpuSpec)
+    answer = queue.ask_throwaway(Try(probe=probe), Tried, _SECONDS, progress.cancelled).answer
+    built = replace(resources, registers=answer.registers or resources.registers)
+    return Trial(probe, Prediction(gpu, replace(probe, resources=built)), answer)

@@ -1,0 +1,48 @@
+"""Block timelines. They come from launches of their own, so no reported latency ever includes one."""
+
+from collections.abc import Mapping
+
+from explore.jobs import Progress
+from explore.planning import plan_workload
+from explore.worker.messages import Trace, Traced
+from explore.worker.queue import QUEUES
+from kernels.errors import InputError
+from kernels.op import Choice
+from kernels.timeline import Timeline, check_traceable
+from kernels.units import counted, format_latency, format_share
+from kernels.workload import Workload
+
+_SECONDS = 180.0
+
+
+def trace_choices(
+    workload: Workload, choices: Mapping[str, Choice], cold: bool, progress: Progress
+) -> dict[str, Timeline | str]:
+    """For a workload of one call: each choice's timeline, or why it has none."""
+    queue = QUEUES["gpu"]
+    timelines: dict[str, Timeline | str] = {}
+    for done, (name, choice) in enumerate(choices.items()):
+        progress.report(done / len(choices), f"Tracing {name}")
+        try:
+            (plan,) = plan_workload(workload, choice, queue.info(progress.cancelled).spec).each
+            check_traceable(plan)
+            request = Trace(workload=workload, choice=choice, cold=cold)
+            timelines[name] = queue.ask(request, Traced, _SECONDS, progress.cancelled).timeline
+        except InputError as error:
+            timelines[name] = str(error)
+    return timelines
+
+
+def timeline_caption(timeline: Timeline) -> str:
+    whole = timeline.duration_us
+    caption = f"{counted(timeline.blocks, 'block')}, traced over {format_latency(whole)}."
+    if timeline.last_work_us < 0.8 * whole:
+        after = format_share(1 - timeline.last_work_us / whole)
+        done = format_latency(timeline.last_work_us)
+        return f"{caption} The work was done at {done}; idle blocks took the other {after}."
+    if timeline.last_tensor is not None:
+        return f"{caption} Tensor {timeline.last_tensor + 1:,} was left working alone."
+    if timeline.tail_us < 0.01 * whole:
+        return f"{caption} It has next to no tail."
+    tail = format_share(timeline.tail_us / whole)
+    return f"{caption} The tail, with under half as many blocks running, is {tail} of it."

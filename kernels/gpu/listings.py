@@ -1,0 +1,71 @@
+"""A kernel's loads and stores, in PTX and in SASS. This needs NVRTC and nvdisasm but no GPU."""
+
+import importlib.metadata
+import re
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from kernels.errors import DeviceError
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Only the instructions that touch global memory, in order."""
+
+    ptx: tuple[str, ...]
+    sass: tuple[str, ...]
+
+    @property
+    def loads(self) -> int:
+        return sum("ld.global" in line for line in self.ptx)
+
+    @property
+    def read_only_loads(self) -> int:
+        return sum("ld.global.nc" in line for line in self.ptx)
+
+    @property
+    def longest_run_of_loads(self) -> int:
+        """In the machine code, the most loads that go out with no store between them."""
+        order = "".join("L" if "LDG" in line else " " for line in self.sass)
+        return max(map(len, order.split()), default=0)
+
+
+@cache
+def listing_of(source: Path, entry: str, architecture: int) -> Listing:
+    try:
+        from kernels.gpu.nvrtc import compile_entries
+    except ImportError:
+        raise DeviceError("Showing compiled code needs NVRTC, which is not installed.") from None
+    compiled = compile_entries(source, [entry], architecture)
+    with tempfile.TemporaryDirectory() as folder:
+        (cubin := Path(folder, "kernel.cubin")).write_bytes(compiled.cubin)
+        sass = subprocess.run(
+            [_nvdisasm(), "-c", cubin], capture_output=True, text=True, check=False
+        )
+    if sass.returncode:
+        raise DeviceError(
+            f"nvdisasm could not read code for sm_{architecture}. Install a newer one."
+        )
+    return Listing(
+        _instructions(r"(?:ld|st)\.global[^;]*", compiled.ptx),
+        _instructions(r"\b(?:LDG|STG)\b[^;]*", re.sub(r"desc\[\w+\]", "", sass.stdout)),
+    )
+
+
+def _instructions(pattern: str, text: str) -> tuple[str, ...]:
+    return tuple(" ".join(line.split()) for line in re.findall(pattern, text))
+
+
+def _nvdisasm() -> str:
+    with suppress(importlib.metadata.PackageNotFoundError):
+        for file in importlib.metadata.files("nvidia-cuda-nvdisasm") or ():
+            if file.stem == "nvdisasm":
+                return str(file.locate())
+    if found := shutil.which("nvdisasm"):
+        return found
+    raise DeviceError("Showing SASS needs nvdisasm. Run `pip install nvidia-cuda-nvdisasm`.")

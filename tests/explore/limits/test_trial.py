@@ -1,0 +1,47 @@
+import pytest
+
+from explore.limits.mistakes import MISTAKES
+from explore.limits.trial import try_launch
+from explore.worker.queue import QUEUES
+from kernels.occupancy import Resources
+from kernels.probe import Probe
+
+pytestmark = pytest.mark.gpu
+
+ONE = (1, 1, 1)
+
+
+@pytest.mark.parametrize("name", [name for name in MISTAKES if not MISTAKES[name].probe.misaligned])
+def test_the_driver_agrees_on_each_classic_mistake(name):
+    trial = try_launch(MISTAKES[name].probe)
+    assert trial.answer.registers == trial.asked.resources.registers
+    assert all(predicted == found for _, predicted, found in map(dict.values, trial.rows))
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [
+        Probe(ONE, (768, 1, 1), Resources(80)),
+        Probe(ONE, (64, 1, 1), Resources(255, 1000, 60_000, opt_in=True)),
+        Probe(ONE, (64, 1, 1), Resources(0, 16, 49_152)),
+        Probe(ONE, (64, 1, 1), Resources(40, 49_153)),
+        Probe(ONE, (1024, 1, 1), Resources(128, 0, 50_000)),
+        Probe((1, 65_536, 1), (1024, 1, 1), Resources(128)),
+        Probe(ONE, (64, 64, 1), Resources(128)),
+        Probe((2**31 - 1, 65_535, 1), (32, 1, 1)),
+    ],
+    ids=str,
+)
+def test_the_driver_agrees_at_the_edges(probe):
+    trial = try_launch(probe)
+    assert trial.agrees, trial.rows
+
+
+@pytest.mark.faults
+def test_a_misaligned_load_really_faults_and_the_usual_worker_is_untouched():
+    try_launch(Probe(ONE, ONE))
+    usual = QUEUES["gpu"].worker
+    trial = try_launch(MISTAKES["A misaligned load"].probe)
+    assert (trial.answer.launch, trial.status) == ("CUDA_SUCCESS", "CUDA_ERROR_MISALIGNED_ADDRESS")
+    assert QUEUES["gpu"].worker is usual
+    assert try_launch(Probe(ONE, ONE)).status == "CUDA_SUCCESS"
