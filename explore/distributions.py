@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -120,5 +120,8 @@ def drawn_sizes(workload: Workload) -> Counts:
 
 
 def example_shapes(op: Op) -> str:
-    shapes = (op.shape_of_size(size, op.settings()) for size in (2**22, 2**18, 2**14))
+    return shapes_as_text(op.shape_of_size(size, op.settings()) for size in (2**22, 2**18, 2**14))
+
+
+def shapes_as_text(shapes: Iterable[Shape]) -> str:
     return "\n".join("x".join(map(str, shape)) for shape in shapes)

@@ -17,6 +17,10 @@ class SettingField:
     def label(self) -> str:
         return self.name.replace("_", " ").capitalize()
 
+    def shown(self, value: Any) -> Any:
+        """As a widget or a flag holds it: a list is text."""
+        return ",".join(map(str, value)) if self.kind is tuple else value
+
 
 def fields_of(model: type[Settings]) -> list[SettingField]:
     return [

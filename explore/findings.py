@@ -92,11 +92,11 @@ def _against_the_rest(chosen: Total, totals: list[Total]) -> str:
         return f"There is no clear difference from `{name}`, the fastest of the rest."
     ratio = chosen.latency_us.value / latency.value
     if ratio > 1:
-        return f"`{name}` is {_by(ratio)} faster."
-    return f"It is {_by(1 / ratio)} faster than `{name}`, the fastest of the rest."
+        return f"`{name}` is {by_how_much(ratio)} faster."
+    return f"It is {by_how_much(1 / ratio)} faster than `{name}`, the fastest of the rest."
 
 
-def _by(ratio: float) -> str:
+def by_how_much(ratio: float) -> str:
     if ratio < 1.1:
         return f"{ratio - 1:.1%}"
     return f"{ratio:,.{1 if ratio < 100 else 0}f}×"

@@ -4,15 +4,22 @@ from collections.abc import Mapping
 
 from explore.jobs import Progress
 from explore.planning import plan_workload
+from explore.run import YOURS
 from explore.worker.messages import Trace, Traced
 from explore.worker.queue import QUEUES
 from kernels.errors import InputError
-from kernels.op import Choice
+from kernels.op import Choice, Op
 from kernels.timeline import Timeline, check_traceable
 from kernels.units import counted, format_latency, format_share
 from kernels.workload import Workload
 
 _SECONDS = 180.0
+
+
+def choices_to_compare(op: Op, choice: Choice) -> dict[str, Choice]:
+    """The user's choice first, then the presets from best to worst."""
+    own = choice.preset if choice == Choice(choice.preset) else YOURS
+    return {own: choice} | {name: Choice(name) for name in reversed(list(op.gpu_presets))}
 
 
 def trace_choices(

@@ -10,15 +10,18 @@ from explore.measure import measure_for_page
 from explore.planning import plan_workload
 from explore.run import DEFAULT_TIME_LIMIT, Question, Run
 from explore.tables import dimensions, result_rows, totals_line
+from explore.tracing import choices_to_compare
 from kernels.op import Choice
 from kernels.ops import op_named
 from kernels.sampling import Sampling
+from kernels.specs import GpuSpec
 from pages.widgets.device import device_control, use_local_device
 from pages.widgets.display import finding, plain, start_page, stopping_at_bad_input, table
-from pages.widgets.jobs import is_running, job_result, start_job
+from pages.widgets.jobs import is_running, job_result, latest_result, start_job
 from pages.widgets.knobs import knob_controls, preset_control
 from pages.widgets.pictures import plan_details, plan_pictures
 from pages.widgets.results import result_figures, result_tables
+from pages.widgets.timeline import timeline_section
 from pages.widgets.workload import workload_controls
 
 JOB = "explore.job"
@@ -81,7 +84,7 @@ pressed = launch_place.button(
     help="Check and time this launch beside the presets and the libraries.",
 )
 if (st.session_state.pop("explore.launch", False) or pressed) and question:
-    start_job(JOB, partial(measure_for_page, question))
+    start_job(JOB, partial(measure_for_page, question), question)
 
 with notes:
     if no_gpu:
@@ -90,9 +93,8 @@ with notes:
         st.warning(plain(obstacle))
     for refusal in preset_refusals(workload, device, besides=choice):
         st.caption(plain(refusal))
-    latest: Run | None = job_result(JOB)
+    run: Run | None = job_result(JOB, question)
 
-run = latest if latest and latest.question == question else None
 if run:
     with answer:
         result_figures(run)
@@ -117,8 +119,11 @@ for violation in plan.violations[1:]:
 plan_pictures(plan)
 if run:
     result_tables(run)
-elif latest:
+elif latest := latest_result(JOB):
     with st.expander("The last launch, made with other settings"):
         st.markdown(plain(f"{run_finding(latest)} Latencies {latest.provenance}."))
         table(result_rows(latest))
+if isinstance(device, GpuSpec):
+    choices = choices_to_compare(op, choice)
+    timeline_section("explore.trace", workload.only(plan.call), choices, cold)
 plan_details(plan)

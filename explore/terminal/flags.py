@@ -107,7 +107,7 @@ def _model_flags(models: Mapping[str, type[Settings]]) -> list[click.Option]:
 
 
 def _with_default(field: SettingField) -> str:
-    default = ",".join(map(str, field.default)) if field.kind is tuple else field.default
+    default = field.shown(field.default)
     return field.help if default is False or default == "" else f"{field.help} Default {default}."
 
 

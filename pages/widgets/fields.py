@@ -35,7 +35,7 @@ def _control(field: SettingField, key: str) -> Any:
     if field.kind is bool:
         return st.checkbox(field.label, field.default, **shared)
     if field.kind is tuple:
-        return st.text_input(field.label, ",".join(map(str, field.default)), **shared)
+        return st.text_input(field.label, field.shown(field.default), **shared)
     return st.number_input(
         field.label, value=field.default, step=0.1 if field.kind is float else 1, **shared
     )

@@ -1,40 +1,68 @@
 """A session's background job: starting it, showing its progress, and cancelling it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
 import streamlit as st
 
 from explore.jobs import Job, Progress
 from pages.widgets.display import plain
 
-T = TypeVar("T")
+
+@dataclass
+class _Slot:
+    job: Job[Any] | None = None
+    asked: object = None  # of the latest job
+    result: Any = None
+    answers: object = None  # what `result` is the answer to
 
 
-def start_job(key: str, work: Callable[[Progress], T]) -> None:
-    if earlier := st.session_state.get(key):
-        earlier.cancel()
-    st.session_state[key] = Job(work)
+def _slot(key: str) -> _Slot:
+    slot: _Slot = st.session_state.setdefault(key, _Slot())
+    return slot
+
+
+def start_job(key: str, work: Callable[[Progress], Any], asked: object) -> None:
+    slot = _slot(key)
+    if slot.job:
+        slot.job.cancel()
+    slot.job, slot.asked = Job(work), asked
 
 
 def is_running(key: str) -> bool:
-    return key in st.session_state and bool(st.session_state[key].running)
+    job = _slot(key).job
+    return bool(job and job.running)
 
 
-def job_result(key: str) -> Any:
-    """Shows how the job is going or why it ended early. Returns the latest result, if any."""
-    job: Job[Any] | None = st.session_state.get(key)
-    if job and job.running:
+def job_result(key: str, asked: object) -> Any:
+    """Shows how the job is going or why it ended early. Returns the answer to `asked`, if any."""
+    slot = _slot(key)
+    if (job := slot.job) and job.running:
         _progress(job, key)
     elif job:
-        del st.session_state[key]
+        slot.job = None
         if job.error:
             st.error(plain(job.error))
         elif job.result is None:
             st.info("Cancelled. Nothing more will be launched.")
         else:
-            st.session_state[f"{key}.result"] = job.result
-    return st.session_state.get(f"{key}.result")
+            slot.result, slot.answers = job.result, slot.asked
+    return slot.result if slot.answers == asked else None
+
+
+def latest_result(key: str) -> Any:
+    return _slot(key).result
+
+
+def answer_to(key: str, work: Callable[[Progress], Any], asked: object) -> Any:
+    """Starts by itself when the question changes, but not again after a cancel or a failure."""
+    if _slot(key).asked != asked:
+        start_job(key, work, asked)
+    result = job_result(key, asked)
+    if result is None and _slot(key).job is None:
+        st.button("Measure", key=f"{key}.again", on_click=start_job, args=(key, work, asked))
+    return result
 
 
 @st.fragment(run_every=0.5)

@@ -16,7 +16,12 @@ from kernels.workload import Workload, alignments_for, settings_of
 from pages.widgets.display import chart, plain
 from pages.widgets.fields import model_controls, read_lists
 
-_OWN = "own"
+OWN_SHAPES = "own"
+
+
+def distribution_key(op: Op) -> str:
+    """Ops that make a call per shape share their distribution: it suits them all."""
+    return "inputs" if op.joins_shapes else "calls"
 
 
 def workload_controls() -> Workload:
@@ -46,20 +51,21 @@ def workload_controls() -> Workload:
 
 
 def _shape_controls(op: Op) -> Callable[[Settings], tuple[Shape, ...]]:
-    labels = {name: kind.label for name, kind in DISTRIBUTIONS.items()} | {_OWN: "Your own shapes"}
-    group = "inputs" if op.joins_shapes else "calls"
+    labels = {name: kind.label for name, kind in DISTRIBUTIONS.items()} | {
+        OWN_SHAPES: "Your own shapes"
+    }
     name = st.selectbox(
         "Distribution",
         list(labels),
         index=list(labels).index("giants" if op.joins_shapes else "lognormal"),
         format_func=labels.__getitem__,
-        key=f"{group}.distribution",
+        key=distribution_key(op),
         help="Where the tensors' sizes come from. "
         + ("They are the inputs of one call." if op.joins_shapes else "Each is a call of its own."),
         persist_state="session",
     )
-    if name != _OWN:
-        parameters = model_controls(DISTRIBUTIONS[name], f"{group}.{name}")
+    if name != OWN_SHAPES:
+        parameters = model_controls(DISTRIBUTIONS[name], f"{distribution_key(op)}.{name}")
         return lambda settings: distribution_of(name, parameters).shapes(op, settings)
     typed = st.container()
     upload: Any = st.file_uploader(

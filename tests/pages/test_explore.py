@@ -1,28 +1,12 @@
-"""The Explore page, run without a browser so that it can also be tried on a GPU server."""
-
-from pathlib import Path
-
 import pytest
-from streamlit.testing.v1 import AppTest
 
 from kernels.ops import all_ops
-
-PAGE = Path(__file__).parents[2] / "pages" / "explore.py"
+from tests.pages.driving import choose, finish, opened, press, text_of
 
 
 @pytest.fixture
 def page():
-    return AppTest.from_file(str(PAGE), default_timeout=120).run()
-
-
-def choose(page, label, value):
-    next(box for box in page.selectbox if box.label.startswith(label)).set_value(value).run()
-    assert not page.exception
-
-
-def text_of(page):
-    parts = (*page.markdown, *page.caption, *page.error)
-    return " ".join(part.value for part in parts).replace("\\", "")
+    return opened("explore")
 
 
 def type_shapes(page, text):
@@ -32,10 +16,8 @@ def type_shapes(page, text):
 
 
 def launch(page):
-    page.button[0].click().run()
-    if "explore.job" in page.session_state:
-        page.session_state["explore.job"].wait(300)
-    assert not page.run().exception
+    press(page, "Launch")
+    finish(page, "explore.job")
     assert not page.error
 
 
@@ -102,3 +84,14 @@ def test_without_a_compiler_it_says_what_to_install_and_still_draws(page, monkey
     assert "Install g" in page.warning[0].value
     assert page.button[0].disabled
     assert len(page.get("plotly_chart")) == 2
+
+
+@pytest.mark.gpu
+def test_tracing_draws_two_timelines_and_leaves_the_latency_alone(page):
+    launch(page)
+    headline = page.markdown[0].value
+    press(page, "Trace")
+    finish(page, "explore.trace")
+    assert "idle blocks took" in text_of(page)
+    assert text_of(page).count("traced over") == 2
+    assert page.markdown[0].value == headline

@@ -1,0 +1,105 @@
+"""The CPU's grain size: when a second thread is worth waking."""
+
+from collections.abc import Mapping
+
+from explore.lessons.lesson import Aside, Lesson, Setting, clearly_faster
+from explore.plots.style import Figure
+from explore.plots.threads import threads_caption, threads_figure
+from explore.run import Question, Run
+from kernels.op import Choice
+from kernels.plan import Plan
+from kernels.sampling import Sampling
+from kernels.specs import CpuSpec
+from kernels.units import counted
+from kernels.workload import Workload
+
+_SWEPT = (500, 1000, 2000, 4096, 8192, 16_384, 32_768, 33_000, 66_000, 99_000, 101_000, 200_000, 400_000, 1_000_000, 4_000_000)  # fmt: skip
+
+
+class GrainLesson(Lesson):
+    name = "grain"
+    title = "When a thread is worth waking"
+    change = 28770
+    problem = (
+        "On the CPU, a loop over n elements gets a thread for each grain of them, up to the number "
+        "of cores. Waking a thread takes time, so a small loop should stay on one, but too large a "
+        "grain leaves cores asleep through work that they could have shared. The change lowered "
+        "the grain from 100,000 to 32,768."
+    )
+    question = "At a grain of 100,000, how many threads fill a tensor of 99,000 floats?"
+    answers = ("One", "One per core", "One per 1,000 elements")
+    slider = "Elements to fill"
+    values = (4096, 32_768, 50_000, 99_000, 200_000, 1_000_000, 10_000_000)
+    start = 99_000
+    hint = "The grains differ only between one thread for both and every core for both."
+    device = "cpu"
+
+    def workload(self, setting: Setting) -> Workload:
+        return Workload("fill", ((setting.value,),))
+
+    def right_answer(self, plans: Mapping[str, Plan]) -> str:
+        return self.answers[plans["before"].blocks > 1]
+
+    def picture(self, plan: Plan) -> tuple[Figure, str]:
+        return threads_figure(plan), threads_caption(plan)
+
+    def from_plans(self, plans: Mapping[str, Plan]) -> str:
+        before, after = plans["before"], plans["after"]
+        assert isinstance(before.device, CpuSpec)
+        cores, threads = counted(before.device.cores, "core"), counted(before.blocks, "thread")
+        if before.blocks == after.blocks:
+            return f"On {cores}, both grains give {threads}."
+        return f"On {cores}, a grain of 100,000 gives {threads} and 32,768 gives {after.blocks}."
+
+    def sweep(self) -> Question:
+        return Question(
+            workload=Workload("fill", tuple((size,) for size in _SWEPT)),
+            choice=Choice("after"),
+            device="cpu",
+            also={
+                "one thread": Choice(knobs={"grid_cap": 1}),
+                "all cores": Choice(knobs={"grain": 1}),
+            },
+            peers=[],
+            sampling=Sampling(seconds=0.15),
+        )
+
+    def from_sweep(self, run: Run) -> str:
+        assert isinstance(run.device.spec, CpuSpec)
+        if (cores := run.device.spec.cores) == 1:
+            return "This process has one core, so threads can neither cost nor save anything here."
+        pairs = {
+            call.elements: (one.latency_us, every.latency_us)
+            for call in run.calls
+            if (one := call.results["one thread"].timing)
+            and (every := call.results["all cores"].timing)
+        }
+        saves = [size for size, (one, every) in pairs.items() if clearly_faster(every, one)]
+        first_saving = min(saves, default=float("inf"))
+        costs = [
+            n
+            for n, (one, every) in pairs.items()
+            if clearly_faster(one, every) and n < first_saving
+        ]
+        cost = (
+            f"cost more than they save up to {max(costs):,} elements"
+            if costs
+            else "never clearly cost time"
+        )
+        saving = f"first save time at {first_saving:,}" if saves else "never clearly save time"
+        return f"At the sizes tried, {cores} threads {cost}, and {saving}."
+
+    def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:
+        text = (
+            "These are the figures of the change's authors, from a whole model on their 24-core "
+            "machine. They are not ours, and were not measured here."
+        )
+        rows = [
+            {"upstream's figures": "mm", "before": "9.520 ms", "after": "5.824 ms"},
+            {
+                "upstream's figures": "a whole iteration",
+                "before": "3505.85 ms",
+                "after": "3453.23 ms",
+            },
+        ]
+        return [Aside("What upstream saw", text, rows)]

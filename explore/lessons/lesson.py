@@ -1,0 +1,125 @@
+"""What every lesson has: a problem, a question, a slider, and sentences about the result."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from explore.findings import by_how_much
+from explore.planning import plan_workload
+from explore.plots.style import Figure
+from explore.run import Question, Run
+from explore.tables import Row
+from explore.worker.messages import DeviceKind
+from kernels.op import Choice
+from kernels.ops import op_named
+from kernels.plan import Plan
+from kernels.specs import DeviceSpec
+from kernels.statistics import Interval
+from kernels.units import format_latency
+from kernels.workload import Workload
+
+# A difference can be real and still too small to be the effect that a lesson is about.
+_SMALLEST_EFFECT = 1.03
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: int
+    variant: str = ""
+
+
+@dataclass(frozen=True)
+class Aside:
+    """A further point, after the main result."""
+
+    title: str
+    text: str
+    rows: Sequence[Row] = ()
+    listings: Mapping[str, str] = field(default_factory=dict)
+
+
+class Lesson(ABC):
+    name: str
+    title: str
+    change: int  # the pull request's number
+    problem: str
+    question: str
+    answers: Sequence[str]
+    slider: str
+    values: Sequence[int]
+    start: int
+    hint: str  # where on the slider to look
+    variant_label = ""
+    variants: Sequence[str] = ("",)
+    device: DeviceKind = "gpu"
+    has_timeline = False
+
+    @abstractmethod
+    def workload(self, setting: Setting) -> Workload: ...
+
+    @abstractmethod
+    def right_answer(self, plans: Mapping[str, Plan]) -> str:
+        """One of `answers`, worked out from the plans at the opening setting."""
+
+    @abstractmethod
+    def picture(self, plan: Plan) -> tuple[Figure, str]:
+        """With its caption."""
+
+    @abstractmethod
+    def from_plans(self, plans: Mapping[str, Plan]) -> str: ...
+
+    def from_run(self, run: Run) -> str:
+        return f"{self.effect(run)} {compared(run, 'best', 'after')}"
+
+    def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:
+        return []
+
+    def sweep(self) -> Question | None:
+        """A second measurement, over many sizes, that the slider does not change."""
+        return None
+
+    def from_sweep(self, run: Run) -> str:
+        return ""
+
+    @property
+    def link(self) -> str:
+        return f"https://github.com/pytorch/pytorch/pull/{self.change}"
+
+    @property
+    def opening(self) -> Setting:
+        return Setting(self.start, self.variants[0])
+
+    def plans(self, setting: Setting, device: DeviceSpec) -> dict[str, Plan]:
+        workload = self.workload(setting)
+        presets = op_named(workload.op).presets(device)
+        return {name: plan_workload(workload, Choice(name), device).each[0] for name in presets}
+
+    def measurement(self, setting: Setting) -> Question:
+        workload = self.workload(setting)
+        return Question(workload=workload, choice=Choice("after"), device=self.device, peers=[])
+
+    def effect(self, run: Run) -> str:
+        totals, sentence = run.totals(), compared(run, "after", "before")
+        before, after = totals["before"].latency_us, totals["after"].latency_us
+        if not before or not after or clearly_faster(after, before):
+            return sentence
+        return f"{sentence} The change's effect does not show at this setting on this hardware."
+
+
+def clearly_faster(one: Interval, other: Interval) -> bool:
+    return one.differs_from(other) and other.value >= _SMALLEST_EFFECT * one.value
+
+
+def compared(run: Run, name: str, other: str) -> str:
+    totals = run.totals()
+    ours, theirs = totals[name].latency_us, totals[other].latency_us
+    if not ours:
+        return f"`{name}` has no latency. {totals[name].reason}"
+    took = f"`{name}` took {format_latency(ours.value)}"
+    if not theirs:
+        return f"{took}, and `{other}` has no latency to set beside it."
+    if not ours.differs_from(theirs):
+        return f"{took}, with no clear difference from `{other}`."
+    ratio = max(ours.value, theirs.value) / min(ours.value, theirs.value)
+    way = "faster" if ours.value < theirs.value else "slower"
+    return f"{took}, {by_how_much(ratio)} {way} than `{other}`."

@@ -1,0 +1,71 @@
+"""The controls that describe a launch of no kernel in particular."""
+
+from typing import Any
+
+import streamlit as st
+
+from explore.limits.prediction import LARGEST_NUMBER
+from kernels.knobs import VECTOR_WIDTHS
+from kernels.occupancy import Resources
+from kernels.probe import Probe
+from kernels.workload import alignments_for
+
+_KEY = "probe"
+_EXACT_IN_A_BROWSER = 2**53 - 1
+
+
+def show_probe(probe: Probe) -> None:
+    """Sets the controls. Call it before they are drawn."""
+    values = {
+        **{f"grid.{axis}": size for axis, size in zip("xyz", probe.grid, strict=True)},
+        **{f"block.{axis}": size for axis, size in zip("xyz", probe.block, strict=True)},
+        **vars(probe.resources),
+        **{name: getattr(probe, name) for name in ("elements", "load_bytes", "alignment")},
+    }
+    st.session_state.update({f"{_KEY}.{name}": value for name, value in values.items()})
+
+
+def probe_controls(opening: Probe, on_change: Any) -> Probe:
+    if f"{_KEY}.grid.x" not in st.session_state:
+        show_probe(opening)
+
+    def shared(name: str, about: str | None) -> dict[str, Any]:
+        return {
+            "key": f"{_KEY}.{name}",
+            "help": about,
+            "on_change": on_change,
+            "persist_state": "session",
+        }
+
+    def number(
+        place: Any, label: str, name: str, about: str | None, most: int = LARGEST_NUMBER
+    ) -> int:
+        return int(place.number_input(label, 0, most, **shared(name, about)))
+
+    left, right = st.columns(2)
+    gx, gy, gz = (number(left, f"grid.{a}", f"grid.{a}", f"Blocks along {a}.") for a in "xyz")
+    bx, by, bz = (number(right, f"block.{a}", f"block.{a}", f"Threads along {a}.") for a in "xyz")
+    about = "As `--ptxas-options=-v` reports them. 0 if you do not know."
+    registers = number(st, "Registers per thread", "registers", about)
+    left, right = st.columns(2)
+    resources = Resources(
+        registers,
+        number(left, "Static (B)", "static_shared", "Shared memory in `__shared__` arrays."),
+        number(right, "Dynamic (B)", "dynamic_shared", "Shared memory asked for at launch."),
+        st.checkbox(
+            "Opted in to more shared memory",
+            **shared("opt_in", "`cudaFuncAttributeMaxDynamicSharedMemorySize` has been raised."),
+        ),
+    )
+    about = "How many the kernel indexes, to see if 32-bit indices wrap. 0 if you do not know."
+    elements = number(st, "Elements", "elements", about, _EXACT_IN_A_BROWSER)
+    left, right = st.columns(2)
+    load_bytes = left.selectbox(
+        "Load (B)", VECTOR_WIDTHS, **shared("load_bytes", "The widest load: 16 for a `float4`.")
+    )
+    alignment = right.selectbox(
+        "Aligned (B)",
+        alignments_for("uint8"),
+        **shared("alignment", "The largest power of two that divides the address loaded from."),
+    )
+    return Probe((gx, gy, gz), (bx, by, bz), resources, elements, load_bytes, alignment)

@@ -1,0 +1,34 @@
+"""Pages run without a browser, so that they can also be tried on a GPU server."""
+
+from pathlib import Path
+
+from streamlit.testing.v1 import AppTest
+
+ROOT = Path(__file__).parents[2]
+
+
+def opened(name):
+    app = AppTest.from_file(str(ROOT / "app.py"), default_timeout=120).run()
+    return app if name == "explore" else app.switch_page(f"pages/{name}.py").run()
+
+
+def choose(page, label, value):
+    next(box for box in page.selectbox if box.label.startswith(label)).set_value(value).run()
+    assert not page.exception
+
+
+def press(page, label):
+    next(b for b in page.button if b.label.replace("\\", "").startswith(label)).click().run()
+    assert not page.exception
+
+
+def finish(page, *jobs):
+    for key in jobs:
+        if key in page.session_state and (job := page.session_state[key].job):
+            job.wait(300)
+    assert not page.run().exception
+
+
+def text_of(page):
+    parts = (*page.markdown, *page.caption, *page.error, *page.warning, *page.success, *page.info)
+    return " ".join(part.value for part in parts).replace("\\", "")
