@@ -100,6 +100,7 @@ def plan(gpu: str | None, device: str, as_json: bool, **flags: Any) -> None:
 @click.option("--device", type=_DEVICES, help="The default is the GPU if there is one.")
 @click.option("--alone", is_flag=True, help="Leave out the other presets and the libraries.")
 @click.option("--warm", is_flag=True, help="Do not flush the GPU's L2 cache between samples.")
+@click.option("--timeline", is_flag=True, help="Also trace the largest call's blocks on the GPU.")
 @click.option(
     "--time-limit",
     type=click.IntRange(1, 3600),
@@ -115,6 +116,7 @@ def run(
     from explore.run import DEFAULT_TIME_LIMIT, Question
     from explore.terminal.flags import choice_from, workload_from
     from explore.terminal.reports import print_run, run_json
+    from explore.tracing import trace_largest
     from explore.worker.process import WorkerLostError
     from kernels.sampling import Sampling
 
@@ -126,6 +128,8 @@ def run(
             )
         click.echo(f"{reason} Running on the CPU.", err=True)
         device = "cpu"
+    if flags["timeline"] and device == "cpu":
+        raise InputError("--timeline traces a GPU's blocks. Leave it out on the CPU.")
     question = Question(
         workload=workload,
         choice=choice_from(flags),
@@ -138,12 +142,13 @@ def run(
     try:
         with shown_progress() as progress:
             result = measure(question, progress)
+            timelines = trace_largest(question, progress) if flags["timeline"] else {}
     except WorkerLostError as error:
         raise click.ClickException(str(error)) from None
     if as_json:
-        print_json(run_json(result))
+        print_json(run_json(result, timelines))
     else:
-        print_run(result)
+        print_run(result, timelines)
     sys.exit(0 if result.totals()[result.chosen].status == "ok" else ANSWER_IS_NO)
 
 

@@ -6,19 +6,24 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 
+import numpy as np
+
 from benchmarks.report import print_table, verdict
 from explore.distributions import Distribution, Equal, Giants, Lognormal, drawn_sizes
 from explore.findings import plan_finding, preset_refusals
 from explore.planning import plan_workload
 from explore.plots.grid import grid_figure
 from explore.plots.sizes import sizes_figure
+from explore.plots.timeline import timeline_figure
 from explore.plots.warp import access_figure
 from explore.plots.waves import occupancy_figure, waves_figure
+from explore.worker.messages import Traced
 from kernels.cpu.describe import cpu_spec
 from kernels.kernel import GpuKernel
 from kernels.op import Choice, PresetName
 from kernels.ops import all_ops, op_named
 from kernels.specs import CARDS
+from kernels.timeline import RECORD, timeline_of
 from kernels.workload import Workload, most_shapes
 
 H100 = CARDS["h100"]
@@ -68,6 +73,29 @@ def _row(name: str, make: Callable[[], Workload], preset: PresetName) -> dict[st
     }
 
 
+def _timeline_row() -> dict[str, str]:
+    """Made-up records, which cost as much to draw as real ones."""
+    workload = _drawn("cat", Giants(count=128, giant_size=2**22))
+    (plan,) = plan_workload(workload, Choice("before"), H100).each
+    random, records = np.random.default_rng(0), np.zeros(plan.blocks, RECORD)
+    records["start"], records["sm"] = (
+        np.arange(plan.blocks),
+        random.integers(0, H100.sms, plan.blocks),
+    )
+    records["end"] = records["start"] + random.integers(100, 5000, plan.blocks)
+    started = time.perf_counter()
+    sent = Traced(timeline=timeline_of(plan, records)).model_dump_json()
+    timeline = Traced.model_validate_json(sent).timeline
+    size = len(timeline_figure(timeline, H100.name, timeline.duration_us).to_json())
+    seconds = time.perf_counter() - started
+    return {
+        "blocks": f"{plan.blocks:,}",
+        "seconds": f"{seconds:.2f}",
+        "figure, kB": f"{size / 1e3:.0f}",
+        "under a second": verdict(seconds < 1),
+    }
+
+
 def main() -> None:
     rows = []
     for op in all_ops().values():
@@ -84,6 +112,7 @@ def main() -> None:
     ]
     print(cpu_spec())
     print_table("Plans and pictures", rows)
+    print_table("A block timeline", [_timeline_row()])
 
 
 if __name__ == "__main__":

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 from explore.jobs import Progress
 from explore.planning import plan_workload
-from explore.run import YOURS
+from explore.run import YOURS, Question
 from explore.worker.messages import Trace, Traced
 from explore.worker.queue import QUEUES
 from kernels.errors import InputError
 from kernels.op import Choice, Op
+from kernels.ops import op_named
 from kernels.timeline import Timeline, check_traceable
 from kernels.units import counted, format_latency, format_share
 from kernels.workload import Workload
@@ -38,6 +39,14 @@ def trace_choices(
         except InputError as error:
             timelines[name] = str(error)
     return timelines
+
+
+def trace_largest(question: Question, progress: Progress) -> dict[str, Timeline | str]:
+    """The question's choice and the best of the other presets."""
+    workload = question.workload
+    largest = workload.only(max(workload.calls, key=lambda call: call.elements))
+    choices = list(choices_to_compare(op_named(workload.op), question.choice).items())[:2]
+    return trace_choices(largest, dict(choices), question.sampling.cold, progress)
 
 
 def timeline_caption(timeline: Timeline) -> str:

@@ -12,7 +12,7 @@ from kernels.occupancy import (
     shared_limit,
 )
 from kernels.specs import Dim3, GpuSpec
-from kernels.units import ceil_div
+from kernels.units import ceil_div, counted
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _shared(gpu: GpuSpec, resources: Resources) -> Violation | None:
             "shared",
             f"The block asks for {total:,} bytes of shared memory but the {gpu.name} stops at "
             f"{gpu.shared_opt_in:,}, even for a kernel that opts in.",
-            f"Use {total - gpu.shared_opt_in:,} bytes fewer"
+            f"Use {counted(total - gpu.shared_opt_in, 'byte')} fewer"
             + ("." if resources.opt_in else f" and opt in, or at most {gpu.shared_default:,}."),
         )
     if static > gpu.shared_default:

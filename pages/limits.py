@@ -50,7 +50,7 @@ if prediction.index_warning:
 
 left, right = st.columns([3, 2], gap="medium")
 with left:
-    chart(gauges_figure(prediction), "gauges", "Against each limit", f"On the {gpu.name}.")
+    chart(gauges_figure(prediction), "gauges", f"Against each limit of the {gpu.name}")
 with right:
     if prediction.ok:
         chart(last_waves_figure(prediction), "waves", "The last waves", prediction.waves_line)
@@ -61,8 +61,8 @@ trial_section("limits.trial", probe)
 
 st.markdown("**Occupancy**")
 st.caption(
-    "Each plot varies one thing and holds the rest. Its marks say which resource is the limit, and "
-    f"the ring is this launch. The largest legal block has {prediction.max_block_threads:,} threads."
+    "Each plot varies one thing and holds the rest. Its marks say which resource is the limit, "
+    f"and the ring is this launch. A block can have {prediction.max_block_threads:,} threads."
 )
 for place, (name, plot) in zip(st.columns(3), occupancy_curves(prediction).items(), strict=True):
     with place:

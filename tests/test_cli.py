@@ -143,3 +143,42 @@ def test_asking_for_a_missing_gpu_is_never_answered_by_the_cpu(monkeypatch):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout) == (2, "")
     assert "Use --device cpu" in result.stderr
+
+
+def test_check_names_each_broken_limit():
+    verdict = answer("check --gpu h100 --grid 4,128000 --block 800 --registers 80", status=1)
+    assert [violation["limit"] for violation in verdict["violations"]] == ["grid.y", "registers"]
+    assert (verdict["ok"], verdict["blocks_per_sm"], verdict["max_block_threads"]) == (
+        False,
+        0,
+        768,
+    )
+
+
+def test_check_knows_opting_in_and_warns_of_wrapping():
+    line = "check --gpu a100 --grid 5 --block 16x16 --dynamic-shared 98304 --elements 3000000000"
+    assert answer(line, status=1)["errors"]["PyTorch"] == "CUDA error: invalid argument"
+    verdict = answer(f"{line} --opt-in")
+    assert verdict["blocks_per_sm"] == 1
+    assert "`int` indices wrap" in verdict["index_warning"]
+
+
+@pytest.mark.parametrize("grid", ["1,2,3,4", "-5", "x", "1.5", "4,128,000"])
+def test_check_refuses_what_is_no_grid(grid):
+    assert gridstride(f"check --gpu t4 --block 1 --grid {grid}").exit_code == 2
+
+
+def test_check_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", Path(__file__).parents[1], "check"]
+    command += ["--gpu=h100", "--grid=1", "--block=1"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "kernels.limits" in imported
+    assert not imported & {"streamlit", "cupy", "numpy", "pydantic"}
+
+
+@pytest.mark.gpu
+def test_check_tries_the_launch_and_run_traces_it():
+    assert answer("check --grid 1,65536 --block 32 --try", status=1)["driver"]["agrees"]
+    timelines = answer("run fill --shape 2^24 --alone --timeline")["timelines"]
+    assert timelines["best"]["duration_us"] > 0

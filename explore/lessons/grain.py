@@ -31,7 +31,7 @@ class GrainLesson(Lesson):
     slider = "Elements to fill"
     values = (4096, 32_768, 50_000, 99_000, 200_000, 1_000_000, 10_000_000)
     start = 99_000
-    hint = "The grains differ only between one thread for both and every core for both."
+    hint = "Small sizes get one thread under both grains, and large ones get every core."
     device = "cpu"
 
     def workload(self, setting: Setting) -> Workload:

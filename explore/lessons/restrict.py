@@ -43,15 +43,16 @@ class RestrictLesson(Lesson):
 
     def picture(self, plan: Plan) -> tuple[Figure, str]:
         listing = _listing(plan)
-        caption = f"Up to {listing.longest_run_of_loads} loads go out with no store between them."
+        caption = f"The longest run of loads is {listing.longest_run_of_loads}."
         return order_figure(listing), caption
 
     def from_plans(self, plans: Mapping[str, Plan]) -> str:
         before, after = (_listing(plans[name]) for name in ("before", "after"))
         return (
-            f"With `__restrict__`, {after.read_only_loads} of {after.loads} loads take the read-only "
-            f"path, against {before.read_only_loads} of {before.loads} without, and up to "
-            f"{after.longest_run_of_loads} go out at once, against {before.longest_run_of_loads}."
+            f"With `__restrict__`, {after.read_only_loads} of {after.loads} loads take the "
+            f"read-only path, against {before.read_only_loads} without. The longest run of loads "
+            f"with no store between goes from {before.longest_run_of_loads} to "
+            f"{after.longest_run_of_loads}."
         )
 
     def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:
@@ -69,7 +70,7 @@ class RestrictLesson(Lesson):
         return [
             Aside(
                 "The loads that change",
-                f"Every access to global memory, compiled just now for sm_{plan.device.architecture}. "
+                f"Every access to global memory, compiled here for sm_{plan.device.architecture}. "
                 "A read-only load is `ld.global.nc` in PTX and `LDG.E.CONSTANT` in SASS.",
                 listings=code,
             ),

@@ -12,7 +12,8 @@ from kernels.specs import GpuSpec
 from kernels.units import ceil_div, counted
 
 _BINS, _BANDS = 96, 100
-_WRAP_COLUMNS, _WRAP_LINES = 64, 20
+_WRAP_COLUMNS, _WRAP_LINES = 32, 16
+_LIMIT_TEXT = "#B3263E"
 _MOST_SPLITS_DRAWN = 40
 
 
@@ -29,7 +30,7 @@ def grid_caption(plan: Plan) -> str:
 def grid_figure(plan: Plan) -> Figure:
     one_row = len(plan.launches) == 1 and plan.launches[0].rows == 1
     plot = _wrapped_row(plan) if one_row else _rows(plan)
-    plot.update_xaxes(showgrid=False, tickformat=",d")
+    plot.update_xaxes(showgrid=False, tickformat=",d", nticks=5)
     plot.update_yaxes(showgrid=False, tickformat=",d", autorange="reversed")
     return plot
 
@@ -51,7 +52,7 @@ def _wrapped_row(plan: Plan) -> Figure:
     plot = figure("blocks along the line", "blockIdx.x at the line's start")
     _paint(plot, Cells(*edges, *sums), gap=1)
     if (wanted := plan.launches[0].uncapped_x) > blocks:
-        note(plot, f"capped at {blocks:,} of {wanted:,}", font_color=LIMIT)
+        note(plot, f"capped at {blocks:,} of {wanted:,}", _LIMIT_TEXT)
     elif per_cell > 1:
         note(plot, f"a cell is {per_cell:,} blocks")
     return plot
@@ -80,7 +81,7 @@ def _rows(plan: Plan) -> Figure:
         plot.update_xaxes(range=[0, width * 1.02])
         notes.append(f"capped at {width:,} of {wanted:,}")
     if notes:
-        note(plot, ", ".join(notes), font_color=LIMIT)
+        note(plot, "<br>".join(notes), _LIMIT_TEXT)
     return plot
 
 

@@ -84,7 +84,7 @@ def _curve(
     title: str, values: Sequence[int], at: Callable[[int], Occupancy], now: tuple[float, Occupancy]
 ) -> Figure:
     points = {value: at(value) for value in values}
-    plot = figure(title, "occupancy (%)", height=290, showlegend=True)
+    plot = figure(title, "occupancy (%)", height=310, showlegend=True)
     plot.add_scatter(
         x=list(points),
         y=[100 * each.fraction for each in points.values()],
@@ -110,7 +110,7 @@ def _curve(
             x=[now[0]], y=[100 * now[1].fraction], marker=ring, hoverinfo="skip", showlegend=False
         )
     plot.update_yaxes(range=[-6, 108], dtick=25)
-    plot.update_layout(margin_t=48)
+    plot.update_layout(margin_t=66)  # room for two lines of legend, so that the three line up
     return plot
 
 
@@ -120,4 +120,4 @@ def last_waves_figure(prediction: Prediction) -> Figure:
     edges = np.arange(max(count - _LAST_WAVES, 0), count + 1)
     filled = np.array([min(slots, blocks - wave * slots) for wave in edges[:-1].tolist()])
     plot = waves_plot(Waves(slots, edges, filled, filled), prediction.occupancy.blocks_per_sm)
-    return plot.update_layout(showlegend=False, height=330, margin_t=6)
+    return plot.update_layout(showlegend=False, height=290, margin_t=12)

@@ -6,7 +6,7 @@ from explore.lessons.primer import ELEMENTS, ToyLaunch
 from explore.plots.style import BUSY, IDLE, Figure, figure, legend_key
 
 _SHADES = ("#5F47C9", "#8E7BE3")
-_NOW = "#C9475B"
+_NOW = "#A86400"
 
 
 def primer_figure(launch: ToyLaunch, rows: int, step: int) -> Figure:
@@ -16,8 +16,8 @@ def primer_figure(launch: ToyLaunch, rows: int, step: int) -> Figure:
     cells = {"y": list(owners), "xgap": 2, "ygap": 4, "showscale": False, "hoverinfo": "skip"}
     for shown, colours, font in (
         (moments < step, _SHADES, {"color": "white"}),
-        (moments == step, (_NOW, "#DE6E7E"), {"color": "white"}),
-        (moments > step, (IDLE, IDLE), {"color": "#8A8F98"}),
+        (moments == step, (_NOW, "#C98418"), {"color": "white"}),
+        (moments > step, (IDLE, IDLE), {}),
     ):
         if shown.any():
             plot.add_heatmap(

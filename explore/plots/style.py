@@ -59,10 +59,11 @@ def figure(x_title: str, y_title: str, height: int = 300, **layout: Any) -> Figu
     )
 
 
-def note(plot: Figure, text: str, **style: Any) -> None:
-    """A few words above the plot's right-hand corner."""
-    corner = {"xref": "paper", "yref": "paper", "x": 1, "y": 1, "xanchor": "right"}
-    plot.add_annotation(text=text, yanchor="bottom", showarrow=False, **corner, **style)
+def note(plot: Figure, text: str, colour: str = "#444") -> None:
+    """A label in the plot's lower right corner, on a ground of its own to suit any theme."""
+    corner = {"xref": "paper", "yref": "paper", "x": 0.96, "y": 0.08, "xanchor": "right"}
+    ground = {"bgcolor": "rgba(255, 255, 255, 0.92)", "borderpad": 3, "font_color": colour}
+    plot.add_annotation(text=text, yanchor="bottom", showarrow=False, **corner, **ground)
 
 
 def legend_key(plot: Figure, name: str, colour: str) -> None:

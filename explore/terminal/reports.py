@@ -1,5 +1,6 @@
 """What `plan` and `run` print."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -18,7 +19,9 @@ from explore.tables import (
     totals_line,
 )
 from explore.terminal.output import print_table
+from explore.tracing import timeline_caption
 from kernels.plan import Plan
+from kernels.timeline import Timeline
 
 
 def plans_json(plans: Plans) -> dict[str, Any]:
@@ -55,7 +58,7 @@ def print_plans(plans: Plans) -> None:
         click.echo(f"These are the first of {len(plan.launches):,} launches; --json lists all.")
 
 
-def run_json(run: Run) -> dict[str, Any]:
+def run_json(run: Run, timelines: Mapping[str, Timeline | str]) -> dict[str, Any]:
     totals = run.totals()
     return {
         **_total_json(totals[run.chosen]),
@@ -67,6 +70,7 @@ def run_json(run: Run) -> dict[str, Any]:
         "disturbances": run.disturbances,
         "results": [_total_json(total) for total in totals.values()],
         "calls": [call.model_dump(mode="json") for call in run.calls],
+        "timelines": {n: t if isinstance(t, str) else asdict(t) for n, t in timelines.items()},
     }
 
 
@@ -80,7 +84,7 @@ def _total_json(total: Total) -> dict[str, Any]:
     }
 
 
-def print_run(run: Run) -> None:
+def print_run(run: Run, timelines: Mapping[str, Timeline | str]) -> None:
     click.echo(run_finding(run))
     print_table(result_rows(run))
     if len(run.calls) > 1:
@@ -91,3 +95,6 @@ def print_run(run: Run) -> None:
     for disturbance in run.disturbances:
         click.echo(disturbance)
     click.echo(f"Latencies {run.provenance}.")
+    for name, timeline in timelines.items():
+        caption = timeline if isinstance(timeline, str) else timeline_caption(timeline)
+        click.echo(f"Timeline of {name}: {caption}")

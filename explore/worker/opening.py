@@ -5,12 +5,14 @@ import importlib.util
 import sys
 
 from explore.worker.messages import DeviceKind
+from kernels.cpu.build import find_compiler
 from kernels.device import Device
 from kernels.errors import DeviceError
 
 
 def open_device(kind: DeviceKind) -> Device:
     if kind == "cpu":
+        find_compiler()
         from kernels.cpu.device import Cpu
 
         return Cpu()

@@ -5,6 +5,7 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import cache
@@ -15,13 +16,12 @@ from kernels.folders import cache_folder
 from kernels.sources import INCLUDE, fingerprint
 
 _FLAGS = ("-std=c++17", "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC")
-_INSTALL = (
-    "Install g++ (`sudo apt install g++`; on macOS `brew install gcc`, then set CXX to it; "
-    "on Windows use WSL)."
-)
+_INSTALL = "Install g++ (`sudo apt install g++`; on macOS `brew install gcc`, then set CXX to it)."
 
 
 def find_compiler() -> str:
+    if sys.platform == "win32":
+        raise DeviceError("CPU launches need Linux or macOS. On Windows, run gridstride in WSL.")
     names = [os.environ["CXX"]] if os.environ.get("CXX") else ["g++", "c++", "clang++"]
     for name in names:
         if path := shutil.which(name):

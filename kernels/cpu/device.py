@@ -1,10 +1,11 @@
 """Launching, checking and timing on the CPU."""
 
 import ctypes
+import resource
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from time import perf_counter_ns
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from kernels.units import ceil_div
 
 _CHUNK = 2**22
 _WARM_UP_BELOW_SECONDS = 0.05
+_QUIET_US = 10_000  # at least, between interruptions
+_PAUSE_SECONDS = 0.005
+_PATIENCE_SECONDS = 1.0  # per batch, for retaking interrupted samples
 
 
 class Cpu(Device):
@@ -30,7 +34,7 @@ class Cpu(Device):
     shares_host_memory = True
 
     def __init__(self) -> None:
-        self.spec = cpu_spec()
+        self.spec, self._interrupted, self._taken = cpu_spec(), 0, 0
         self.versions = {"compiler": Path(find_compiler()).resolve().name, "numpy": np.__version__}
 
     def free_bytes(self) -> int:
@@ -86,20 +90,43 @@ class Cpu(Device):
 
     def time(self, calls: Sequence[Runnable], cold: bool) -> list[Reading]:
         """Always warm: no program can empty every core's caches."""
-        readings = []
+        readings, patience = [], _PATIENCE_SECONDS
         for call in calls:
-            enqueue = call.enqueue
-            # The call before left the caches and the thread team in its own state, not this one's.
-            for _ in range(2 if call.seconds < _WARM_UP_BELOW_SECONDS else 0):
-                enqueue()
-            started = perf_counter_ns()
-            enqueue()
-            microseconds = (perf_counter_ns() - started) / 1000
-            readings.append(Reading(microseconds, microseconds))
+            # With a core taken by another program, a team of threads waits out a whole time slice.
+            while (timed := _time_once(call))[1] and patience > 0:
+                patience -= _PAUSE_SECONDS + timed[0] / 1e6
+                time.sleep(_PAUSE_SECONDS)
+            self._interrupted += timed[1]
+            self._taken += 1
+            readings.append(Reading(timed[0], timed[0]))
         return readings
+
+    def disturbances(self) -> list[str]:
+        often, self._interrupted, self._taken = 4 * self._interrupted > self._taken, 0, 0
+        return ["Other programs kept taking this CPU's cores, so these times may be slow."] * often
 
     def release(self) -> None:
         """NumPy and PyTorch keep no pools of host memory."""
+
+
+def _time_once(call: Runnable) -> tuple[float, bool]:
+    """Microseconds, and whether other programs interrupted it more than a long call must expect."""
+    enqueue = call.enqueue
+    # The call before left the caches and the thread team in its own state, not this one's.
+    short = call.seconds < _WARM_UP_BELOW_SECONDS
+    if short:
+        enqueue()
+    switches = _involuntary_switches()
+    if short:
+        enqueue()  # again, because the system call above disturbs them too
+    started = time.perf_counter_ns()
+    enqueue()
+    microseconds = (time.perf_counter_ns() - started) / 1000
+    return microseconds, (_involuntary_switches() - switches) * _QUIET_US > microseconds
+
+
+def _involuntary_switches() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
 
 
 def _bound(source: Path, entry: str, struct: np.ndarray) -> Enqueue:

@@ -30,7 +30,7 @@ class Listing:
 
     @property
     def longest_run_of_loads(self) -> int:
-        """In the machine code, the most loads that go out with no store between them."""
+        """In the machine code, the most loads that stand together with no store between them."""
         order = "".join("L" if "LDG" in line else " " for line in self.sass)
         return max(map(len, order.split()), default=0)
 

@@ -11,9 +11,11 @@ import streamlit as st
 from explore.plots.style import Figure
 from explore.tables import Row
 from kernels.errors import InputError
+from pages.widgets.navigation import ensure_navigation
 
 
 def start_page(title: str) -> None:
+    ensure_navigation()
     st.set_page_config(f"{title} · gridstride", "▦", layout="wide")
     st.html(Path(__file__).with_name("style.css"))
     st.logo(str(Path(__file__).with_name("logo.svg")))

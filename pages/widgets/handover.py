@@ -8,6 +8,7 @@ from kernels.ops import op_named
 from kernels.specs import DeviceSpec
 from kernels.workload import Workload, settings_of
 from pages.widgets.device import device_name
+from pages.widgets.navigation import page_file
 from pages.widgets.workload import OWN_SHAPES, distribution_key
 
 
@@ -27,4 +28,4 @@ def open_in_explore(workload: Workload, device: DeviceSpec) -> None:
             f"preset.{len(op.presets(device))}": "after",
         }
     )
-    st.switch_page("pages/explore.py")
+    st.switch_page(page_file("explore"))

@@ -1,0 +1,48 @@
+import pytest
+from playwright.sync_api import expect
+
+from explore.lessons import LESSONS
+from tests.browser.driving import chart, headline, settle
+
+
+def predicted(visit, name):
+    page = visit(f"lessons?chapter={name}")
+    answer = page.get_by_role("button", name=LESSONS[name].answers[0], exact=True)
+    expect(answer).to_be_visible()
+    settle(page)
+    expect(page.locator(".js-plotly-plot")).to_have_count(0)
+    answer.click()
+    return page
+
+
+def test_the_primer_steps_through_its_words(visit):
+    page = visit()
+    page.get_by_role("link", name="Lessons").click()
+    expect(chart(page, "primer")).to_be_attached()
+    page.get_by_role("radio", name="cap", exact=True).click()
+    expect(page.get_by_text("1 block of 8 threads")).to_be_visible()
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_a_lesson_shows_its_pictures_after_a_prediction_and_opens_in_explore(visit, name):
+    page = predicted(visit, name)
+    for preset in ("before", "after", "best"):
+        expect(chart(page, f"picture-{preset}")).to_be_attached()
+    if name == "grain":
+        expect(page.locator(".st-key-finding-run")).to_contain_text("after took")
+        expect(chart(page, "by-size")).to_be_attached()
+    settle(page)
+    page.get_by_role("button", name="Open in Explore").click()
+    workload = LESSONS[name].workload(LESSONS[name].opening)
+    typed = "\n".join("x".join(map(str, shape)) for shape in workload.shapes)
+    expect(page.get_by_role("textbox", name="Shapes")).to_have_value(typed)
+    expect(page.get_by_role("combobox", name="Op")).to_have_value(workload.op)
+    expect(page.get_by_test_id("stAlert")).to_have_count(0)
+
+
+def test_one_step_of_the_slider_makes_pad_legal(visit):
+    page = predicted(visit, "pad")
+    expect(headline(page)).to_contain_text("is refused")
+    settle(page)
+    page.get_by_role("slider").press("ArrowLeft")
+    expect(headline(page)).to_contain_text("65,535 rows of blocks fit in one grid")

@@ -1,0 +1,36 @@
+from playwright.sync_api import expect
+
+from tests.browser.driving import chart, enter, headline, pick, settle
+
+FINDINGS = {
+    "grid.y past 65,535": "the grid.y limit",
+    "block.z past 64": "the block.z limit",
+    "64 × 64 threads": "the block.threads limit",
+    "An empty grid": "the grid.x limit",
+    "Index overflow": "32-bit indices wrap",
+    "A misaligned load": "faults on a misaligned load",
+    "Shared memory, no opt-in": "the shared limit",
+    "Too many registers": "the registers limit",
+}
+
+
+def test_every_mistake_is_named_and_a_fix_works(visit):
+    page = visit("limits")
+    pick(page, "GPU", "A100")
+    expect(headline(page)).to_contain_text("legal on the A100")
+    for mistake, finding in FINDINGS.items():
+        settle(page)
+        page.get_by_role("radio", name=mistake).click()
+        expect(headline(page)).to_contain_text(finding)
+    expect(page.get_by_text("CUDA error: too many resources requested for launch")).to_be_visible()
+    expect(page.get_by_text("Use at most 768 threads")).to_be_visible()
+    enter(page, "block.x", "768")
+    expect(headline(page)).to_contain_text("limited by registers")
+    for picture in (
+        "gauges",
+        "waves",
+        "occupancy-block",
+        "occupancy-registers",
+        "occupancy-shared",
+    ):
+        expect(chart(page, picture)).to_be_attached()

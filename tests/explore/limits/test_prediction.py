@@ -1,0 +1,135 @@
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from explore.limits.error_texts import error_texts
+from explore.limits.mistakes import MISTAKES
+from explore.limits.prediction import Prediction
+from explore.plots.limits import gauges_figure, last_waves_figure, occupancy_curves
+from kernels.occupancy import Resources
+from kernels.probe import Probe
+from kernels.specs import CARDS
+
+H100, ONE = CARDS["h100"], (1, 1, 1)
+SAMPLES = Path(__file__).parents[4] / "shared" / "data"
+
+
+def outside_samples(name):
+    if not (SAMPLES / name).exists():
+        pytest.skip(f"{name} is not part of the repository, and is not beside it")
+    return json.loads((SAMPLES / name).read_text())
+
+
+def limits(prediction):
+    return [violation.limit for violation in prediction.violations]
+
+
+def test_a_real_drivers_verdicts_and_blocks_per_sm():
+    answers = outside_samples("driver_answers.json")
+    for row in answers["launches"]:
+        resources = Resources(
+            row["registers"], row["static_smem"], row["dynamic_smem"], row["optin"]
+        )
+        probe = Probe(tuple(row["grid"]), tuple(row["block"]), resources)
+        assert Prediction(H100, probe).status == row["driver"], row
+    for row in answers["occupancy"]:
+        resources = Resources(row["registers"], row["static_smem"], row["dynamic_smem"], True)
+        held = Prediction(H100, Probe(ONE, (row["block"], 1, 1), resources)).occupancy
+        assert held.blocks_per_sm == row["blocks_per_sm"], row
+
+
+def test_launches_from_public_bug_reports():
+    for case in outside_samples("launch_cases.json")["cases"]:
+        resources = Resources(**{name: case[name] for name in vars(Resources()) if name in case})
+        prediction = Prediction(
+            CARDS[case["gpu"]], Probe(tuple(case["grid"]), tuple(case["block"]), resources)
+        )
+        assert limits(prediction) == case["violations"], case
+        assert prediction.max_block_threads == case.get("max_block_threads", 1024), case
+
+
+@pytest.mark.parametrize("gpu", CARDS.values(), ids=CARDS)
+def test_each_classic_mistake_is_that_mistake_on_every_card(gpu):
+    predictions = [Prediction(gpu, mistake.probe) for mistake in MISTAKES.values()]
+    broken = ["grid.y", "block.z", "block.threads", "grid.x", "registers", "shared"]
+    assert list(map(limits, predictions)) == [*([limit] for limit in broken), [], []]
+    assert [bool(each.index_warning) for each in predictions] == [False] * 6 + [True, False]
+    assert [bool(each.fault) for each in predictions] == [False] * 7 + [True]
+
+
+@pytest.mark.parametrize(
+    ("probe", "fix"),
+    [
+        (Probe((1, 1, 200_000), ONE), "Launch 4 times (3 × 65,535 + 3,395), or move this axis"),
+        (Probe((1, 131_070, 1), ONE), "Launch twice (65,535 + 65,535)"),
+        (Probe((2**31, 1, 1), ONE), "cap it at 2,147,483,647"),
+        (Probe(ONE, (1, 1, 128)), "Use 64 and multiply grid.z by 2, or swap it with block.x"),
+        (Probe(ONE, (64, 64, 1)), "Use a block of 32 × 32 × 1"),
+        (Probe(ONE, (800, 1, 1), Resources(80)), "at most 768 threads, or hold the kernel to 72"),
+        (Probe(ONE, ONE, Resources(0, 16, 49_152)), "49152)`, or use at most 49,136 dynamic"),
+        (Probe(ONE, ONE, Resources(0, 50_000, 0, True)), "Declare it `extern __shared__`"),
+        (Probe(ONE, ONE, Resources(0, 0, 232_449, True)), "Use 1 byte fewer"),
+    ],
+)
+def test_fixes_come_with_their_numbers(probe, fix):
+    assert fix in Prediction(H100, probe).violations[0].fix
+
+
+@pytest.mark.parametrize(
+    ("blocks", "elements", "warning"),
+    [
+        (2**23, 2**31 - 1, None),
+        (2**23 + 1, 2**31 - 1, "the last thread's index"),
+        (1000, 2**31 - 1000, "`i += stride` reaches"),
+        (1000, 2**31 - 256_000, None),
+        (1000, 2**31, "`int` indices wrap"),
+        (1000, 2**32, "`int` and `unsigned` indices wrap"),
+        (2**30, 0, None),
+    ],
+)
+def test_wrapping_indices(blocks, elements, warning):
+    found = Prediction(H100, Probe((blocks, 1, 1), (256, 1, 1), elements=elements)).index_warning
+    assert warning in found if warning else found is None
+
+
+_sizes = st.sampled_from([1, 1, 1, 1, 2, 8, 32, 65, 1024, 1025, 65_536, 2**32 - 1, 0])
+_bytes = st.sampled_from([0, 0, 0, 16, 49_152, 49_153, 70_000, 2**32 - 1])
+_probes = st.builds(
+    Probe,
+    st.tuples(_sizes, _sizes, _sizes),
+    st.tuples(_sizes, _sizes, _sizes),
+    st.builds(Resources, st.sampled_from([0, 1, 32, 80, 255, 256]), _bytes, _bytes, st.booleans()),
+)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(list(CARDS.values())), _probes)
+def test_gauges_errors_and_offered_blocks_agree_with_the_verdict(gpu, probe):
+    prediction = Prediction(gpu, probe)
+    assert [gauge.limit for gauge in prediction.gauges if gauge.broken] == limits(prediction)
+    assert bool(error_texts(prediction)) != prediction.ok
+    for violation in prediction.violations:
+        if offered := re.search(r"a block of ([\d,]+) × ([\d,]+) × ([\d,]+)", violation.fix):
+            block = tuple(int(size.replace(",", "")) for size in offered.groups())
+            fixed = Prediction(gpu, replace(probe, block=block))
+            assert not any(limit.startswith("block") for limit in limits(fixed))
+
+
+@settings(max_examples=30)
+@given(_probes)
+def test_any_launch_can_be_drawn(probe):
+    prediction = Prediction(H100, probe)
+    assert all(
+        plot.data for plot in (gauges_figure(prediction), *occupancy_curves(prediction).values())
+    )
+
+
+def test_the_largest_legal_grid_has_a_last_wave():
+    prediction = Prediction(H100, Probe(H100.max_grid, (1024, 1, 1)))
+    last = prediction.probe.blocks % 264 / 2
+    assert last_waves_figure(prediction).data[0].y[-1] == last

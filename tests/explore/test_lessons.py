@@ -1,0 +1,116 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from explore.lessons import LESSONS
+from explore.lessons.lesson import Setting
+from explore.lessons.primer import ToyLaunch
+from explore.lessons.tile import as_four_bytes
+from explore.run import CallResults, Result, Run
+from explore.worker.messages import DeviceInfo
+from kernels.sampling import Timing
+from kernels.specs import CARDS, CpuSpec
+from kernels.statistics import Interval
+
+CPU = CpuSpec("any", 8)
+
+
+def plans(name, value=None, variant=None, gpu="h100"):
+    lesson = LESSONS[name]
+    setting = Setting(value or lesson.start, variant or lesson.variants[0])
+    return lesson.plans(setting, CPU if lesson.device == "cpu" else CARDS[gpu])
+
+
+def made_up_run(lesson, latencies_by_size):
+    def result(us):
+        timing = Timing(Interval(us, us * 0.99, us * 1.01), (us,) * 9, "tight interval", us, False)
+        return Result(status="ok", timing=timing)
+
+    calls = [
+        CallResults(
+            index=0,
+            repeats=1,
+            elements=n,
+            bytes_moved=n,
+            results={k: result(us) for k, us in each.items()},
+        )
+        for n, each in latencies_by_size.items()
+    ]
+    return Run(
+        question=lesson.measurement(lesson.opening),
+        device=DeviceInfo(spec=CPU, identity="cpu", versions={}, peers=[]),
+        started=datetime.now(UTC),
+        chosen="after",
+        calls=calls,
+        disturbances=[],
+    )
+
+
+@pytest.mark.parametrize("gpu", ["t4", "h100", "rtx5090"])
+def test_the_answers_are_those_in_the_teaching_notes(gpu):
+    answers = [lesson.right_answer(plans(name, gpu=gpu)) for name, lesson in LESSONS.items()]
+    assert answers == ["Over nine tenths", "The launch is refused", "32", "One", "The loads"]
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_every_setting_can_be_drawn_and_described(name):
+    lesson = LESSONS[name]
+    for value in lesson.values:
+        each = plans(name, value, lesson.variants[-1])
+        assert list(each) == ["before", "after", "best"]
+        assert all(lesson.picture(plan)[0].data for plan in each.values())
+        assert lesson.from_plans(each).endswith(".")
+        assert lesson.asides(each)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "variant", "sentence"),
+    [
+        ("cat", 1024, None, "The cap is not reached"),
+        ("cat", 2**25, None, "cuts 6,553,600 blocks to 422,400"),
+        ("pad", 65_535, "planes", "fit in one grid"),
+        ("pad", 65_536, "planes", "grid.y is 65,536"),
+        ("pad", 131_071, "batches", "3 launches: 65,535 + 65,535 + 1"),
+        ("tile", 1, None, "Both coalesce"),
+        ("tile", 1024, None, "32 sectors for 32 bytes in `before`, and 4 for 128 bytes"),
+        ("grain", 4096, None, "both grains give 1 thread"),
+        ("grain", 99_000, None, "gives 1 thread and 32,768 gives 4"),
+        ("restrict", 512, None, "against 0 without"),
+    ],
+)
+def test_the_slider_makes_the_effect_appear_and_vanish(name, value, variant, sentence):
+    assert sentence in LESSONS[name].from_plans(plans(name, value, variant))
+
+
+@pytest.mark.parametrize(
+    ("after", "sentence", "shows"),
+    [(5, "2.0× faster", True), (10.1, "no clear difference", False), (20, "2.0× slower", False)],
+)
+def test_an_effect_that_does_not_show_is_admitted(after, sentence, shows):
+    lesson = LESSONS["grain"]
+    said = lesson.effect(made_up_run(lesson, {1: {"before": 10, "after": after}}))
+    assert sentence in said
+    assert ("does not show" not in said) == shows
+
+
+def test_where_threads_start_to_pay():
+    lesson, pairs = LESSONS["grain"], {100: (1, 5), 1000: (3, 5), 5000: (6, 6), 9000: (12, 7)}
+    run = made_up_run(lesson, {n: {"one thread": a, "all cores": b} for n, (a, b) in pairs.items()})
+    assert "up to 1,000 elements, and first save time at 9,000" in lesson.from_sweep(run)
+
+
+def test_assuming_four_bytes_is_right_only_for_four_bytes():
+    assert list(as_four_bytes("int32").values())[2:] == ["0%", "0 of 360", "0"]
+    assert as_four_bytes("float16")["bytes written past the end"] == "180"
+    assert as_four_bytes("float64")["bytes never written"] == "360 of 720"
+    assert all(as_four_bytes(name)["elements wrong"] != "0%" for name in ("uint8", "int64"))
+
+
+def test_restrict_does_nothing_on_a_struct_member():
+    assert "the compiler ignores it" in LESSONS["restrict"].asides(plans("restrict"))[1].text
+
+
+def test_the_toy_gpu_runs_in_waves_and_strides():
+    assert ToyLaunch().moments[::8].tolist() == [1, 1, 2, 2, 3]
+    assert ToyLaunch(cap=2).owners["block"][::8].tolist() == [0, 1, 0, 1, 0]
+    assert (ToyLaunch(cap=1).moments.max(), ToyLaunch(block=4, grain=3).blocks) == (5, 4)
