@@ -1,4 +1,4 @@
-"""Block timelines. They come from launches of their own, so no reported latency ever includes one."""
+"""Block timelines. They come from launches of their own, so no latency ever includes one."""
 
 from collections.abc import Mapping
 

@@ -13,7 +13,8 @@ from kernels.specs import CpuSpec
 from kernels.units import counted
 from kernels.workload import Workload
 
-_SWEPT = (500, 1000, 2000, 4096, 8192, 16_384, 32_768, 33_000, 66_000, 99_000, 101_000, 200_000, 400_000, 1_000_000, 4_000_000)  # fmt: skip
+# Doubling, and to either side of each grain.
+_SWEPT = sorted({*(500 * 2**k for k in range(13)), 33_000, 99_000, 101_000})
 
 
 class GrainLesson(Lesson):

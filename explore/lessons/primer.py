@@ -46,9 +46,10 @@ class ToyLaunch:
     @property
     def summary(self) -> str:
         turns = int(self.owners["loop turn"].max()) + 1
+        steps = counted(int(self.moments.max()), "step")
         return (
             f"{counted(self.blocks, 'block')} of {self.block} threads; a thread writes up to "
-            f"{counted(turns, 'element')}, and all is done in {counted(int(self.moments.max()), 'step')}."
+            f"{counted(turns, 'element')}, and all is done in {steps}."
         )
 
 
@@ -86,8 +87,8 @@ STAGES = (
     Stage(
         "SM",
         "A block runs on one streaming multiprocessor, and the rest wait for room. This toy has "
-        f"{TOY_SMS} SMs that hold a block each, so blocks go through in waves. Step to the end: the "
-        "last wave leaves an SM empty.",
+        f"{TOY_SMS} SMs that hold a block each, so blocks go through in waves. Step to the end: "
+        "the last wave leaves an SM empty.",
         ToyLaunch(),
         rows=4,
     ),
@@ -109,7 +110,7 @@ STAGES = (
     Stage(
         "grain",
         "The grain is how many elements a thread is given before another is started: blocks = "
-        "n / (block × grain), rounded up. A cap fixes the grid's size; a grain lets it grow with n.",
+        "n / (block × grain), rounded up. A cap fixes the grid's size; a grain lets it grow.",
         ToyLaunch(block=4, grain=3),
         rows=5,
     ),

@@ -21,6 +21,7 @@ TICK_US = 0.032
 _QUEUED_SAMPLES = 64  # between synchronizations, well within the driver's queue
 _CALIBRATION_SAMPLES = 31
 _CALIBRATION_NS = 8_000
+_CHAIN = 5
 
 
 class Timer:
@@ -78,9 +79,12 @@ class Timer:
         return seconds
 
     def _calibrate(self) -> float:
+        """Halfway between two bounds on what an event pair adds, from a kernel of known length."""
         took_ns = cupy.empty(1, np.uint64)
         spin = partial(self._spin, (1,), (1,), (np.uint64(_CALIBRATION_NS), took_ns))
-        once, twice = Runnable(spin), Runnable(lambda: (spin(), spin()))
-        readings = self.time([once, twice] * _CALIBRATION_SAMPLES, cold=True)
-        one, two = (median(r.latency_us for r in readings[first::2]) for first in (0, 1))
-        return max(2 * one - two, 0.0)
+        chains = [Runnable(spin), Runnable(lambda: [spin() for _ in range(_CHAIN)])]
+        readings = self.time(chains * _CALIBRATION_SAMPLES, cold=True)
+        one, chain = (median(r.latency_us for r in readings[first::2]) for first in (0, 1))
+        # By its own clock the kernel misses its start and end; in a chain it includes a gap.
+        shortest, longest = int(took_ns.get()[0]) / 1000, (chain - one) / (_CHAIN - 1)
+        return max(one - (shortest + longest) / 2, 0.0)

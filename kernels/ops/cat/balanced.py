@@ -19,7 +19,7 @@ from kernels.work import Counts
 _CAPACITIES = (248, 2040)
 _ENTRY_BYTES = 16
 _UPLOADED = 0
-HINTS = 2
+_HINTS_PER_INPUT = 2
 
 
 class Balanced(SlicedKernel[CatCall]):
@@ -57,8 +57,8 @@ class Balanced(SlicedKernel[CatCall]):
         table["data"][:count] = at.inputs[call.filled]
         table["start"][:count] = starts
         table["start"][count] = call.out_width
+        hints = min(len(table), _HINTS_PER_INPUT * count + 1)
         # The least shift that leaves every column a hint, and another after it.
-        hints = min(len(table), HINTS * count + 1)
         shift = ((call.out_width - 1) // (hints - 1)).bit_length()
         table["hint"][:hints] = np.searchsorted(starts, np.arange(hints) << shift, "right") - 1
         return [

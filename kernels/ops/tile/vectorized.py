@@ -9,7 +9,7 @@ from kernels.plan import Launch, Plan
 from kernels.sliced import SlicedKernel, slice_size
 from kernels.work import Counts
 
-LONG_ROW_SLICES = 64
+_LONG_ROW_SLICES = 256  # about 2 MB: shorter rows stay in L2 from one copy to the next
 
 
 class Vectorized(SlicedKernel[TileCall]):
@@ -24,7 +24,7 @@ class Vectorized(SlicedKernel[TileCall]):
         index = self.index(call)
         # Rounded down, so that the last slice, which may be short, keeps its place.
         row_slices = (call.inner - 1) // slice_size(plan.knobs)
-        long_rows = row_slices >= LONG_ROW_SLICES
+        long_rows = row_slices >= _LONG_ROW_SLICES
         divisors = (call.inner, call.tiles, max(row_slices, 1))
         return [
             at.inputs[0],

@@ -29,10 +29,10 @@ struct Axis {
   __device__ Real weight(Index past) const { return Real(max(past, Index(0))) * per_scale; }
 
   // At the far edge this steps back and gives the second neighbour all the weight, so that
-  // `low + 1` can be read without a test.
+  // `low + 1` can be read without a test. An axis of length 1 gives it none.
   __device__ Tap<Real, Index> tap(Index position) const {
     auto [low, past] = locate(position);
-    if (low + 1 == in && in > 1) return {low - 1, 1};
+    if (low + 1 == in) return {max(low - 1, Index(0)), Real(in > 1)};
     return {low, weight(past)};
   }
 };
@@ -45,7 +45,7 @@ __device__ Real blend(Real from, Real to, Real weight) {
 // A pixel blended with its right-hand neighbour. An input one pixel wide has none.
 template <class T, class Real, class Index>
 __device__ Real blend_across(const T* pixel, const Axis<Real, Index>& xs, Real weight) {
-  return blend(widen(pixel[0]), widen(xs.in > 1 ? pixel[1] : pixel[0]), weight);
+  return blend(widen(pixel[0]), widen(xs.in > 1 ? pixel[1] : T()), weight);
 }
 
 // One output from the 2 × 2 pixels at `corner`.

@@ -26,16 +26,27 @@ __global__ void __launch_bounds__(1024, 1)
     Index source = at.quotient * depth * in_layer;
     Index i = at.quotient * depth * out_layer + at.remainder * V;
     const Index end = min(i + depth * out_layer, n);
-    auto output = [&](int k) {
-      return blend_square(in + (source + corner[k]), ys, xs, down[k], across[k]);
+    auto output = [&](Index layer, int k) {
+      return blend_square(in + (layer + corner[k]), ys, xs, down[k], across[k]);
     };
-#pragma unroll 2
-    for (; i + V <= end; i += out_layer, source += in_layer) {
+    auto vector = [&](Index layer) {
       Stored result;
-      for (int k = 0; k < V; ++k) narrow(output(k), result.element[k]);
-      *reinterpret_cast<Stored*>(out + i) = result;
+      for (int k = 0; k < V; ++k) narrow(output(layer, k), result.element[k]);
+      return result;
+    };
+
+    // Two layers at a time, so that the loads of both are on their way together.
+#pragma unroll 1
+    for (; i + out_layer + V <= end; i += 2 * out_layer, source += 2 * in_layer) {
+      Stored first = vector(source), second = vector(source + in_layer);
+      *reinterpret_cast<Stored*>(out + i) = first;
+      *reinterpret_cast<Stored*>(out + (i + out_layer)) = second;
+    }
+    if (i + V <= end) {
+      *reinterpret_cast<Stored*>(out + i) = vector(source);
+      i += out_layer, source += in_layer;
     }
     for (int k = 0; k < V - 1; ++k)
-      if (i + k < end) narrow(output(k), out[i + k]);
+      if (i + k < end) narrow(output(source, k), out[i + k]);
   }
 }

@@ -11,6 +11,10 @@ from kernels.ops.upsample.call import UpsampleCall
 from kernels.ops.upsample.walking import Walk, WalkingKernel
 from kernels.specs import SECTOR_BYTES, GpuSpec
 
+# Elements per vector, and layers per thread; by element size where the output is the larger.
+_GROWING = {2: (4, 8), 4: (2, 8), 8: (1, 8)}
+_SHRINKING = (2, 4)
+
 
 def layer_planes(call: UpsampleCall) -> int:
     """The fewest output planes that fill whole sectors."""
@@ -29,9 +33,10 @@ class Stacks(WalkingKernel):
     source = Path(__file__).with_suffix(".cu")
 
     def defaults(self, call: UpsampleCall, device: GpuSpec) -> Knobs:
-        lanes = 2
-        width = lanes * call.dtype.size
-        return {"grid_cap": "none", "block": 128, "grain": 8 * lanes, "vector_bytes": width}
+        size, grows = call.dtype.size, call.y.out > call.y.size
+        lanes, layers = _GROWING[size] if grows else _SHRINKING
+        knobs = {"block": 128, "grain": layers * lanes, "vector_bytes": lanes * size}
+        return {"grid_cap": "none", **knobs}
 
     def index(self, call: UpsampleCall) -> IndexType:
         # A tensor may have fewer planes than a layer, whose indices must still fit.

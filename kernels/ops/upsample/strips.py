@@ -10,6 +10,9 @@ from kernels.ops.upsample.call import UpsampleCall
 from kernels.ops.upsample.walking import Walk, WalkingKernel
 from kernels.specs import GpuSpec
 
+# Columns and rows per thread where the output is the taller, by element size.
+_GROWING = {2: (4, 8), 4: (4, 4), 8: (2, 4)}
+
 
 class Strips(WalkingKernel):
     name = "strips"
@@ -18,10 +21,12 @@ class Strips(WalkingKernel):
 
     def defaults(self, call: UpsampleCall, device: GpuSpec) -> Knobs:
         size = call.dtype.size
-        width = min(self.vector_limit(call)[0], 4 * size)
-        rows = 1 if call.y.out <= call.y.size else 4 if width == 16 else 8
-        grain = rows * width // size
-        return {"grid_cap": "none", "block": 128, "grain": grain, "vector_bytes": width}
+        lanes, rows = _GROWING[size] if call.y.out > call.y.size else (4, 1)
+        width = min(self.vector_limit(call)[0], lanes * size)
+        # A narrower vector has more bookkeeping per element, which a taller strip makes up for.
+        rows = max(rows, 8) if rows > 1 and width < lanes * size else rows
+        knobs = {"block": 128, "grain": rows * width // size, "vector_bytes": width}
+        return {"grid_cap": "none", **knobs}
 
     def vector_limit(self, call: UpsampleCall) -> tuple[int, str]:
         row_bytes = call.x.out * call.dtype.size

@@ -38,7 +38,7 @@ def test_output_matches_numpy(device, op, kernel, data, narrow_limit):
         (Workload("pad", ((1, 65_536, 5),)), "after"),
         (Workload("pad", ((65_536, 2, 3),)), "after"),
         (Workload("cat", tuple((n % 7, 2) for n in range(3000)), "uint8", 1), "best"),
-        (Workload("tile", ((2, 300_001),), "float16", 2, {"tiles": 3}), "best"),
+        (Workload("tile", ((2, 1_100_001),), "float16", 2, {"tiles": 3}), "best"),
     ],
 )
 def test_split_launches_long_tables_and_long_rows(device, workload, preset):

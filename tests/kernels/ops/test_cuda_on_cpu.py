@@ -85,6 +85,14 @@ def test_the_drawn_warp_stores_where_the_first_block_does(machine_for, op, kerne
     assert written[(store.addresses - call.output_offset) // call.dtype.size].all()
 
 
+@settings(max_examples=40)
+@given(rows=st.integers(1, 3), row=st.integers(1025, 2500), tiles=st.integers(1, 5))
+def test_the_copies_of_long_rows_take_turns(machine_for, rows, row, tiles):
+    (call,) = Workload("tile", ((rows, row),), settings={"tiles": tiles}).calls
+    plan = all_ops()["tile"].plan(call, Choice(knobs={"block": 1, "grain": 4, "grid_cap": 7}), H100)
+    assert right(*machine_for(plan.kernel).run(plan), call).all()
+
+
 def cat_plan(alignment, **knobs):
     (call,) = Workload("cat", ((64,), (64,)), alignment=alignment).calls
     return all_ops()["cat"].plan(call, Choice("after", knobs=knobs), H100)
