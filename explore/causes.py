@@ -43,7 +43,9 @@ def _on_gpu(plan: Plan, gpu: GpuSpec) -> list[Cause]:
             True,
         )
     else:
-        tiny = Cause(launches * _LAUNCH / per_sm, f"the call takes {counted(launches, 'launch')}")
+        tiny = Cause(
+            launches * _LAUNCH / per_sm, "the launches are too small to hide their own cost"
+        )
 
     warp = plan.kernel.first_warp(call, plan.knobs)
     step_bytes = warp.store.width * len(warp.store.addresses)

@@ -8,7 +8,7 @@ from kernels.op import Choice
 from kernels.ops import op_named
 from kernels.plan import Plan
 from kernels.specs import CpuSpec, DeviceSpec
-from kernels.units import counted, format_latency, format_share
+from kernels.units import counted, format_bytes, format_latency, format_share
 from kernels.workload import Workload
 
 _AT_MEMORY_SPEED = 0.85  # of the copy rate
@@ -19,11 +19,20 @@ def plan_finding(plan: Plan) -> str:
         return "The output is empty, so nothing is launched."
     if plan.violations:
         return f"This cannot launch. {plan.violations[0].message}"
-    if causes := causes_in(plan):
-        return f"{causes[0].clause[0].upper()}{causes[0].clause[1:]}."
+    launches = len(plan.launches)
+    split = f"The call is split into {launches:,} launches. " if launches > 1 else ""
+    if clauses := [cause.clause for cause in causes_in(plan)]:
+        return split + " Also, ".join(
+            [f"{clauses[0][0].upper()}{clauses[0][1:]}.", *(f"{c}." for c in clauses[1:2])]
+        )
+    if 2 * plan.idle_blocks > plan.blocks:
+        return (
+            f"{split}{plan.idle_blocks:,} of the {plan.blocks:,} blocks are idle, but starting "
+            f"them costs less than moving the {format_bytes(plan.call.bytes_moved)}."
+        )
     worker = "thread" if isinstance(plan.device, CpuSpec) else "block"
     busy = counted(plan.blocks - plan.idle_blocks, worker)
-    return f"Nothing in this plan stands in memory's way: the work is shared among {busy}."
+    return f"{split}Nothing in this plan stands in memory's way: the work is shared among {busy}."
 
 
 def preset_refusals(workload: Workload, device: DeviceSpec, besides: Choice) -> list[str]:

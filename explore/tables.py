@@ -6,7 +6,7 @@ from kernels.knobs import KNOBS
 from kernels.plan import Plan
 from kernels.specs import CpuSpec
 from kernels.statistics import Interval
-from kernels.units import counted, format_bytes, format_latency
+from kernels.units import counted, dimensions, format_bytes, format_latency
 from kernels.workload import Workload
 
 Row = dict[str, str]
@@ -20,10 +20,6 @@ _VERDICTS = {
     "failed": "failed",
     "unavailable": "n/a",
 }
-
-
-def dimensions(sizes: tuple[int, ...]) -> str:
-    return " × ".join(f"{size:,}" for size in sizes)
 
 
 def workload_line(workload: Workload) -> str:
@@ -96,7 +92,7 @@ def _result_row(total: Total, run: Run) -> Row:
         "GB/s": f"{total.gigabytes_per_second:,.1f}" if timed else "",
         "of copy": f"{total.share_of_copy:.0%}" if timed else "",
         "samples": f"{total.samples:,}" if timed else "",
-        "stopped at": total.stopped,
+        "sampling ended at": total.stopped,
     }
     if run.question.device == "gpu":
         row["host time"] = format_latency(total.host_us) if total.host_us else ""

@@ -12,7 +12,7 @@ from kernels.occupancy import (
     shared_limit,
 )
 from kernels.specs import Dim3, GpuSpec
-from kernels.units import ceil_div, counted
+from kernels.units import ceil_div, counted, dimensions
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def violations(gpu: GpuSpec, grid: Dim3, block: Dim3, resources: Resources) -> l
     found = [
         *(_grid_axis(gpu, grid, axis) for axis in range(3)),
         *(_block_axis(gpu, block, axis) for axis in range(3)),
-        _threads(gpu, block, resources.registers),
+        _threads(gpu, grid, block, resources.registers),
         _registers(gpu, math.prod(block), resources.registers),
         _shared(gpu, resources),
     ]
@@ -73,21 +73,21 @@ def _block_axis(gpu: GpuSpec, block: Dim3, axis: int) -> Violation | None:
     return _past_every_gpu(limit, threads, most, f"{fix}.")
 
 
-def _threads(gpu: GpuSpec, block: Dim3, registers: int) -> Violation | None:
+def _threads(gpu: GpuSpec, grid: Dim3, block: Dim3, registers: int) -> Violation | None:
     threads = math.prod(block)
     if threads <= gpu.max_threads:
         return None
     most = max_block_threads(gpu, registers) or gpu.max_threads
     smaller = [min(size, limit) for size, limit in zip(block, gpu.max_block, strict=True)]
-    if max(block) == threads:
-        smaller = [min(size, most) for size in smaller]
-    while math.prod(smaller) > most:
+    while (excess := math.prod(smaller) / most) > 1:
+        # Halving keeps the block's proportions; the last cut takes no more than it must.
         longest = max((2, 1, 0), key=smaller.__getitem__)
-        smaller[longest] = ceil_div(smaller[longest], 2)
+        smaller[longest] = int(smaller[longest] / min(excess, 2))
+    covering = (ceil_div(n * was, now) for n, was, now in zip(grid, block, smaller, strict=True))
     return Violation(
         "block.threads",
         f"The block has {threads:,} threads but every CUDA GPU stops at {gpu.max_threads:,}.",
-        f"Use a block of {' × '.join(f'{size:,}' for size in smaller)} and more blocks.",
+        f"Use a block of {dimensions(smaller)}; a grid of {dimensions(covering)} matches it.",
     )
 
 

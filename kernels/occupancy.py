@@ -37,6 +37,12 @@ class Occupancy:
     def limited_by(self) -> list[str]:
         return [name for name, blocks in self.allowed_by.items() if blocks == self.blocks_per_sm]
 
+    @property
+    def summary(self) -> str:
+        if self.fraction == 1:
+            return "100%"
+        return f"{self.fraction:.0%}, limited by {' and '.join(self.limited_by)}"
+
 
 def warp_registers(registers: int) -> int:
     return round_up(registers * WARP, _REGISTER_UNIT)

@@ -1,5 +1,7 @@
 """Whole-number arithmetic, and numbers as people read them."""
 
+from collections.abc import Iterable
+
 
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
@@ -35,3 +37,7 @@ def counted(count: int, noun: str) -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {noun}{'es' if noun.endswith('ch') else 's'}"
+
+
+def dimensions(sizes: Iterable[int]) -> str:
+    return " × ".join(f"{size:,}" for size in sizes)

@@ -9,12 +9,13 @@ from explore.findings import plan_finding, preset_refusals, run_finding
 from explore.measure import measure_for_page
 from explore.planning import plan_workload
 from explore.run import DEFAULT_TIME_LIMIT, Question, Run
-from explore.tables import dimensions, result_rows, totals_line
+from explore.tables import result_rows, totals_line
 from explore.tracing import choices_to_compare
 from kernels.op import Choice
 from kernels.ops import op_named
 from kernels.sampling import Sampling
 from kernels.specs import GpuSpec
+from kernels.units import dimensions
 from pages.widgets.device import device_control, use_local_device
 from pages.widgets.display import finding, plain, start_page, stopping_at_bad_input, table
 from pages.widgets.jobs import is_running, job_result, latest_result, start_job
@@ -87,7 +88,9 @@ if (st.session_state.pop("explore.launch", False) or pressed) and question:
     start_job(JOB, partial(measure_for_page, question), question)
 
 with notes:
-    if no_gpu:
+    if kind == "cpu":
+        st.caption("On the CPU the presets are three grains. For blocks, pick a GPU as the device.")
+    elif no_gpu:
         st.caption(plain(f"{no_gpu} GPU launches are drawn, and the CPU runs the same ops."))
     if obstacle:
         st.warning(plain(obstacle))

@@ -33,7 +33,7 @@ prediction = Prediction(gpu, probe)
 
 finding(prediction.finding)
 mistake = st.pills(
-    "Describe your launch in the sidebar, or load a classic mistake",
+    "Met “invalid configuration argument”? Enter your launch in the sidebar, or load a mistake",
     list(MISTAKES),
     key="mistake",
     on_change=load_mistake,

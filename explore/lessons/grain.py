@@ -87,7 +87,7 @@ class GrainLesson(Lesson):
             if costs
             else "never clearly cost time"
         )
-        saving = f"first save time at {first_saving:,}" if saves else "never clearly save time"
+        saving = f"clearly save time from {first_saving:,}" if saves else "never clearly save time"
         return f"At the sizes tried, {cores} threads {cost}, and {saving}."
 
     def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from explore.lessons.lesson import Aside, Lesson, Setting, compared
-from explore.plots.grid import grid_caption, grid_figure
+from explore.plots.split import split_figure
 from explore.plots.style import Figure
 from explore.run import Run
 from kernels.plan import Plan
-from kernels.units import counted
+from kernels.units import counted, dimensions
 from kernels.workload import Workload
 
 _WIDTH = 250
@@ -25,11 +25,11 @@ class PadLesson(Lesson):
     )
     question = "The old code pads 65,535 planes without trouble. What does it do with 65,536?"
     answers = ("It takes a little longer", "It silently skips a plane", "The launch is refused")
-    slider = "How many"
+    slider = "Length of the long axis"
     values = (32_768, 65_534, 65_535, 65_536, 65_537, 128_000, 131_070, 131_071)
     start = 65_536
     hint = "Step between 65,535 and 65,536, and then past 131,070."
-    variant_label = "Count"
+    variant_label = "The long axis"
     variants = ("planes", "batches")
 
     def workload(self, setting: Setting) -> Workload:
@@ -40,7 +40,8 @@ class PadLesson(Lesson):
         return self.answers[2 if plans["before"].violations else 0]
 
     def picture(self, plan: Plan) -> tuple[Figure, str]:
-        return grid_figure(plan), grid_caption(plan)
+        grids = [dimensions(launch.grid) for launch in plan.launches]
+        return split_figure(plan), f"Grid{'s' * (len(grids) > 1)}: {'; '.join(grids)}."
 
     def from_plans(self, plans: Mapping[str, Plan]) -> str:
         before, after = plans["before"], plans["after"]

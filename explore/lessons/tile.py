@@ -12,6 +12,7 @@ from kernels.dtypes import DTYPES
 from kernels.inputs import inputs_in, random_arena
 from kernels.kernel import GpuKernel
 from kernels.plan import Plan
+from kernels.specs import WARP
 from kernels.units import counted, format_share
 from kernels.warp import Access
 from kernels.workload import Workload
@@ -26,7 +27,8 @@ class TileLesson(Lesson):
     problem = (
         "Memory moves in 32-byte sectors, and the 32 threads of a warp ask for theirs together. "
         "Caffe2's tile gave each thread a whole row to `memcpy`, so that neighbouring threads "
-        "worked a row apart. The change gave each thread one element per step instead."
+        "worked a row apart, and a byte at a time. The change gave each thread one element per "
+        "step instead."
     )
     question = (
         "Rows hold 1,024 floats, and each thread copies its own row. "
@@ -45,7 +47,10 @@ class TileLesson(Lesson):
         return str(len(_stores(plans["before"]).sectors))
 
     def picture(self, plan: Plan) -> tuple[Figure, str]:
-        return access_figure(_stores(plan)), f"Stores: {access_caption(_stores(plan))}"
+        stores = _stores(plan)
+        # One scale for all three, wide enough for a sector per lane, so that fewer looks it.
+        plot = access_figure(stores, least_sectors=1.5 * WARP)
+        return plot, access_caption(stores)
 
     def from_plans(self, plans: Mapping[str, Plan]) -> str:
         before, after = (_stores(plans[name]) for name in ("before", "after"))

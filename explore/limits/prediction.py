@@ -113,14 +113,15 @@ class Prediction:
         held = self.occupancy
         return (
             f"This launch is legal on the {self.gpu.name}. An SM holds "
-            f"{counted(held.blocks_per_sm, 'block')}, {format_share(held.fraction)} occupancy, "
-            f"limited by {' and '.join(held.limited_by)}."
+            f"{counted(held.blocks_per_sm, 'block')}: occupancy is {held.summary}."
         )
 
     @property
     def waves_line(self) -> str:
         blocks, slots = self.probe.blocks, self.slots
         last = (blocks - 1) % slots + 1
+        if blocks <= slots:
+            return f"One wave, with {blocks:,} of the {slots:,} blocks that the SMs have room for."
         return (
             f"{counted(blocks, 'block')} in {counted(ceil_div(blocks, slots), 'wave')} of "
             f"{slots:,}; the last has {last:,} and is {format_share(last / slots)} full."

@@ -6,20 +6,18 @@ import numpy as np
 
 from explore.binning import Cells, cells_of, even_edges
 from explore.plots.style import BUSY_SCALE, IDLE, LIMIT, Figure, figure, legend_key, note, short
-from explore.tables import dimensions
 from kernels.plan import Plan
 from kernels.specs import GpuSpec
-from kernels.units import ceil_div, counted
+from kernels.units import ceil_div, counted, dimensions
 
 _BINS, _BANDS = 96, 100
 _WRAP_COLUMNS, _WRAP_LINES = 32, 16
-_LIMIT_TEXT = "#B3263E"
 _MOST_SPLITS_DRAWN = 40
 
 
 def grid_caption(plan: Plan) -> str:
     launches = plan.launches
-    grid = f"a grid of {dimensions(launches[0].grid)}"
+    grid = "a grid of " + dimensions(launches[0].grid).replace(" ", "\N{NO-BREAK SPACE}")
     return (
         f"{counted(plan.blocks, 'block')} of {counted(plan.block_threads, 'thread')} in "
         f"{grid if len(launches) == 1 else counted(len(launches), 'launch')}; "
@@ -49,12 +47,12 @@ def _wrapped_row(plan: Plan) -> Figure:
         for each in (cells.blocks, cells.busy, cells.elements)
     )
     edges = np.arange(columns + 1) * per_cell, np.arange(lines + 1) * columns * per_cell
-    plot = figure("blocks along the line", "blockIdx.x at the line's start")
+    plot = figure(f"blocks along the line ({per_cell:,} a cell)", "blockIdx.x at the line's start")
     _paint(plot, Cells(*edges, *sums), gap=1)
+    plot.update_xaxes(dtick=1 if edges[0][-1] < 5 else None)
+    plot.update_yaxes(tickvals=edges[1][: -1 : ceil_div(lines, 4)])
     if (wanted := plan.launches[0].uncapped_x) > blocks:
-        note(plot, f"capped at {blocks:,} of {wanted:,}", _LIMIT_TEXT)
-    elif per_cell > 1:
-        note(plot, f"a cell is {per_cell:,} blocks")
+        note(plot, f"capped at {blocks:,} of {wanted:,}")
     return plot
 
 
@@ -67,6 +65,8 @@ def _rows(plan: Plan) -> Figure:
     row_title = "row (blockIdx.y, then .z)" if deep else "row (blockIdx.y)"
     plot = figure("blockIdx.x", row_title)
     _paint(plot, cells, gap=int(max(cells.blocks.shape) <= 48))
+    plot.update_xaxes(dtick=1 if width < 5 else None)
+    plot.update_yaxes(dtick=1 if cells.row_edges[-1] < 9 else None)
     notes = []
     if len(launches) > 1:
         notes.append(counted(len(launches), "launch"))
@@ -81,7 +81,7 @@ def _rows(plan: Plan) -> Figure:
         plot.update_xaxes(range=[0, width * 1.02])
         notes.append(f"capped at {width:,} of {wanted:,}")
     if notes:
-        note(plot, "<br>".join(notes), _LIMIT_TEXT)
+        note(plot, "<br>".join(notes))
     return plot
 
 

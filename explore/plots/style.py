@@ -16,12 +16,12 @@ CONTENDER_COLOURS = {
     "NumPy": "#CC79A7",
     "PyTorch": "#8A8F98",
     "torch.compile": "#56B4E9",
-    "one thread": "#8A8F98",
+    "one thread": "#E69F00",
     "all cores": "#CC79A7",
 }
 BUSY = "#7B68D9"
 BUSY_FAINT = "rgba(123, 104, 217, 0.4)"
-BUSY_SCALE = [[0, "#E3B9F0"], [0.5, "#9C82E8"], [1, "#5F47C9"]]
+BUSY_SCALE = [[0, "#E3B9F0"], [1, "#7A55F0"]]
 IDLE = "rgba(138, 143, 152, 0.3)"
 LIMIT = "#D6455D"
 GUIDE = "#8A8F98"
@@ -59,10 +59,10 @@ def figure(x_title: str, y_title: str, height: int = 300, **layout: Any) -> Figu
     )
 
 
-def note(plot: Figure, text: str, colour: str = "#444") -> None:
+def note(plot: Figure, text: str) -> None:
     """A label in the plot's lower right corner, on a ground of its own to suit any theme."""
     corner = {"xref": "paper", "yref": "paper", "x": 0.96, "y": 0.08, "xanchor": "right"}
-    ground = {"bgcolor": "rgba(255, 255, 255, 0.92)", "borderpad": 3, "font_color": colour}
+    ground = {"bgcolor": "rgba(255, 255, 255, 0.92)", "borderpad": 3, "font_color": "#B3263E"}
     plot.add_annotation(text=text, yanchor="bottom", showarrow=False, **corner, **ground)
 
 

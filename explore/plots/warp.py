@@ -1,5 +1,7 @@
 """One warp's addresses against the 32-byte sectors that memory moves."""
 
+import math
+
 import numpy as np
 
 from explore.plots.style import BUSY, BUSY_FAINT, GUIDE, IDLE, Figure, figure
@@ -14,12 +16,12 @@ def access_caption(access: Access) -> str:
     instructions, lanes = access.addresses.shape
     steps = f"{instructions} × " if instructions > 1 else ""
     return (
-        f"{counted(lanes, 'lane')} of {steps}{counted(access.width, 'byte')} touch "
-        f"{counted(len(access.sectors), 'sector')} of 32 bytes, and use {access.efficiency:.0%}."
+        f"{access.efficiency:.0%} used: {counted(lanes, 'lane')} of "
+        f"{steps}{counted(access.width, 'byte')} touch {counted(len(access.sectors), 'sector')}."
     )
 
 
-def access_figure(access: Access) -> Figure:
+def access_figure(access: Access, least_sectors: float = 0) -> Figure:
     sectors = access.sectors
     skips = np.diff(sectors, prepend=sectors[0] - 1) > 1
     lefts = (np.arange(len(sectors)) + _GAP * np.cumsum(skips)) * SECTOR_BYTES
@@ -52,8 +54,10 @@ def access_figure(access: Access) -> Figure:
                 marker={"color": colour, "line": {"color": colour, "width": int(access.width < 4)}},
                 hovertemplate="lane %{y}: %{x} bytes at %{customdata:,}<extra></extra>",
             )
-    ticks = slice(None, None, -(-len(sectors) // 5))
+    span = max(float(lefts[-1]) / SECTOR_BYTES + 1, least_sectors)
+    ticks = slice(None, None, math.ceil(len(sectors) / (lefts[-1] / SECTOR_BYTES + 1) * span / 4))
     plot.update_xaxes(
+        range=[0, span * SECTOR_BYTES],
         tickvals=lefts[ticks],
         ticktext=[f"{sector * SECTOR_BYTES:,}" for sector in sectors[ticks].tolist()],
         showgrid=False,

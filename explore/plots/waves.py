@@ -23,10 +23,7 @@ def waves_caption(plan: Plan) -> str:
 
 def occupancy_caption(plan: Plan) -> str:
     occupancy = plan.occupancy
-    return (
-        f"{occupancy.fraction:.0%}, limited by {' and '.join(occupancy.limited_by)}. "
-        f"A thread has {plan.resources.registers} registers."
-    )
+    return f"{occupancy.summary}. A thread has {plan.resources.registers} registers."
 
 
 def waves_figure(plan: Plan) -> Figure:

@@ -11,7 +11,6 @@ from explore.planning import Plans
 from explore.run import Run, Total
 from explore.tables import (
     MOST_LAUNCH_ROWS,
-    dimensions,
     knobs_line,
     launch_rows,
     result_rows,
@@ -22,6 +21,7 @@ from explore.terminal.output import print_table
 from explore.tracing import timeline_caption
 from kernels.plan import Plan
 from kernels.timeline import Timeline
+from kernels.units import dimensions
 
 
 def plans_json(plans: Plans) -> dict[str, Any]:

@@ -43,6 +43,7 @@ def knob_controls(
             list(kernels),
             index=list(kernels).index(usual.name),
             key=f"{scope}.kernel",
+            persist_state="session",
             help="  \n".join(f"**{name}**: {each.summary}" for name, each in kernels.items()),
         )
     ]
@@ -62,6 +63,7 @@ def knob_controls(
             key=f"{scope}.{kernel.name}.{name}",
             help=reason or KNOBS[name].help,
             disabled=bool(reason),
+            persist_state="session",
             accept_new_options=name != "vector_bytes",
         )
         if reason or note:

@@ -46,11 +46,12 @@ def lesson_page(lesson: Lesson) -> None:
         plot, caption = lesson.picture(plan)
         with place:
             chart(plot, f"picture-{name}", name + " (refused)" * bool(plan.violations), caption)
-    if (before := plans["before"]).violations:
+    can_launch = not why_not(lesson.device)
+    if can_launch and (before := plans["before"]).violations:
         refused = Probe(before.launches[0].grid, before.launches[0].block, before.resources)
         trial_section("lesson.trial", refused, "Put this grid to the driver")
     _latency(lesson, setting)
-    if lesson.has_timeline:
+    if can_launch and lesson.has_timeline:
         choices = choices_to_compare(op_named(lesson.workload(setting).op), Choice("after"))
         timeline_section("lesson.trace", lesson.workload(setting), choices, cold=True)
     for aside in lesson.asides(plans):
@@ -70,7 +71,7 @@ def _prediction(lesson: Lesson) -> str | None:
                 st.button(
                     plain(answer),
                     key=f"{key}.{answer}",
-                    type="primary" if answer == guess else "secondary",
+                    icon=":material/how_to_vote:" if answer == guess else None,
                     on_click=st.session_state.update,
                     args=({key: answer},),
                 )
@@ -81,12 +82,23 @@ def _controls(lesson: Lesson) -> tuple[Setting, DeviceSpec]:
     has_variants = len(lesson.variants) > 1
     slider, *variant_place, device_place = st.columns([5, *[2] * has_variants, 2], gap="medium")
     value = slider.select_slider(
-        lesson.slider, lesson.values, lesson.start, "{:,}".format, key=f"{lesson.name}.value"
+        lesson.slider,
+        lesson.values,
+        lesson.start,
+        "{:,}".format,
+        key=f"{lesson.name}.value",
+        persist_state="session",
     )
     slider.caption(lesson.hint)
     variant = lesson.variants[0]
     if has_variants:
-        variant = variant_place[0].radio(lesson.variant_label, lesson.variants, horizontal=True)
+        variant = variant_place[0].radio(
+            lesson.variant_label,
+            lesson.variants,
+            horizontal=True,
+            key=f"{lesson.name}.variant",
+            persist_state="session",
+        )
     with device_place:
         device = cpu_spec() if lesson.device == "cpu" else card_control()
     return Setting(value, variant), device
@@ -94,7 +106,7 @@ def _controls(lesson: Lesson) -> tuple[Setting, DeviceSpec]:
 
 def _latency(lesson: Lesson, setting: Setting) -> None:
     if reason := why_not(lesson.device):
-        st.caption(plain(f"The pictures need no launch, but latencies do. {reason}"))
+        st.caption(plain(f"{reason} So this lesson has its pictures but no latencies."))
         return
     if run := _measured("lesson.run", lesson.measurement(setting)):
         finding(lesson.from_run(run), "run")

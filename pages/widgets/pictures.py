@@ -34,8 +34,11 @@ def plan_pictures(plan: Plan) -> None:
     for place, (name, access) in zip(places, accesses.items(), strict=True):
         with place:
             chart(access_figure(access), name, f"One warp's {name}", access_caption(access))
-    with last:
-        chart(occupancy_figure(plan.occupancy), "occupancy", "Occupancy", occupancy_caption(plan))
+    if plan.occupancy.blocks_per_sm:
+        with last:
+            chart(
+                occupancy_figure(plan.occupancy), "occupancy", "Occupancy", occupancy_caption(plan)
+            )
 
 
 def plan_details(plan: Plan) -> None:

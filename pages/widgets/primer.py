@@ -42,4 +42,8 @@ def primer() -> None:
     last = int(launch.moments.max())
     step = step_place.slider("Step through time", 0, last + 1, 1, key=f"{word}.{launch}.step")
     with picture:
-        chart(primer_figure(launch, stage.rows, step), "primer", caption=launch.summary)
+        chart(
+            primer_figure(launch, stage.rows, step),
+            "primer",
+            caption=f"{launch.summary} Shades only tell neighbours apart.",
+        )

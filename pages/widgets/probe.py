@@ -47,24 +47,26 @@ def probe_controls(opening: Probe, on_change: Any) -> Probe:
     bx, by, bz = (number(right, f"block.{a}", f"block.{a}", f"Threads along {a}.") for a in "xyz")
     about = "As `--ptxas-options=-v` reports them. 0 if you do not know."
     registers = number(st, "Registers per thread", "registers", about)
-    left, right = st.columns(2)
     resources = Resources(
         registers,
-        number(left, "Static (B)", "static_shared", "Shared memory in `__shared__` arrays."),
-        number(right, "Dynamic (B)", "dynamic_shared", "Shared memory asked for at launch."),
+        number(
+            st, "Static shared memory (bytes)", "static_shared", "Bytes in `__shared__` arrays."
+        ),
+        number(st, "Dynamic shared memory (bytes)", "dynamic_shared", "Bytes asked for at launch."),
         st.checkbox(
             "Opted in to more shared memory",
             **shared("opt_in", "`cudaFuncAttributeMaxDynamicSharedMemorySize` has been raised."),
         ),
     )
     about = "How many the kernel indexes, to see if 32-bit indices wrap. 0 if you do not know."
-    elements = number(st, "Elements", "elements", about, _EXACT_IN_A_BROWSER)
-    left, right = st.columns(2)
-    load_bytes = left.selectbox(
-        "Load (B)", VECTOR_WIDTHS, **shared("load_bytes", "The widest load: 16 for a `float4`.")
+    elements = number(st, "Elements indexed", "elements", about, _EXACT_IN_A_BROWSER)
+    load_bytes = st.selectbox(
+        "Widest load (bytes)",
+        VECTOR_WIDTHS,
+        **shared("load_bytes", "16 for a `float4`, 4 for a `float`."),
     )
-    alignment = right.selectbox(
-        "Aligned (B)",
+    alignment = st.selectbox(
+        "Its address's alignment (bytes)",
         alignments_for("uint8"),
         **shared("alignment", "The largest power of two that divides the address loaded from."),
     )

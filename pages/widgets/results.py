@@ -17,6 +17,10 @@ def result_figures(run: Run) -> None:
             chart(latency_figure(run), "latency", "Latency")
         with right:
             chart(rate_figure(run), "rate", "Against a plain copy")
+            if any((total.share_of_copy or 0) > 1.05 for total in run.totals().values()):
+                st.caption(
+                    "A copy is a yardstick, not a ceiling: fewer reads or a cache can beat it."
+                )
         if len(run.calls) > 1:
             chart(latency_by_size_figure(run), "by-size", "Latency against size")
 

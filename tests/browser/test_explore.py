@@ -79,3 +79,22 @@ def test_a_websocket_with_a_foreign_host_header_is_refused(server, host, status)
     connection.request("GET", "/_stcore/stream", headers=headers)
     assert connection.getresponse().status == status
     connection.close()
+
+
+def test_a_typed_knob_survives_bad_input_another_preset_and_another_page(visit):
+    page = visit()
+    pick(page, "Device", "H100 (plan only)")
+    pick(page, "Grid cap", "777")
+    enter(page, "Count", "0")
+    expect(page.get_by_text("count cannot be 0")).to_be_visible()
+    enter(page, "Count", "100")
+    for role, name in (
+        ("radio", "best"),
+        ("radio", "after"),
+        ("link", "Lessons"),
+        ("link", "Explore"),
+    ):
+        settle(page)
+        page.get_by_role(role, name=name).click()
+    expect(page.get_by_text("capped at 777 of 65,536")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Grid cap")).to_have_value("777")

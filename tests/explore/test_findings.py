@@ -15,6 +15,16 @@ TILE = Workload("tile", ((64, 65536),))
     [
         (SKEWED, Choice("after"), "99% of the 422,400 blocks have no work"),
         (SKEWED, Choice("after", knobs={"grid_cap": 32}), "The work is uneven"),
+        (
+            SKEWED,
+            Choice("after", knobs={"grid_cap": "8/sm"}),
+            "104,346 of the 105,600 blocks are idle",
+        ),
+        (
+            Workload("pad", ((1, 128_000, 1000),)),
+            Choice("after"),
+            "The call is split into 2 launches",
+        ),
         (SKEWED, Choice("best"), "Nothing in this plan"),
         (SKEWED, Choice("best", knobs={"grid_cap": 4}), "The work falls to only 4 blocks"),
         (TILE, Choice("before"), "The work falls to only 4 blocks on 132 SMs"),

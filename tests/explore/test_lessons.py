@@ -96,7 +96,7 @@ def test_an_effect_that_does_not_show_is_admitted(after, sentence, shows):
 def test_where_threads_start_to_pay():
     lesson, pairs = LESSONS["grain"], {100: (1, 5), 1000: (3, 5), 5000: (6, 6), 9000: (12, 7)}
     run = made_up_run(lesson, {n: {"one thread": a, "all cores": b} for n, (a, b) in pairs.items()})
-    assert "up to 1,000 elements, and first save time at 9,000" in lesson.from_sweep(run)
+    assert "up to 1,000 elements, and clearly save time from 9,000" in lesson.from_sweep(run)
 
 
 def test_assuming_four_bytes_is_right_only_for_four_bytes():

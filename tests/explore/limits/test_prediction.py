@@ -70,6 +70,7 @@ def test_each_classic_mistake_is_that_mistake_on_every_card(gpu):
         (Probe((2**31, 1, 1), ONE), "cap it at 2,147,483,647"),
         (Probe(ONE, (1, 1, 128)), "Use 64 and multiply grid.z by 2, or swap it with block.x"),
         (Probe(ONE, (64, 64, 1)), "Use a block of 32 × 32 × 1"),
+        (Probe((4, 4, 1), (32, 33, 1)), "32 × 32 × 1; a grid of 4 × 5 × 1"),
         (Probe(ONE, (800, 1, 1), Resources(80)), "at most 768 threads, or hold the kernel to 72"),
         (Probe(ONE, ONE, Resources(0, 16, 49_152)), "49152)`, or use at most 49,136 dynamic"),
         (Probe(ONE, ONE, Resources(0, 50_000, 0, True)), "Declare it `extern __shared__`"),
