@@ -45,9 +45,10 @@ def cells_of(plan: Plan, x_edges: Counts, most_bands: int) -> Cells:
     row_edges = even_edges(int(row_ends[-1]), most_bands)
 
     # Pieces of rows that are alike and lie within one band.
-    cuts = np.union1d(row_ends, row_edges)
+    cuts = np.sort(np.concatenate([row_ends, row_edges]), kind="stable")
     row = np.searchsorted(row_ends, cuts[1:])
     band = np.searchsorted(row_edges, cuts[1:]) - 1
+    piece_rows, each = np.diff(cuts)[:, None], each[row]
     # Along a row, a quantity steps up or down only where a run starts or the row ends.
     step_x = np.pad(np.cumsum(counts[row], axis=1), ((0, 0), (1, 0)))
     step_bin = np.searchsorted(x_edges, step_x, "right") - 1
@@ -56,8 +57,10 @@ def cells_of(plan: Plan, x_edges: Counts, most_bands: int) -> Cells:
     cell = (band[:, None] * shape[1] + step_bin).ravel()
 
     def summed(per_block: np.ndarray) -> np.ndarray:
-        steps = np.diff(per_block[row].astype(float), axis=1, prepend=0, append=0)
-        steps *= np.diff(cuts)[:, None]
+        steps = np.zeros(step_x.shape)
+        steps[:, :-1] = per_block
+        steps[:, 1:] -= per_block
+        steps *= piece_rows
         within, stepped = (
             np.bincount(cell, weights.ravel(), shape[0] * shape[1]).reshape(shape)[:, :-1]
             for weights in (steps * to_bin_end, steps)

@@ -35,9 +35,7 @@ class Distribution(Settings):
                 f"A size of {sizes.max():.3g} was drawn, past the limit of {MAX_ELEMENTS:,} "
                 "elements. Use a smaller size or less spread."
             )
-        distinct, which = np.unique(sizes.astype(np.int64), return_inverse=True)
-        shapes = [op.shape_of_size(size, settings) for size in distinct.tolist()]
-        return tuple(map(shapes.__getitem__, which.tolist()))
+        return tuple(op.shape_of_size(size, settings) for size in sizes.astype(np.int64).tolist())
 
 
 class Equal(Distribution):

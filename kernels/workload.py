@@ -95,15 +95,18 @@ def validated(model: type[S], values: Mapping[str, Any], owner: str) -> S:
 
 
 def _check_shapes(shapes: Sequence[Shape], role: str = "shape") -> None:
-    if ranks := set(map(len, shapes)) - set(range(1, MAX_RANK + 1)):
-        raise InputError(f"A shape has from 1 to {MAX_RANK} axes, not {max(ranks):,}.")
-    if min(chain.from_iterable(shapes)) < 0:
+    ranks, axes = set(map(len, shapes)), list(chain.from_iterable(shapes))
+    if odd := ranks - set(range(1, MAX_RANK + 1)):
+        raise InputError(f"A shape has from 1 to {MAX_RANK} axes, not {max(odd):,}.")
+    if min(axes) < 0:
         negative = list(min(shapes, key=min))
         raise InputError(f"The {role} {negative} has a negative size. Sizes start at 0.")
-    # An empty tensor's other axes still have to be indexed.
-    largest = max(shapes, key=lambda shape: math.prod(shape) or math.prod(filter(None, shape)))
-    if math.prod(filter(None, largest)) > MAX_ELEMENTS:
-        raise InputError(
-            f"The {role} {list(largest)} is past the limit of {MAX_ELEMENTS:,} elements. "
-            "Use a smaller shape."
-        )
+    if max(axes) ** max(ranks) <= MAX_ELEMENTS:  # which spares a long list the loop below
+        return
+    for shape in shapes:
+        # An empty tensor's other axes still have to be indexed.
+        if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+            raise InputError(
+                f"The {role} {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements. "
+                "Use a smaller shape."
+            )

@@ -66,8 +66,9 @@ class CatCall(Call[CatSettings]):
 
 
 def shape_of_size(size: int, settings: CatSettings) -> Shape:
-    others = settings.dim if settings.dim >= 0 else -settings.dim - 1
-    if not others:
+    dim = settings.dim
+    if dim in (0, -1):
         return (size,)
+    others = dim if dim > 0 else -dim - 1
     length, rest = ceil_div(size, _OTHER_AXES**others), (_OTHER_AXES,) * others
-    return (*rest, length) if settings.dim > 0 else (length, *rest)
+    return (*rest, length) if dim > 0 else (length, *rest)
