@@ -6,6 +6,7 @@ from benchmarks.report import print_table, verdict
 from explore.measure import measure
 from explore.run import Question
 from kernels.op import Choice
+from kernels.sampling import Sampling
 from kernels.workload import Workload
 
 SIZES = (10**3, 10**4, 3 * 10**4, 10**5, 10**6, 10**7, 10**8)
@@ -14,7 +15,12 @@ CAT_INPUTS = 4
 
 def _row(workload: Workload) -> dict[str, str]:
     question = Question(
-        workload=workload, choice=Choice(), device="cpu", with_presets=False, peers=["PyTorch"]
+        workload=workload,
+        choice=Choice(),
+        device="cpu",
+        with_presets=False,
+        peers=["PyTorch"],
+        sampling=Sampling(seconds=3),
     )
     run = measure(question)
     best, peer = (total.latency_us for total in run.totals().values())

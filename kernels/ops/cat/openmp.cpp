@@ -9,6 +9,14 @@ struct Cat {
   i64 table[];  // count + 1 first columns, then count addresses
 };
 
+// A very long memcpy takes another route through the C library, which measured about 5% slower.
+template <class T>
+void copy_elements(T* to, const T* from, i64 length) {
+  constexpr i64 piece = 256 * 1024 / sizeof(T);
+  for (i64 done = 0; done < length; done += piece)
+    std::memcpy(to + done, from + done, std::min(piece, length - done) * sizeof(T));
+}
+
 template <class T>
 void cat(const Cat<T>* call) {
   const i64 *start = call->table, *address = start + call->count + 1;
@@ -20,8 +28,7 @@ void cat(const Cat<T>* call) {
         i64 width = start[input + 1] - start[input];
         const T* in = reinterpret_cast<const T*>(address[input]) + row * width;
         i64 length = std::min(to, start[input + 1]) - from;
-        std::memcpy(call->out + row * out_width + from, in + (from - start[input]),
-                    length * sizeof(T));
+        copy_elements(call->out + row * out_width + from, in + (from - start[input]), length);
       }
     });
   });

@@ -11,6 +11,9 @@ struct Fill {
 template <class T>
 void fill(const Fill<T>* call) {
   write_ranges(call->ranges, [=](i64 begin, i64 end) {
-    std::fill(call->out + begin, call->out + end, T(call->value));
+    T *out = call->out, value = call->value;
+    // With one vector store a turn, the loop's branch would set the pace.
+#pragma GCC unroll 8
+    for (i64 i = begin; i < end; ++i) out[i] = value;
   });
 }

@@ -34,6 +34,7 @@ void upsample_band(const Upsample<T>& call, i64 begin, i64 end, i64 first, i64 c
 
   auto blend_row = [&](i64 row, Real* into) {
     const T* in = call.in + row * call.x.in;
+#pragma omp simd
     for (i64 k = 0; k < columns; ++k)
       into[k] = widen(in[low[k]]) + weight[k] * (widen(in[high[k]]) - widen(in[low[k]]));
   };
@@ -48,8 +49,9 @@ void upsample_band(const Upsample<T>& call, i64 begin, i64 end, i64 first, i64 c
       blend_row(lower_row = plane_start + bottom, lower);
     }
     T* out = call.out + row * call.x.out + first;
-    for (i64 k = std::max(from - first, i64(0)); k < std::min(to - first, columns); ++k)
-      narrow(upper[k] + down * (lower[k] - upper[k]), out[k]);
+    const i64 k_begin = std::max(from - first, i64(0)), k_end = std::min(to - first, columns);
+#pragma omp simd
+    for (i64 k = k_begin; k < k_end; ++k) narrow(upper[k] + down * (lower[k] - upper[k]), out[k]);
   });
 }
 
