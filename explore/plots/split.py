@@ -11,7 +11,7 @@ def split_figure(plan: Plan) -> Figure:
     plot = figure("blocks on grid.y or grid.z", "", height=200, showlegend=False)
     plot.add_bar(
         y=[f"launch {number}" for number in range(1, len(lengths) + 1)],
-        x=lengths,
+        x=[max(length, most / 80) for length in lengths],  # or a launch of one would not show
         orientation="h",
         marker_color=[LIMIT if length > most else BUSY for length in lengths],
         text=[f"{length:,}{' ✕' * (length > most)}" for length in lengths],
