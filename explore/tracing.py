@@ -52,13 +52,11 @@ def trace_largest(question: Question, progress: Progress) -> dict[str, Timeline 
 def timeline_caption(timeline: Timeline) -> str:
     whole = timeline.duration_us
     caption = f"{counted(timeline.blocks, 'block')}, traced over {format_latency(whole)}."
-    if timeline.last_work_us < 0.8 * whole:
-        after = format_share(1 - timeline.last_work_us / whole)
-        done = format_latency(timeline.last_work_us)
-        return f"{caption} The work was done at {done}; idle blocks took the other {after}."
+    if timeline.idle_us > 0.2 * whole:
+        return f"{caption} Little but idle blocks ran for {format_share(timeline.idle_us / whole)}."
     if timeline.last_tensor is not None:
         return f"{caption} Tensor {timeline.last_tensor + 1:,} was left working alone."
     if timeline.tail_us < 0.01 * whole:
         return f"{caption} It has next to no tail."
     tail = format_share(timeline.tail_us / whole)
-    return f"{caption} The tail, with under half as many blocks running, is {tail} of it."
+    return f"{caption} The half-empty tail is {tail}."

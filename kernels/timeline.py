@@ -29,7 +29,7 @@ class Timeline:
     blocks: int
     kinds: list[list[int]]  # [SM][step]: the Kind of block that spent most time there
     resident: list[list[float]]  # [SM][step]: the mean number of blocks there
-    last_work_us: float  # when the last block with work ended
+    idle_us: float  # in which nine in ten of the SMs in use held mostly idle blocks
     tail_us: float  # at the end, with under half as many blocks running as at the peak
     last_tensor: int | None
 
@@ -65,14 +65,16 @@ def timeline_of(plan: Plan, records: np.ndarray) -> Timeline:
         resident -= sign * np.bincount(cell, position - step, size).reshape(shape)
     resident = np.where(resident > 1e-7, resident, 0)[..., :_STEPS]
 
+    dominant = resident.argmax(axis=0)
+    mostly_idle = (dominant == Kind.IDLE).sum(axis=0) > 0.9 * np.count_nonzero(dominant, axis=0)
     running = resident.sum(axis=(0, 1))
     crowded_until = int(np.flatnonzero(running >= running.max() / 2)[-1]) + 1
     return Timeline(
         duration_us=duration / 1e3,
         blocks=len(records),
-        kinds=resident.argmax(axis=0).tolist(),
+        kinds=dominant.tolist(),
         resident=resident.sum(axis=0).round(2).tolist(),
-        last_work_us=int(end[kinds != Kind.IDLE].max()) / 1e3,
+        idle_us=duration / 1e3 * float(mostly_idle.mean()),
         tail_us=duration / 1e3 * (1 - crowded_until / _STEPS),
         last_tensor=last_tensor,
     )

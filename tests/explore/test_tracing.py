@@ -20,7 +20,7 @@ def traced(workload, **choices):
 def test_idle_blocks_waves_and_a_starved_tensor_are_seen():
     starved = Choice("after", knobs={"grid_cap": 16})
     timelines = traced(SKEWED, after=Choice("after"), best=Choice("best"), starved=starved)
-    assert "idle blocks took" in timeline_caption(timelines["after"])
+    assert "but idle blocks ran" in timeline_caption(timelines["after"])
     assert "Tensor 1 was left working alone" in timeline_caption(timelines["starved"])
     assert {Kind.ODD_WAVE, Kind.EVEN_WAVE} <= set(np.ravel(timelines["best"].kinds))
     assert timelines["best"].duration_us < timelines["after"].duration_us

@@ -45,10 +45,11 @@ def test_block_time_is_neither_lost_nor_made_up():
     )
 
 
-def test_idle_blocks_that_outlast_the_work():
-    drawn = timeline([1024, 0], [(0, 100, 0), (0, 100, 1), (100, 400, 0), (100, 100, 1)])
-    assert drawn.kinds[0][-1] == Kind.IDLE
-    assert "idle blocks took the other 75%" in timeline_caption(drawn)
+def test_idle_blocks_between_the_first_work_and_the_last():
+    busy, idle = [(0, 100, 0), (0, 100, 1)], [(100, 700, 0), (100, 100, 1)]
+    drawn = timeline([1024, 0, 1024], [*busy, *idle, (700, 800, 0), (700, 800, 1)])
+    assert drawn.kinds[0][120] == Kind.IDLE
+    assert "Little but idle blocks ran for 75%" in timeline_caption(drawn)
 
 
 def test_a_starved_tensor():

@@ -92,6 +92,6 @@ def test_tracing_draws_two_timelines_and_leaves_the_latency_alone(page):
     headline = page.markdown[0].value
     press(page, "Trace")
     finish(page, "explore.trace")
-    assert "idle blocks took" in text_of(page)
+    assert "but idle blocks ran" in text_of(page)
     assert text_of(page).count("traced over") == 2
     assert page.markdown[0].value == headline
