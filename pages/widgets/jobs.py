@@ -1,4 +1,4 @@
-"""A session's background job: starting it, showing its progress, and cancelling it."""
+"""A visitor's background job: starting it, showing its progress, and cancelling it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
