@@ -109,6 +109,9 @@ class Device(ABC):
     def set_up(self) -> None:  # noqa: B027
         """Whatever is needed before a first measurement, so that it is not charged to one."""
 
+    def compile_checks(self, dtype: DType) -> None:  # noqa: B027
+        """What `poison` and `inspect` need. This may run on another thread."""
+
     def compile_ahead(self, plans: Sequence[Plan]) -> None:  # noqa: B027
         """Compile side by side what checking these would compile one by one."""
 

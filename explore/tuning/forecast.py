@@ -44,7 +44,8 @@ def forecast_seconds(question: TuneQuestion, device: DeviceSpec) -> float:
     samples = FIRST_ROUNDS if question.goal == "sweep" else _RACED_SAMPLES * (1 + 2 * on_cpu)
     # A CPU sample is three calls, and a check reads the output as well as writing it twice.
     each = samples * (latency * (1 + 2 * on_cpu) + _SAMPLE_SECONDS) + 3 * latency + _CHECK_SECONDS
-    final = 0 if question.workload_axes else FINAL_SECONDS * min(calls, FINAL_CALLS) / 2
+    finals = 0 if question.workload_axes else min(calls, FINAL_CALLS)
+    final = finals * FINAL_SECONDS[question.goal] / 2
     return planning + calls * moved / _PREPARED_BYTES_PER_SECOND + trials * each + final
 
 

@@ -23,7 +23,8 @@ from kernels.sampling import FEWEST_ROUNDS, FIRST_ROUNDS, Sampling
 HEATS = ((1, 1.0), (3, 0.12), (6, 0.02), (12, 0.005))
 CROWD = 100
 FINALISTS = 16
-FINAL_SECONDS = 0.25  # for each call, less in a large mix
+# For each call, less in a large mix. A sweep's finalists have had a full set of samples already.
+FINAL_SECONDS = {"sweep": 0.1, "best": 0.25}
 FINAL_CALLS = 8
 
 _BATCH_SECONDS = 0.2  # other jobs wait for a batch, and a cancel does too
@@ -114,7 +115,7 @@ class _Search:
         finalists = [*field[:FINALISTS], *self._space.references.values()]
         trials = {trial for each in finalists for trial in each.trial_numbers} | self._specialists()
         calls = list(self._by_call(trials))
-        seconds = FINAL_SECONDS * min(1, FINAL_CALLS / max(len(calls), 1))
+        seconds = FINAL_SECONDS[self._question.goal] * min(1, FINAL_CALLS / max(len(calls), 1))
         sampling = Sampling(self._question.cold, seconds, precision=0.005, floor_us=0.08)
         for done, batch in enumerate(calls):
             self._progress.step(0.9 + 0.1 * done / len(calls), "Timing the finalists afresh")

@@ -1,6 +1,7 @@
 """What the worker does with each request. Tensors and checked calls are kept for the next one."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -97,7 +98,9 @@ class Bench:
 
     def _tensors(self, call: Call[Any]) -> Tensors | OwnTensors:
         if not isinstance(call, OwnCall):
-            return Tensors(call, self._device)
+            with ThreadPoolExecutor() as meanwhile:
+                meanwhile.submit(self._device.compile_checks, call.dtype)
+                return Tensors(call, self._device)
         if self._device.shares_host_memory:
             raise InputError("A kernel of your own runs only on a GPU, never on the CPU.")
         from kernels.own.launching import bind

@@ -8,6 +8,7 @@ import cupy
 import numpy as np
 
 from kernels.device import Buffer, Damage, Device, Enqueue, Output, Reading, Runnable
+from kernels.dtypes import DType
 from kernels.errors import DeviceError
 from kernels.gpu.check import Checker, check_kernels
 from kernels.gpu.conditions import Conditions
@@ -95,9 +96,11 @@ class Gpu(Device):
         if torch := sys.modules.get("torch"):
             torch.cuda.empty_cache()
 
+    def compile_checks(self, dtype: DType) -> None:
+        compile_all([check_kernels(dtype)])
+
     def compile_ahead(self, plans: Sequence[Plan]) -> None:
-        kernels = {(plan.kernel.source, plan.entry) for plan in plans}
-        compile_all(kernels | {check_kernels(plan.call.dtype) for plan in plans})
+        compile_all({(plan.kernel.source, plan.entry) for plan in plans})
 
     def registers(self, plan: Plan) -> int:
         return int(load(plan.kernel.source, plan.entry).kernels[0].num_regs)
