@@ -1,6 +1,6 @@
 """Measuring and tuning, with every result saved as soon as it is known."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Generic
@@ -10,8 +10,9 @@ from explore.measure import measure
 from explore.run import Question, Run
 from explore.runs.file import R, RunFile
 from explore.runs.store import Stamp, Store, new_id
+from explore.tuning.point import Point
 from explore.tuning.question import TuneQuestion
-from explore.tuning.search import tune
+from explore.tuning.search import Listeners, tune
 from explore.tuning.sweep import Sweep
 from kernels.errors import InputError
 from kernels.timeline import Timeline
@@ -66,17 +67,25 @@ def measure_and_keep(question: Question, store: Store, name: str, progress: Prog
 def tune_and_keep(
     question: TuneQuestion, store: Store, name: str, progress: Progress
 ) -> Kept[Sweep]:
-    """A point is on the disk before it is shown, so a crash loses none that was seen."""
+    """A point is on the disk before it is shown, and before the next is measured."""
     kept: Kept[Sweep] | None = None
+    points_kept = 0
 
     def save(sweep: Sweep) -> None:
-        nonlocal kept
+        nonlocal kept, points_kept
         if not sweep.finished and not sweep.evaluated:
             return
         kept = kept or Kept(sweep, store, name)
-        kept.result = sweep
+        kept.result, points_kept = sweep, len(sweep.points)
         kept.update()
 
-    tune(question, progress, save)
+    def append(points: Sequence[Point]) -> None:
+        nonlocal points_kept
+        if kept and store.stamp(kept.id):
+            with suppress(OSError):  # the next save holds these too, or says why it cannot
+                store.append(kept.id, points_kept, points)
+        points_kept += len(points)
+
+    tune(question, progress, Listeners(save, append))
     assert kept
     return kept

@@ -23,7 +23,11 @@ _LONGEST_US = 1e15
 
 
 def read_run(content: bytes) -> RunFile:
-    return checked_run(read_ours(RunFile, parsed(unpacked(content)), FORMAT, VERSION))
+    return checked_run(unchecked_run(content))
+
+
+def unchecked_run(content: bytes) -> RunFile:
+    return read_ours(RunFile, parsed(unpacked(content)), FORMAT, VERSION)
 
 
 def read_ours(model: type[M], document: Any, name: str, version: int) -> M:

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +11,10 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from explore.formats.documents import file_content
 from explore.runs.file import VERSION, RunFile
-from explore.runs.reading import read_run
+from explore.runs.journal import append_points, journal_of, with_journal
+from explore.runs.reading import checked_run, unchecked_run
 from explore.runs.summary import Summary, summary_of
+from explore.tuning.point import Point
 from kernels.errors import InputError, quoted
 from kernels.files import write_whole
 from kernels.folders import cache_folder, data_folder
@@ -30,6 +32,7 @@ class Listing:
 
 class _Indexed(BaseModel):
     stamp: Stamp
+    added_bytes: int
     summary: Summary
 
 
@@ -62,7 +65,12 @@ class Store:
         )
 
     def save(self, run_id: str, file: RunFile) -> None:
-        write_whole(self.folder / f"{run_id}.json", file.as_bytes())
+        write_whole(path := self.folder / f"{run_id}.json", file.as_bytes())
+        journal_of(path).unlink(missing_ok=True)
+
+    def append(self, run_id: str, first: int, points: Sequence[Point]) -> None:
+        """To an unfinished sweep that was saved here, and has `first` points so far."""
+        append_points(self.folder / f"{run_id}.json", first, points)
 
     def stamp(self, run_id: str) -> Stamp | None:
         """Of a run that was saved here, unless it is gone."""
@@ -78,7 +86,7 @@ class Store:
     def open(self, run_id: str) -> RunFile:
         path = self._path(run_id)
         try:
-            return read_run(file_content(path))
+            return _read(path)
         except InputError as error:
             raise InputError(f"{path.name} cannot be opened. {error}") from None
 
@@ -86,19 +94,20 @@ class Store:
         write_whole(self._path(run_id), self.open(run_id).named(name).as_bytes())
 
     def delete(self, run_id: str) -> None:
-        self._path(run_id).unlink(missing_ok=True)
+        for each in (path := self._path(run_id), journal_of(path)):
+            each.unlink(missing_ok=True)
 
     def listing(self) -> Listing:
         """Summaries are cached, and made again for any file that has changed."""
         known, index, problems = self._read_index(), {}, []
         for path in self._paths():
             try:
-                stamp, key = _stamp(path), str(path)
-                if key in known and known[key].stamp == stamp:
+                stamp, added, key = _stamp(path), _added_bytes(path), str(path)
+                if key in known and (known[key].stamp, known[key].added_bytes) == (stamp, added):
                     index[key] = known[key]
                 else:
-                    summary = summary_of(path.stem, read_run(file_content(path)))
-                    index[key] = _Indexed(stamp=stamp, summary=summary)
+                    summary = summary_of(path.stem, _read(path))
+                    index[key] = _Indexed(stamp=stamp, added_bytes=added, summary=summary)
             except FileNotFoundError:
                 continue  # deleted since it was listed
             except (InputError, OSError) as error:
@@ -127,6 +136,16 @@ class Store:
             return _INDEX.validate_json(self._index_file().read_bytes())
         except (OSError, ValidationError):
             return {}
+
+
+def _read(path: Path) -> RunFile:
+    return checked_run(with_journal(unchecked_run(file_content(path)), path))
+
+
+def _added_bytes(path: Path) -> int:
+    with suppress(FileNotFoundError):
+        return journal_of(path).stat().st_size
+    return 0
 
 
 def _stamp(path: Path) -> Stamp:

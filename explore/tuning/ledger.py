@@ -25,6 +25,11 @@ class Ledger:
         self._space, self._weights = space, weights
         self._entries: dict[int, _Entry] = {}
         self.copies_us: dict[int, float] = {}  # by call
+        self._unmade = {each: set(each.trial_numbers) for each in space.candidates}
+        self._users: dict[int, list[Candidate]] = {}
+        for candidate, trials in self._unmade.items():
+            for trial in trials:
+                self._users.setdefault(trial, []).append(candidate)
 
     def can_run(self, trial: int) -> bool:
         return trial not in self._entries or self._entries[trial].status == "ok"
@@ -41,6 +46,15 @@ class Ledger:
         if earlier and not fresh:
             timing = timing.joined_with(earlier.samples_us)
         self._entries[trial] = _Entry("ok", "", timing.latency_us, timing.samples_us, fresh)
+
+    def finished_by(self, trial: int) -> list[Candidate]:
+        """Those that have a point now that this trial is entered, and had none before."""
+        finished = []
+        for candidate in self._users.pop(trial, ()):
+            if unmade := self._unmade[candidate]:
+                unmade -= {trial} if self.can_run(trial) else set(unmade)
+                finished += [candidate] * (not unmade)
+        return finished
 
     def point(self, candidate: Candidate) -> Point | None:
         """None until all of its trials have been made, or one of them has gone wrong."""

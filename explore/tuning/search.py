@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
+from typing import NamedTuple
 
 from explore.jobs import Progress
 from explore.result import Result
 from explore.tuning.ledger import Ledger
 from explore.tuning.meter import LiveMeter, Meter
+from explore.tuning.point import Point
 from explore.tuning.question import TuneQuestion
 from explore.tuning.space import Candidate, Space
 from explore.tuning.standings import Standings, cases_of
@@ -28,31 +30,35 @@ FINAL_SECONDS = {"sweep": 0.1, "best": 0.25}
 FINAL_CALLS = 8
 
 _BATCH_SECONDS = 0.2  # other jobs wait for a batch, and a cancel does too
-_QUICK_UPDATE = 0.02  # seconds
 _FIRST_BATCH, _LARGEST_BATCH = 16, 256
 
-Listener = Callable[[Sweep], None]
+
+class Listeners(NamedTuple):
+    """Every point reaches one of them as soon as it is finished."""
+
+    on_update: Callable[[Sweep], None] = lambda _: None
+    on_points: Callable[[Sequence[Point]], None] = lambda _: None  # new since the last of either
 
 
 def tune(
     question: TuneQuestion,
     progress: Progress | None = None,
-    on_update: Listener | None = None,
+    listeners: Listeners | None = None,
     meter: Meter | None = None,
 ) -> Sweep:
     """A cancel ends it early with what has been measured, unless that is nothing."""
     progress = progress or Progress()
     meter = meter or LiveMeter(question.device, question.time_limit, progress.cancelled)
     question.check(meter.device.spec)
-    return _Search(question, meter, progress, on_update).run()
+    return _Search(question, meter, progress, listeners or Listeners()).run()
 
 
 class _Search:
     def __init__(
-        self, question: TuneQuestion, meter: Meter, progress: Progress, on_update: Listener | None
+        self, question: TuneQuestion, meter: Meter, progress: Progress, listeners: Listeners
     ) -> None:
         self._question, self._meter, self._progress = question, meter, progress
-        self._on_update = on_update
+        self._listeners, self._has_points = listeners, False
         self._started, self._clock = datetime.now(UTC), time.perf_counter()
         self._space = Space(
             question, meter.device.spec, lambda done: self._progress.step(done / 10, "Planning")
@@ -60,7 +66,6 @@ class _Search:
         self._weights = [case.weight for case in question.mix.cases]
         self._ledger = Ledger(self._space, self._weights)
         self._runners = [c for c in self._space.candidates if not c.illegal and not c.same_as]
-        self._last_calls = {self._space.trials[c.trial_numbers[-1]].call for c in self._runners}
         self._disturbances: dict[str, None] = {}
         self._batch, self._update_seconds, self._updated = _FIRST_BATCH, 0.0, 0.0
 
@@ -184,19 +189,21 @@ class _Search:
                 self._ledger.copies_us[call] = timed.copy_us.value
         for trial, result in zip(batch, results, strict=True):
             self._ledger.enter(trial, result, fresh)
-        finishes_points = self._question.goal == "sweep" and call in self._last_calls
-        # A sweep of sizes has a batch for each point, so saving after all would take n² in time.
-        affordable = not self._question.workload_axes or self._update_seconds < _QUICK_UPDATE
-        if (
-            finishes_points and affordable
-        ) or time.perf_counter() - self._updated > 10 * self._update_seconds:
+        self._report([each for trial in batch for each in self._ledger.finished_by(trial)])
+
+    def _report(self, finished: Sequence[Candidate]) -> None:
+        """The whole sweep takes longer to report as it grows, so that is done ever less often."""
+        is_due = time.perf_counter() - self._updated > 10 * self._update_seconds
+        if is_due or (finished and not self._has_points):
             self._update(finished=False)
+        elif finished:
+            self._listeners.on_points([*filter(None, map(self._ledger.point, finished))])
+        self._has_points |= bool(finished)
 
     def _update(self, finished: bool) -> Sweep:
         started = time.perf_counter()
         sweep = self._snapshot(finished)
-        if self._on_update:
-            self._on_update(sweep)
+        self._listeners.on_update(sweep)
         self._progress.so_far = sweep
         self._updated = time.perf_counter()
         self._update_seconds = self._updated - started

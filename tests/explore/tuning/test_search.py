@@ -13,7 +13,7 @@ from explore.tuning.mix import Case, Mix
 from explore.tuning.point import Point
 from explore.tuning.question import TuneQuestion
 from explore.tuning.recommendation import recommend
-from explore.tuning.search import tune
+from explore.tuning.search import Listeners, tune
 from explore.tuning.standings import Standings
 from explore.tuning.usual_values import search_axes
 from explore.worker.messages import Time
@@ -104,7 +104,7 @@ def test_a_mix_gets_the_least_mean_or_worst_slowdown(pretend_gpu, objective, cap
 
 def test_a_cancel_keeps_what_was_measured(pretend_gpu):
     progress = Progress()
-    sweep = tune(question(goal="sweep"), progress, lambda _: progress.cancelled.set())
+    sweep = tune(question(goal="sweep"), progress, Listeners(lambda _: progress.cancelled.set()))
     assert not sweep.finished
     assert 0 < len(sweep.points) < 35
     assert "so far" in sweep_finding(sweep)

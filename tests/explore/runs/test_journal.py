@@ -1,0 +1,83 @@
+"""What a kill would leave, looked at each time that a sweep asks for more measurements."""
+
+import time
+
+import pytest
+
+from explore.jobs import Progress
+from explore.runs.journal import journal_of
+from explore.runs.keeping import tune_and_keep
+from explore.runs.store import Store
+from explore.tuning.mix import Mix
+from explore.tuning.question import TuneQuestion
+from explore.worker.messages import Time
+from kernels.op import Choice
+from kernels.workload import Workload
+
+SIZES = TuneQuestion(
+    mix=Mix.of(Workload("fill", ((4096,),))),
+    choice=Choice(),
+    device="gpu",
+    goal="sweep",
+    axes={"size": list(range(4096, 4096 + 12))},
+)
+
+
+class KilledError(Exception):
+    pass
+
+
+@pytest.fixture
+def sweep_until(pretend_gpu, store, monkeypatch):
+    """On a slow disk, so that the whole file is written only once."""
+    save, ask, asked = Store.save, pretend_gpu.ask, []
+    monkeypatch.setattr(Store, "save", lambda *given: (save(*given), time.sleep(0.3)))
+
+    def sweep(measured, meanwhile=lambda _: None):
+        def counting(request, *rest):
+            if isinstance(request, Time):
+                meanwhile(len(asked))
+                if len(asked) == measured:
+                    raise KilledError
+                asked.append(request)
+            return ask(request, *rest)
+
+        monkeypatch.setattr(pretend_gpu, "ask", counting)
+        return tune_and_keep(SIZES, store, "", Progress())
+
+    return sweep
+
+
+def kept_points(store):
+    return [p for each in store.listing().summaries for p in store.open(each.id).sweep.points]
+
+
+def test_every_finished_point_is_on_the_disk_before_the_next_is_measured(sweep_until, store):
+    on_disk = []
+    kept = sweep_until(None, lambda _: on_disk.append(len(kept_points(store))))
+    assert on_disk == list(range(12))
+    assert kept_points(store) == kept.result.points
+    assert [path.name for path in store.folder.iterdir()] == [f"{kept.id}.json"]
+
+
+def test_a_killed_sweep_outlives_a_torn_line_and_a_new_name_and_is_deleted_whole(
+    sweep_until, store
+):
+    with pytest.raises(KilledError):
+        sweep_until(5)
+    (run,) = store.folder.glob("*.json")
+    with journal_of(run).open("ab") as journal:
+        journal.write(b'[5,{"values":{"si')
+    points = kept_points(store)
+    assert len({point.values["size"] for point in points}) == len(points) == 5
+    store.rename(run.stem, "cut off")
+    assert kept_points(store) == points
+    store.delete(run.stem)
+    assert not list(store.folder.iterdir())
+
+
+def test_the_listing_follows_the_journal(sweep_until, store, pretend_gpu):
+    pretend_gpu.latency, pretend_gpu.noise = lambda _: 100 - len(listed), 0
+    listed = []
+    sweep_until(None, lambda _: listed.extend(x.latency_us for x in store.listing().summaries))
+    assert listed == pytest.approx(range(100, 89, -1))
