@@ -12,6 +12,8 @@ import torch
 from triton.testing import do_bench
 
 from benchmarks.report import print_table, verdict
+from explore.measure import measure
+from explore.run import Question
 from explore.worker.messages import Time, Timed
 from explore.worker.queue import QUEUES
 from kernels.checking import checked
@@ -19,6 +21,7 @@ from kernels.device import Runnable
 from kernels.gpu.device import Gpu
 from kernels.op import Choice
 from kernels.ops import op_named
+from kernels.peers import PeerName
 from kernels.sampling import Sampling, sample
 from kernels.tensors import Tensors
 from kernels.workload import Workload
@@ -141,6 +144,29 @@ def cost(gpu: Gpu) -> None:
     print_table("One more configuration (ms)", [row])
 
 
+def beside_pinned_lines() -> None:
+    """torch.compile's upsample asks L2 to hold on to the input that ours reads next."""
+
+    def best_us(*peers: PeerName) -> float:
+        workload = Workload("upsample", ((8, 64, 128, 128),))
+        question = Question(
+            workload=workload, choice=Choice(), device="gpu", with_presets=False, peers=list(peers)
+        )
+        latencies = [total.latency_us for total in measure(question).totals.values()]
+        assert all(latencies)
+        assert latencies[0]
+        return latencies[0].value
+
+    alone, beside = best_us(), best_us("torch.compile")
+    row = {
+        "kernel": "upsample [8,64,128,128] doubled",
+        "alone": f"{alone:.2f}",
+        "in turns with torch.compile": f"{beside:.2f}",
+        "within 3%": verdict(abs(beside - alone) <= 0.03 * alone),
+    }
+    print_table("A cold L2 stays cold (µs)", [row])
+
+
 def neighbour(gpu: Gpu) -> None:
     program = "import cupy, sys; held = cupy.empty(1); print(flush=True); sys.stdin.read()"
     pipe, alone = subprocess.PIPE, gpu.disturbances()
@@ -156,6 +182,7 @@ def main() -> None:
     print(gpu.spec.name, gpu.versions)
     differences(gpu)
     neighbour(gpu)
+    beside_pinned_lines()
     cost(gpu)
     against_cupti(gpu)
 

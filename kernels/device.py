@@ -42,6 +42,7 @@ class Runnable:
     seconds: float = 0.0
     host_seconds: float = 0.0
     reset: Enqueue | None = None  # puts back, untimed, what the call changes in place
+    may_pin: bool = False  # it is not our code, and may ask L2 to hold on to its data
 
 
 @dataclass(frozen=True, slots=True)

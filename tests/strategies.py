@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from hypothesis import assume
 from hypothesis import strategies as st
 
 from kernels.knobs import VECTOR_WIDTHS
@@ -102,4 +103,6 @@ def choices(draw, kernel, call):
 @st.composite
 def plans(draw, op_name, kernel, device):
     (call,) = draw(workloads(op_name)).calls
-    return all_ops()[op_name].plan(call, draw(choices(kernel, call)), device)
+    plan = all_ops()[op_name].plan(call, draw(choices(kernel, call)), device)
+    assume(not kernel.violations(call, plan.knobs))
+    return plan

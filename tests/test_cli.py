@@ -167,6 +167,7 @@ def test_check_imports_nothing_heavy():
 
 
 @pytest.mark.gpu
+@pytest.mark.faults
 def test_check_tries_the_launch_and_run_traces_it():
     assert answer("check --grid 1,65536 --block 32 --try", status=1)["driver"]["agrees"]
     timelines = answer("run fill --shape 2^24 --alone --timeline")["timelines"]

@@ -46,7 +46,7 @@ $reference
 
 
 def launches(at, out):
-    """Each launch's uncapped grid, block and arguments. `at` and `out` are addresses."""
+    """Each launch's uncapped grid, block, shared bytes and arguments, for these addresses."""
 $launches
 
 
@@ -74,8 +74,9 @@ def main():
     kernel = module.get_function(ENTRY)
     sms = cupy.cuda.Device().attributes["MultiProcessorCount"]
     cap = max(round(BLOCKS_PER_SM * sms), 1) if BLOCKS_PER_SM else math.inf
-    for (x, y, z), block, arguments in launches([each.data.ptr for each in tensors], out.data.ptr):
-        kernel((min(x, cap), y, z), block, arguments)
+    at = [each.data.ptr for each in tensors]
+    for (x, y, z), block, shared_bytes, arguments in launches(at, out.data.ptr):
+        kernel((min(x, cap), y, z), block, arguments, shared_mem=shared_bytes)
 
     got = out.get()
     if TOLERANCE:
@@ -134,7 +135,9 @@ def _launch_code(plan: Plan, launch: Launch) -> str:
         f"        # {name}\n        {_wrapped(code, 12)},"
         for name, code in zip(_parameter_names(plan), arguments, strict=True)
     )
-    return "\n".join([f"    yield {grid}, {launch.block}, (", *lines, "    )"])
+    return "\n".join(
+        [f"    yield {grid}, {launch.block}, {launch.shared_bytes}, (", *lines, "    )"]
+    )
 
 
 def _argument_code(argument: Argument) -> str:

@@ -16,6 +16,7 @@ _CUDA = Template("""\
 #include <cuda_runtime.h>
 
 constexpr int kBlock = $block;
+constexpr int kSharedBytes = $shared;
 
 inline dim3 tuned_grid($sizes, int$sms) {
   constexpr long long per_block = $per_block;
@@ -30,7 +31,7 @@ cudaError_t launch_tuned(void (*kernel)(Parameters...), $sizes,
   int device = 0, sms = 0;
   cudaGetDevice(&device);
   cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device);
-  kernel<<<tuned_grid($names, sms), kBlock, 0, stream>>>(arguments...);
+  kernel<<<tuned_grid($names, sms), kBlock, kSharedBytes, stream>>>(arguments...);
   return cudaGetLastError();
 }
 """)
@@ -64,6 +65,7 @@ def cuda_snippet(best: Recommendation) -> str:
     return _CUDA.substitute(
         heading=heading(best) + split,
         block=plan.knobs["block"],
+        shared=plan.resources.dynamic_shared,
         per_block=kernel.per_block(plan.knobs),
         sizes=", ".join([f"long long {first}", *(f"unsigned {name}" for name in others)]),
         names=", ".join(kernel.spans),

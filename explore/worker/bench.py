@@ -2,7 +2,7 @@
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from explore.result import Result
@@ -167,7 +167,8 @@ class Bench:
     ) -> Checked:
         if fault:
             return Checked(status="wrong", reason=fault)
-        loaded.ready[repr(key)] = call
+        is_ours = isinstance(key, Choice) and isinstance(loaded.tensors, Tensors)
+        loaded.ready[repr(key)] = replace(call, may_pin=not is_ours)
         return Checked(status="ok", seconds=call.seconds, registers=registers)
 
     def _time(self, request: Time) -> Timed:

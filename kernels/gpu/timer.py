@@ -9,6 +9,7 @@ from time import perf_counter
 import cupy
 import cupyx
 import numpy as np
+from cuda.bindings import driver
 
 from kernels.device import Reading, Runnable
 from kernels.gpu.modules import load
@@ -43,7 +44,11 @@ class Timer:
 
     def _time_queued(self, calls: Sequence[Runnable], cold: bool) -> list[Reading]:
         self._gave_up[:] = 0
-        host_seconds = [self._queue(call, slot, cold) for slot, call in enumerate(calls)]
+        host_seconds = []
+        for slot, call in enumerate(calls):
+            if not slot or calls[slot - 1].may_pin:
+                _unpin()
+            host_seconds.append(self._queue(call, slot, cold))
         self._while_busy()
         self._events[len(calls) - 1][1].synchronize()
         return [
@@ -95,3 +100,9 @@ class Timer:
         # By its own clock the kernel misses its start and end; in a chain it includes a gap.
         shortest, longest = int(took_ns.get()[0]) / 1000, (chain - one) / (_CHAIN - 1)
         return max(one - (shortest + longest) / 2, 0.0)
+
+
+def _unpin() -> None:
+    """Lines that were loaded with `evict_last`, as torch.compile's are, outlive any flush."""
+    cupy.cuda.runtime.deviceSynchronize()
+    driver.cuCtxResetPersistingL2Cache()  # refused only by a card that cannot pin

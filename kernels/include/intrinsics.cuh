@@ -46,6 +46,18 @@ __device__ const T* as_plain_memory(const T* parameter) {
   return parameter;
 }
 
+// Asks L2 to fetch a line from memory, and does not wait for it.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
+// The shared memory that the launch asked for.
+template <class T>
+__device__ T* shared_memory() {
+  extern __shared__ uint4 shared_words[];
+  return reinterpret_cast<T*>(shared_words);
+}
+
 __device__ inline u64 nanoseconds() {
   u64 now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now) : : "memory");

@@ -13,15 +13,16 @@ struct InOrder {
 };
 
 // `vector(i)` gives the V outputs from i on; `element(i)` gives one, for the tail.
-template <class T, int V, class Index, class MakeVector, class MakeElement, class Order = InOrder>
+// `start(turn)` begins each of a block's turns, and names the slice for it.
+template <class T, int V, class Index, class MakeVector, class MakeElement, class Start = InOrder>
 __device__ void write_slices(T* out, Slices<Index> slices, MakeVector vector, MakeElement element,
-                             Order slice_for = {}) {
+                             Start start = {}) {
   auto store = [&](Index i, Vector<T, V> v) { *reinterpret_cast<Vector<T, V>*>(out + i) = v; };
   const Index step = blockDim.x * V;
 
   // The grid-stride loop: under a cap, a block takes several slices.
   for (Index turn = blockIdx.x; turn < slices.count; turn += gridDim.x) {
-    Index begin = slice_for(turn) * slices.size;
+    Index begin = start(turn) * slices.size;
     Index end = begin + min(slices.size, slices.elements - begin);
     Index i = begin + threadIdx.x * V;
 

@@ -1,5 +1,7 @@
 // The CPU twin of kernels/include/intrinsics.cuh, plus the CUDA built-ins that the kernels use.
 #pragma once
+#include <pthread.h>
+
 #include <algorithm>
 
 #include "halves.h"
@@ -12,7 +14,20 @@
 struct Dim3 {
   u32 x, y, z;
 };
-inline Dim3 gridDim, blockDim, blockIdx, threadIdx;
+inline Dim3 gridDim, blockDim;
+inline thread_local Dim3 blockIdx, threadIdx;
+
+inline pthread_barrier_t block_barrier;
+inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
+
+inline void* block_memory;
+template <class T>
+T* shared_memory() {
+  return static_cast<T*>(block_memory);
+}
+
+// A real read, so that the sanitizer sees one that strays.
+inline void prefetch(const void* address) { *static_cast<const volatile u8*>(address); }
 
 using std::max, std::memcpy, std::min;
 

@@ -3,6 +3,9 @@
 #pragma once
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <thread>
 #include <tuple>
 #include <vector>
 
@@ -40,17 +43,44 @@ void for_each(Dim3& at, Dim3 size, Step step) {
       for (at.x = 0; at.x < size.x; ++at.x) step();
 }
 
+// A kernel with shared memory has barriers, so each of a block's threads is a real one.
+template <class EachBlock, class Run>
+void run_together(u64 shared_bytes, EachBlock each_block, Run run) {
+  if (posix_memalign(&block_memory, 16, shared_bytes)) std::exit(1);
+  pthread_barrier_init(&block_barrier, nullptr, blockDim.x);
+  std::vector<std::thread> threads;
+  for (u32 x = 0; x < blockDim.x; ++x)
+    threads.emplace_back([&, x] {
+      threadIdx = {x, 0, 0};
+      each_block([&] {
+        if (x == 0) std::memset(block_memory, 0xCD, shared_bytes);
+        __syncthreads(), run(), __syncthreads();
+      });
+    });
+  for (std::thread& thread : threads) thread.join();
+  pthread_barrier_destroy(&block_barrier);
+  std::free(block_memory);
+}
+
 // Runs the blocks numbered from `first` up to `last`.
+inline void run_grid(u64 shared_bytes, u64 first, u64 last, const std::function<void()>& run) {
+  auto each_block = [&](auto step) {
+    u64 block = 0;
+    for_each(blockIdx, gridDim, [&] {
+      if (first <= block && block < last) step();
+      ++block;
+    });
+  };
+  if (shared_bytes) return run_together(shared_bytes, each_block, run);
+  each_block([&] { for_each(threadIdx, blockDim, run); });
+}
+
 template <class... Parameters>
 void launch(void (*kernel)(Parameters...)) {
   gridDim = receive<Dim3>(), blockDim = receive<Dim3>();
-  u64 first = receive<u64>(), last = receive<u64>(), block = 0;
+  u64 shared_bytes = receive<u64>(), first = receive<u64>(), last = receive<u64>();
   std::tuple<Parameters...> arguments{receive_argument<Parameters>()...};
-  for_each(blockIdx, gridDim, [&] {
-    if (first <= block && block < last)
-      for_each(threadIdx, blockDim, [&] { std::apply(kernel, arguments); });
-    ++block;
-  });
+  run_grid(shared_bytes, first, last, [&] { std::apply(kernel, arguments); });
 }
 
 inline int serve(std::vector<void (*)()> entries) {

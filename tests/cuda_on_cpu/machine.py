@@ -16,7 +16,7 @@ from kernels.sources import fingerprint, headers_of
 HERE = Path(__file__).parent
 TWINS = [HERE / "intrinsics.cuh", HERE / "machine.h"]
 FLAGS = [
-    *("-std=c++17", "-O1", "-g1", "-fno-strict-aliasing", "-Wno-unknown-pragmas"),
+    *("-std=c++17", "-O1", "-g1", "-pthread", "-fno-strict-aliasing", "-Wno-unknown-pragmas"),
     *("-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
 ]
 
@@ -85,8 +85,8 @@ class Machine:
         at = Addresses(np.array(addresses, np.uint64), np.uint64(output))
         for launch in plan.launches:
             packed = [self._pack(each) for each in plan.kernel.arguments(call, plan, launch, at)]
-            geometry = (*launch.grid, *launch.block, blocks.start, blocks.stop)
-            self._send(b"L", struct.pack("=Q6I2Q", self.entries.index(plan.entry), *geometry))
+            geometry = (*launch.grid, *launch.block, launch.shared_bytes, blocks.start, blocks.stop)
+            self._send(b"L", struct.pack("=Q6I3Q", self.entries.index(plan.entry), *geometry))
             self._send(*(struct.pack("Q", len(each)) + each for each in packed))
         self._send(b"R", struct.pack("2Q", output, reference.nbytes), b"F")
         written = self._receive(reference.nbytes)

@@ -28,6 +28,7 @@ QUESTIONS = {
     "cat uploaded": (Workload("cat", ((3, 5),) * 2100, "uint8", 1, {"dim": 1}), "best"),
     "pad chunks": (Workload("pad", ((1, 70_000, 6),), settings={"pad": (1, 2)}), "after"),
     "tile": (Workload("tile", ((300, 77),), "int64", 8), "best"),
+    "tile staged": (Workload("tile", ((3001, 5),), "uint8"), "best"),
     "fill": (Workload("fill", ((100_003,),), "bfloat16", 2), "best"),
     "upsample": (Workload("upsample", ((2, 5, 30, 41),)), "best"),
 }

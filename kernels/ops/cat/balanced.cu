@@ -3,12 +3,13 @@
 #include "slices.cuh"
 #include "table.cuh"
 
-template <class T, int V, class Index, int Capacity>
+template <class T, int V, class Index, int Capacity, bool Narrow>
 __global__ void __launch_bounds__(1024)
     cat_balanced(const __grid_constant__ Table<T, Index, Capacity> table, int count, int shift,
                  T* __restrict__ out, Slices<Index> slices, Divider<Index> out_width) {
   BlockTrace trace;
-  const Input<T, Index>* inputs = as_plain_memory(table.inputs);
+  // Among narrow inputs, the lanes of a warp each want a different entry of the table.
+  const Input<T, Index>* inputs = Narrow ? as_plain_memory(table.inputs) : table.inputs;
   auto seek = [&](Index i) { return Cursor<T, Index>(inputs, shift, out_width.split(i)); };
 
   auto element = [&](Index i) { return seek(i).read(count); };

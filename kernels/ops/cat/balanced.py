@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kernels.arguments import NARROW, WIDE, Addresses, Argument, Upload, by_value
+from kernels.arguments import INDEX_TYPES, NARROW, Addresses, Argument, Upload, by_value
 from kernels.call import MAX_ALIGNMENT
 from kernels.kernel import WORD_VECTORS
 from kernels.knobs import Knobs
@@ -15,8 +15,10 @@ from kernels.sliced import SlicedKernel
 from kernels.specs import GpuSpec
 from kernels.work import Counts
 
-# Table sizes that travel as kernel parameters: within 4 kB, and within 32 kB from CUDA 12.1 on.
-_CAPACITIES = (248, 2040)
+# Table sizes that travel as kernel parameters, which stop at 4 kB, or at 32 kB from CUDA 12.1 on.
+# A launch pays about 0.2 µs for each kB of them, used or not.
+_CAPACITIES = (120, 248, 2040)
+_NARROW_BYTES = 512  # what a warp moves at once
 _ENTRY_BYTES = 16
 _UPLOADED = 0
 _HINTS_PER_INPUT = 2
@@ -27,6 +29,7 @@ class Balanced(SlicedKernel[CatCall]):
     summary = "Each block writes an equal slice of the output, found through a small table."
     source = Path(__file__).with_suffix(".cu")
     function = "cat_balanced"
+    block = 512
 
     def capacity(self, call: CatCall, device: GpuSpec) -> int:
         for capacity in _CAPACITIES if self.index(call) is NARROW else ():
@@ -35,15 +38,17 @@ class Balanced(SlicedKernel[CatCall]):
         return _UPLOADED
 
     def entry(self, call: CatCall, knobs: Knobs, device: GpuSpec) -> str:
-        return f"{super().entry(call, knobs, device)[:-1]}, {self.capacity(call, device)}>"
+        capacity = self.capacity(call, device)
+        narrow = call.out_width * call.dtype.size < _NARROW_BYTES * len(call.filled)
+        table = f"{capacity}, {'true' if narrow or capacity == _UPLOADED else 'false'}"
+        return f"{super().entry(call, knobs, device)[:-1]}, {table}>"
 
     def entries(self) -> Iterable[str]:
         tables = [
-            *((NARROW, capacity) for capacity in (*_CAPACITIES, _UPLOADED)),
-            (WIDE, _UPLOADED),
+            *(f"{NARROW.c_name}, {n}, {flag}" for n in _CAPACITIES for flag in ("false", "true")),
+            *(f"{index.c_name}, {_UPLOADED}, true" for index in INDEX_TYPES),
         ]
-        for vector in WORD_VECTORS:
-            yield from (f"cat_balanced<{vector}, {index.c_name}, {n}>" for index, n in tables)
+        return (f"cat_balanced<{vector}, {table}>" for vector in WORD_VECTORS for table in tables)
 
     def arguments(
         self, call: CatCall, plan: Plan, launch: Launch, at: Addresses

@@ -1,12 +1,13 @@
 // The output as one long line on grid.x, which has room for 2³¹ blocks: planes and batch no longer
 // meet a limit, and tiny planes no longer make tiny blocks.
 #include "axis.cuh"
+#include "lookahead.cuh"
 #include "slices.cuh"
 
 template <class T, int V, class Index>
 __global__ void __launch_bounds__(1024)
     pad_flat(const T* __restrict__ in, T* __restrict__ out, Slices<Index> slices,
-             Axis<Index> depth, Axis<Index> height, Axis<Index> width) {
+             Axis<Index> depth, Axis<Index> height, Axis<Index> width, Lookahead<Index> ahead) {
   BlockTrace trace;
   const Index out_width = width.out.divisor;
 
@@ -29,5 +30,8 @@ __global__ void __launch_bounds__(1024)
     });
   };
 
-  write_slices<T, V>(out, slices, vector, element);
+  write_slices<T, V>(out, slices, vector, element, [&](Index turn) {
+    ahead.fetch(in, turn);
+    return turn;
+  });
 }

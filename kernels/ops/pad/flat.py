@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernels.arguments import Addresses, Argument, IndexType, index_type
+from kernels.lookahead import lookahead
 from kernels.ops.pad.call import PadCall
 from kernels.plan import Launch, Plan
 from kernels.sliced import SlicedKernel
@@ -23,7 +24,9 @@ class Flat(SlicedKernel[PadCall]):
         self, call: PadCall, plan: Plan, launch: Launch, at: Addresses
     ) -> Sequence[Argument]:
         axes = (axis.struct(self.index(call)) for axis in call.axes)
-        return [at.inputs[0], at.output, self.slices(call, plan.knobs, call.elements), *axes]
+        slices = self.slices(call, plan.knobs, call.elements)
+        ahead = lookahead(call, launch, self.index(call), 2**20)
+        return [at.inputs[0], at.output, slices, *axes, ahead]
 
     def sources(self, call: PadCall, outputs: Counts) -> Counts:
         return call.sources(outputs)

@@ -4,6 +4,7 @@ from kernels.op import Op, Preset
 from kernels.ops.tile.call import TileCall, TileSettings, random_call, shape_of_size
 from kernels.ops.tile.openmp import OpenMp
 from kernels.ops.tile.per_thread import ElementPerThread, RowPerThread
+from kernels.ops.tile.staged import Staged, suits_staging
 from kernels.ops.tile.vectorized import Vectorized
 
 OP = Op(
@@ -16,7 +17,7 @@ OP = Op(
     gpu_presets={
         "before": Preset(RowPerThread()),
         "after": Preset(ElementPerThread()),
-        "best": Preset(Vectorized()),
+        "best": Preset(Vectorized(), unless={Staged(): suits_staging}),
     },
     cpu_kernel=OpenMp(),
 )

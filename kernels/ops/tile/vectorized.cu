@@ -1,13 +1,14 @@
 // Each thread writes 16 bytes at a time. Only the first copy of a row comes from memory: the
 // blocks that write the other copies run at about the same time and find it in the cache.
 #include "divider.cuh"
+#include "lookahead.cuh"
 #include "slices.cuh"
 
 template <class T, int V, class Index>
 __global__ void __launch_bounds__(1024)
     tile_vectorized(const T* __restrict__ in, T* __restrict__ out, Slices<Index> slices,
                     Divider<Index> inner, Divider<Index> tiles, Divider<Index> row_slices,
-                    Index interleaved) {
+                    Index interleaved, Lookahead<Index> ahead) {
   BlockTrace trace;
   auto element = [&](Index i) {
     auto [copy, column] = inner.split(i);
@@ -28,13 +29,14 @@ __global__ void __launch_bounds__(1024)
     });
   };
 
-  // A long row would leave the cache before its next copy began, so its copies take turns.
-  auto slice_for = [&](Index turn) {
+  auto start = [&](Index turn) {
+    ahead.fetch(in, turn);
+    // A long row would leave the cache before its next copy began, so its copies take turns.
     if (turn >= interleaved) return turn;
     auto [step, copy] = tiles.split(turn);
     auto [row, slice] = row_slices.split(step);
     return (row * tiles.divisor + copy) * row_slices.divisor + slice;
   };
 
-  write_slices<T, V>(out, slices, vector, element, slice_for);
+  write_slices<T, V>(out, slices, vector, element, start);
 }

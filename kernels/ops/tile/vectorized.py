@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernels.arguments import Addresses, Argument
+from kernels.lookahead import lookahead
 from kernels.ops.tile.call import TileCall
 from kernels.plan import Launch, Plan
 from kernels.sliced import SlicedKernel, slice_size
@@ -32,6 +33,7 @@ class Vectorized(SlicedKernel[TileCall]):
             self.slices(call, plan.knobs, call.elements),
             *(index.struct(index.divider(divisor)) for divisor in divisors),
             index.numpy(call.outer * call.tiles * row_slices if long_rows else 0),
+            lookahead(call, launch, index, 2**21),
         ]
 
     def sources(self, call: TileCall, outputs: Counts) -> Counts:

@@ -6,6 +6,7 @@ from kernels.ops.upsample.call import UpsampleCall, UpsampleSettings, random_cal
 from kernels.ops.upsample.openmp import OpenMp
 from kernels.ops.upsample.per_pixel import PerPixel, PerPixelRestrict
 from kernels.ops.upsample.stacks import Stacks, suits_stacks
+from kernels.ops.upsample.staged import Staged, suits_staging
 from kernels.ops.upsample.strips import Strips
 
 OP = Op(
@@ -18,7 +19,7 @@ OP = Op(
     gpu_presets={
         "before": Preset(PerPixel()),
         "after": Preset(PerPixelRestrict()),
-        "best": Preset(Strips(), unless={Stacks(): suits_stacks}),
+        "best": Preset(Strips(), unless={Staged(): suits_staging, Stacks(): suits_stacks}),
     },
     cpu_kernel=OpenMp(),
     dtypes=tuple(FLOAT_DTYPES),

@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from kernels.arguments import Addresses, Argument
 from kernels.kernel import lanes_of
 from kernels.knobs import Knobs
+from kernels.lookahead import lookahead
 from kernels.ops.upsample.call import UpsampleCall
 from kernels.ops.upsample.walking import Walk, WalkingKernel
+from kernels.plan import Launch, Plan
 from kernels.specs import GpuSpec
 
 # Columns and rows per thread where the output is the taller, by element size.
@@ -40,3 +43,9 @@ class Strips(WalkingKernel):
 
     def sizes(self, call: UpsampleCall) -> Sequence[int]:
         return [call.planes * call.y.out]
+
+    def arguments(
+        self, call: UpsampleCall, plan: Plan, launch: Launch, at: Addresses
+    ) -> Sequence[Argument]:
+        ahead = lookahead(call, launch, self.index(call), 2**20 * (call.y.out > call.y.size))
+        return [*super().arguments(call, plan, launch, at), ahead]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernels.arguments import INDEX_TYPES, Addresses, Argument, IndexType, index_type
-from kernels.dtypes import FLOAT_DTYPES
+from kernels.arguments import Addresses, Argument, IndexType, index_type
 from kernels.kernel import GpuKernel, lanes_of
-from kernels.knobs import VECTOR_WIDTHS, Knobs, capped
+from kernels.knobs import Knobs, capped
 from kernels.ops.upsample.call import UpsampleCall
+from kernels.ops.upsample.entries import entries_of, entry_of
 from kernels.plan import Launch, Plan
 from kernels.sliced import slice_size
 from kernels.specs import WARP, GpuSpec
@@ -74,14 +74,10 @@ class WalkingKernel(GpuKernel[UpsampleCall]):
         return walk.depth * walk.lanes
 
     def entry(self, call: UpsampleCall, knobs: Knobs, device: GpuSpec) -> str:
-        vector = f"{call.dtype.c_float}, {lanes_of(call, knobs)}"
-        return f"upsample_{self.name}<{vector}, {self.index(call).c_name}>"
+        return entry_of(self.name, call.dtype, lanes_of(call, knobs), self.index(call))
 
     def entries(self) -> Iterable[str]:
-        for dtype in FLOAT_DTYPES.values():
-            for lanes in (width // dtype.size for width in VECTOR_WIDTHS if width >= dtype.size):
-                for index in INDEX_TYPES:
-                    yield f"upsample_{self.name}<{dtype.c_float}, {lanes}, {index.c_name}>"
+        return entries_of(self.name)
 
     def arguments(
         self, call: UpsampleCall, plan: Plan, launch: Launch, at: Addresses

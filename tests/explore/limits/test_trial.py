@@ -6,7 +6,7 @@ from explore.worker.queue import QUEUES
 from kernels.occupancy import Resources
 from kernels.probe import Probe
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.faults]
 
 ONE = (1, 1, 1)
 
@@ -37,7 +37,6 @@ def test_the_driver_agrees_at_the_edges(probe):
     assert trial.agrees, trial.rows
 
 
-@pytest.mark.faults
 def test_a_misaligned_load_really_faults_and_the_usual_worker_is_untouched():
     try_launch(Probe(ONE, ONE))
     usual = QUEUES["gpu"].worker

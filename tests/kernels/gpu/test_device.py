@@ -39,9 +39,14 @@ def test_output_matches_numpy(device, op, kernel, data, narrow_limit):
         (Workload("pad", ((65_536, 2, 3),)), "after"),
         (Workload("cat", tuple((n % 7, 2) for n in range(3000)), "uint8", 1), "best"),
         (Workload("tile", ((2, 1_100_001),), "float16", 2, {"tiles": 3}), "best"),
+        (Workload("tile", ((2**21 + 1, 5),), "uint8", 1), "best"),
+        (Workload("tile", ((2**20 + 1, 3),), alignment=4), "best"),
+        (Workload("pad", ((1, 9_001, 1_001),), alignment=4), "best"),
+        (Workload("upsample", ((161, 99, 99),), settings={"out_size": (333, 333)}), "best"),
+        (Workload("upsample", ((257, 127, 128),)), "best"),
     ],
 )
-def test_split_launches_long_tables_and_long_rows(device, workload, preset):
+def test_split_launches_long_tables_long_rows_and_lookahead(device, workload, preset):
     plan = all_ops()[workload.op].plan(workload.calls[0], Choice(preset), device.spec)
     assert fault_of(plan, device) is None
 

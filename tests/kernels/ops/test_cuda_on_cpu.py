@@ -51,7 +51,10 @@ def right(output, reference, call):
     narrow_limit=st.sampled_from([2**30, 0]),
 )
 def test_output_matches_numpy(machine_for, op, kernel, data, device, narrow_limit):
-    with mock.patch("kernels.arguments.NARROW_INDEX_LIMIT", narrow_limit):
+    with (
+        mock.patch("kernels.arguments.NARROW_INDEX_LIMIT", narrow_limit),
+        mock.patch.multiple("kernels.lookahead", _LEAST_MOVED=0, _MOST_WRITTEN=256),
+    ):
         plan = data.draw(plans(op, kernel, device))
         assert right(*machine_for(kernel).run(plan), plan.call).all()
 

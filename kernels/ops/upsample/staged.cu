@@ -1,0 +1,31 @@
+// Rows that end in mid-sector allow only narrow stores, which fill sectors in part. So here the
+// strips are written to shared memory, and the block's slice leaves from there in whole vectors.
+#include "stage.cuh"
+#include "strip.cuh"
+
+constexpr int COLUMNS = 4;  // of a strip. They lie apart, so that a warp's lanes are neighbours
+
+template <class T, int V, class Index, class Real = RealFor<T>>
+__global__ void __launch_bounds__(1024, 1)
+    upsample_staged(const T* __restrict__ in, T* __restrict__ out, Slices<Index> slices,
+                    Lookahead<Index> ahead, Axis<Real, Index> ys, Axis<Real, Index> xs,
+                    Divider<Index> across, Index strip_rows) {
+  BlockTrace trace;
+  const Index width = xs.out.divisor;
+
+  write_staged<T, V>(in, out, slices, xs.out, ahead, [&](T* rows, Index first, Index last) {
+    for (Index strip = threadIdx.x;; strip += blockDim.x) {
+      const Split<Index> at = across.split(strip);
+      const Index top = first + at.quotient * strip_rows;
+      if (top >= last) break;
+      // Columns past the edge repeat the last one.
+      auto column = [&](int k) { return min(at.remainder + k * across.divisor, width - 1); };
+      T* next = rows + (top - first) * width;
+      auto store = [&](Index, Pixels<T, COLUMNS> pixels) {
+        for (int k = 0; k < COLUMNS; ++k) next[column(k)] = pixels.element[k];
+        next += width;
+      };
+      walk_strip<COLUMNS>(in, ys, xs, top, min(top + strip_rows, last), column, store);
+    }
+  });
+}
