@@ -93,6 +93,14 @@ class GpuKernel(Kernel[C, GpuSpec]):
         """What a thread writes in one step of its innermost loop."""
         return lanes_of(call, knobs) * call.dtype.size
 
+    def overwork(self, call: C, knobs: Knobs) -> float:
+        """The steps that its threads make, over those that the output needs."""
+        return 1
+
+    def table_bytes(self, call: C, device: GpuSpec) -> int:
+        """Of parameters whose length depends on the call."""
+        return 0
+
     @abstractmethod
     def entries(self) -> Iterable[str]:
         """Everything that `entry` can return."""

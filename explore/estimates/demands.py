@@ -17,6 +17,7 @@ class Demands(NamedTuple):
     """A step is one pass of a thread's innermost loop, and a turn one of its grid-stride loop."""
 
     launches: float
+    table_bytes: float  # that travel with them
     bytes_read: float
     bytes_written: float
     blocks: float
@@ -25,6 +26,7 @@ class Demands(NamedTuple):
     longest_steps: float  # of the busiest thread of each launch, added up
     steps_per_slot: float  # made one after another in each place that an SM has for a block
     steps_per_sm: float  # made by all the warps of the busiest SM
+    steps: float  # made by all warps
     elements_per_step: float
     turns_per_step: float
     lines_loaded: float  # by a warp in a step
@@ -47,6 +49,7 @@ def demands_of(plan: Plan) -> Demands:
     elements = np.concatenate([x.work.elements.ravel() for x in launches]) * (blocks > 0)
     firsts = np.cumsum([0, *(x.work.blocks.size for x in launches[:-1])])
     pieces, steps_per_piece = np.ceil(elements / piece), piece * size / step_bytes
+    steps_per_piece *= kernel.overwork(call, knobs)
     thread_steps = np.ceil(pieces / threads) * steps_per_piece
     warp_steps = np.ceil(pieces / min(threads, WARP)) * steps_per_piece
 
@@ -58,6 +61,7 @@ def demands_of(plan: Plan) -> Demands:
     stored = warp.store.addresses.shape[1] * step_bytes
     return Demands(
         launches=len(launches),
+        table_bytes=kernel.table_bytes(call, gpu),
         bytes_read=call.elements_read * size,
         bytes_written=call.elements * size,
         blocks=plan.blocks,
@@ -66,6 +70,7 @@ def demands_of(plan: Plan) -> Demands:
         longest_steps=float(np.maximum.reduceat(thread_steps, firsts).sum()),
         steps_per_slot=float(blocks @ thread_steps) / slots,
         steps_per_sm=max(evenly_dealt, float(np.maximum.reduceat(warp_steps, firsts).sum())),
+        steps=float(blocks @ warp_steps),
         elements_per_step=max(step_bytes / size, 1),
         turns_per_step=step_bytes / (kernel.turn(call, knobs) * size),
         lines_loaded=_touched(warp.load, _LINE_BYTES) if warp.load else 0,

@@ -1,7 +1,8 @@
 """Latency from a plan's demands and a GPU's constants. All times are in microseconds.
 
 Five things go on at once, and each would take some time if it were alone. The call takes as long as
-the slowest of them, or a little longer when others come close, plus the cost of its launches.
+the slowest of them, or a little longer when others come close, plus the cost of its launches
+and of its last wave's tail.
 The same lines serve one plan and, while constants are being fitted, arrays of thousands.
 """
 
@@ -30,6 +31,9 @@ class DeviceCosts(NamedTuple):
     warp: float = 5e-3  # for an SM to start one
     wave: float = 0.3  # for a finished block's place to be at work again
     line: float = 4e-4  # for an SM to look up 128 bytes in L1
+    wasted_sector: float = 1e-5  # for L2 to take a store that fills a sector in part
+    table_byte: float = 1e-4  # for a launch to carry one
+    tail: float = 0.1  # the share of a block's life in which memory idles as the last wave ends
 
 
 class KernelCosts(NamedTuple):
@@ -56,7 +60,7 @@ def times_alone(d: Demands, gpu: DeviceCosts, kernel: KernelCosts) -> dict[str, 
         BYTES: np.maximum(to_memory / gpu.copy_rate, to_cache / gpu.cache_rate),
         BLOCKS: d.blocks * gpu.block,
         IN_FLIGHT: np.maximum(d.longest_steps * wait, d.steps_per_slot * wait + d.waves * gpu.wave),
-        SECTORS: d.steps_per_sm * sectors,
+        SECTORS: np.hypot(d.steps_per_sm * sectors, d.steps * d.sectors_wasted * gpu.wasted_sector),
         ARITHMETIC: d.steps_per_sm * issue + d.warps_per_sm * gpu.warp,
     }
 
@@ -69,4 +73,6 @@ def breakdown(d: Demands, gpu: DeviceCosts, kernel: KernelCosts) -> dict[str, An
     others = sum(weights.values())
     excess = (moving**_OVERLAP + others) ** (1 / _OVERLAP) - moving
     shares = {name: excess * weight / others for name, weight in weights.items()}
-    return {BYTES: moving, **shares, LAUNCHES: d.launches * kernel.launch}
+    shares[IN_FLIGHT] += moving * gpu.tail / np.maximum(d.waves, 1)
+    launching = d.launches * kernel.launch + d.table_bytes * gpu.table_byte
+    return {BYTES: moving, **shares, LAUNCHES: launching}

@@ -1,7 +1,9 @@
 """Device time between two events, less what the events themselves add."""
 
+import ctypes
+import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -9,7 +11,6 @@ from time import perf_counter
 import cupy
 import cupyx
 import numpy as np
-from cuda.bindings import driver
 
 from kernels.device import Reading, Runnable
 from kernels.gpu.modules import load
@@ -105,4 +106,10 @@ class Timer:
 def _unpin() -> None:
     """Lines that were loaded with `evict_last`, as torch.compile's are, outlive any flush."""
     cupy.cuda.runtime.deviceSynchronize()
-    driver.cuCtxResetPersistingL2Cache()  # refused only by a card that cannot pin
+    _driver().cuCtxResetPersistingL2Cache()  # refused only by a card that cannot pin
+
+
+@cache
+def _driver() -> ctypes.CDLL:
+    """Not cuda.bindings, whose probing for newer functions compute-sanitizer counts as errors."""
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")

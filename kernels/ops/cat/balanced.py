@@ -37,6 +37,9 @@ class Balanced(SlicedKernel[CatCall]):
                 return capacity
         return _UPLOADED
 
+    def table_bytes(self, call: CatCall, device: GpuSpec) -> int:
+        return (self.capacity(call, device) or len(call.filled) + 1) * _ENTRY_BYTES
+
     def entry(self, call: CatCall, knobs: Knobs, device: GpuSpec) -> str:
         capacity = self.capacity(call, device)
         narrow = call.out_width * call.dtype.size < _NARROW_BYTES * len(call.filled)

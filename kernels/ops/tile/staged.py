@@ -9,7 +9,7 @@ import numpy as np
 from kernels.arguments import Argument
 from kernels.knobs import Knobs
 from kernels.ops.tile.call import TileCall
-from kernels.sliced import first_vectors
+from kernels.sliced import first_vectors, slice_size
 from kernels.staged import StagedKernel
 from kernels.warp import WarpStep, access_to
 from kernels.work import Counts
@@ -36,6 +36,9 @@ class Staged(StagedKernel[TileCall]):
 
     def line(self, call: TileCall) -> int:
         return call.inner * call.tiles
+
+    def overwork(self, call: TileCall, knobs: Knobs) -> float:
+        return 1 + self.line(call) / slice_size(knobs)
 
     def own_arguments(self, call: TileCall, knobs: Knobs) -> Sequence[Argument]:
         index = self.index(call)

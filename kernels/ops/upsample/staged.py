@@ -37,6 +37,11 @@ def _strips_across(call: UpsampleCall) -> int:
     return max(ceil_div(call.x.out, _COLUMNS), 1)
 
 
+def _strip_rows(call: UpsampleCall, knobs: Knobs) -> int:
+    rows = ceil_div(min(slice_size(knobs), call.elements) - 1, call.x.out) + 1
+    return ceil_div(rows, max(int(knobs["block"]) // _strips_across(call), 1))
+
+
 class Staged(StagedKernel[UpsampleCall]):
     summary = "Strips are written to shared memory, and leave from there in aligned vectors."
     source = Path(__file__).with_suffix(".cu")
@@ -60,14 +65,18 @@ class Staged(StagedKernel[UpsampleCall]):
     def entries(self) -> Iterable[str]:
         return entries_of(self.name)
 
+    def overwork(self, call: UpsampleCall, knobs: Knobs) -> float:
+        """A step is a row of a strip, and a slice is made of whole rows by whole passes."""
+        across, block = _strips_across(call), int(knobs["block"])
+        steps = ceil_div(across, block) * _strip_rows(call, knobs)
+        return steps * lanes_of(call, knobs) / int(knobs["grain"])
+
     def own_arguments(self, call: UpsampleCall, knobs: Knobs) -> Sequence[Argument]:
         index, across = self.index(call), _strips_across(call)
-        rows = ceil_div(min(slice_size(knobs), call.elements) - 1, call.x.out) + 1
-        strip_rows = ceil_div(rows, max(int(knobs["block"]) // across, 1))
         return [
             *call.axis_structs(index),
             index.struct(index.divider(across)),
-            index.numpy(strip_rows),
+            index.numpy(_strip_rows(call, knobs)),
         ]
 
     def sources(self, call: UpsampleCall, outputs: Counts) -> Counts:
