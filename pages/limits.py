@@ -9,8 +9,9 @@ from explore.limits.prediction import Prediction
 from explore.plots.limits import gauges_figure, last_waves_figure
 from kernels.occupancy import Resources
 from kernels.probe import Probe
+from pages.widgets.charts import chart
 from pages.widgets.device import card_control
-from pages.widgets.display import chart, finding, plain
+from pages.widgets.display import finding, plain
 from pages.widgets.links import bind, one_of
 from pages.widgets.occupancy import occupancy_section
 from pages.widgets.page import show_page

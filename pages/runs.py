@@ -14,7 +14,8 @@ from explore.runs.comparison import Comparison, compare
 from explore.runs.summary import Summary, matching
 from kernels.errors import InputError, quoted
 from kernels.units import counted
-from pages.widgets.display import captions, chart, finding, plain, table
+from pages.widgets.charts import chart
+from pages.widgets.display import captions, finding, plain, table
 from pages.widgets.jobs import job_result
 from pages.widgets.keeping import saved_line
 from pages.widgets.links import bind, yes_or_no

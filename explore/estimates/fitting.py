@@ -32,6 +32,11 @@ def calibrate(gpu: GpuSpec, fit_to: Sequence[Measured], test_on: Sequence[Measur
         ratios = sum(parts.values()) / measured
         return np.concatenate([np.log(ratios), _STAY_NEAR_START * (logs - start)])
 
+    def is_a_test(each: Measured) -> bool:
+        """A short recording may never have met one of the rarer kernels."""
+        is_covered = all(function_of(plan) in functions for plan in each.plans(gpu))
+        return is_covered and all(each.workload != fitted.workload for fitted in fit_to)
+
     fit = least_squares(misses, start, loss="soft_l1", f_scale=_OUTLIER, max_nfev=60)
     device, kernels = costs(fit.x)
     untested = Calibration(
@@ -42,6 +47,6 @@ def calibrate(gpu: GpuSpec, fit_to: Sequence[Measured], test_on: Sequence[Measur
             for name, row in zip(functions, kernels, strict=True)
         },
         fitted_to=list(fit_to),
-        tested_on=[each for each in test_on if all(each.workload != x.workload for x in fit_to)],
+        tested_on=list(filter(is_a_test, test_on)),
     )
     return untested.model_copy(update={"accuracy": accuracy_by_op(untested)})

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from explore.plots.style import Figure
 from explore.tables import Row
 
 _MOST_PLAIN_ROWS = 12
@@ -25,14 +24,6 @@ def finding(sentence: str, key: str = "top", place: Any = st) -> None:
 def captions(texts: Iterable[str], place: Any = st) -> None:
     for text in filter(None, texts):
         place.caption(plain(text))
-
-
-def chart(plot: Figure, key: str, title: str = "", caption: str = "", **more: Any) -> Any:
-    with st.container(gap=None):
-        if title:
-            st.markdown(f"**{plain(title)}**")
-        captions([caption])
-        return st.plotly_chart(plot, key=key, config={"displayModeBar": False}, **more)
 
 
 def table(rows: Sequence[Row], title: str = "") -> None:

@@ -11,7 +11,8 @@ from kernels.errors import InputError
 from kernels.specs import GpuSpec
 from kernels.units import format_latency
 from kernels.workload import Workload
-from pages.widgets.display import captions, chart
+from pages.widgets.charts import chart
+from pages.widgets.display import captions
 from pages.widgets.visitor import visitor
 
 

@@ -16,8 +16,9 @@ from kernels.op import Choice
 from kernels.ops import op_named
 from kernels.plan import Plan
 from kernels.specs import DeviceSpec
+from pages.widgets.charts import chart
 from pages.widgets.device import card_control
-from pages.widgets.display import captions, chart, finding, plain, table
+from pages.widgets.display import captions, finding, plain, table
 from pages.widgets.handover import open_in
 from pages.widgets.jobs import answer_to
 from pages.widgets.keeping import saved_line

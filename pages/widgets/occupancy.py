@@ -4,7 +4,7 @@ import streamlit as st
 
 from explore.limits.prediction import Prediction
 from explore.plots.limits import occupancy_curves
-from pages.widgets.display import chart
+from pages.widgets.charts import chart
 
 
 def occupancy_section(prediction: Prediction) -> None:

@@ -10,7 +10,8 @@ from explore.tables import MOST_LAUNCH_ROWS, knobs_line, launch_rows
 from kernels.kernel import GpuKernel
 from kernels.plan import Plan
 from kernels.sources import headers_of
-from pages.widgets.display import chart, plain, table
+from pages.widgets.charts import chart
+from pages.widgets.display import plain, table
 
 
 def plan_pictures(plan: Plan) -> None:
@@ -47,11 +48,8 @@ def plan_details(plan: Plan) -> None:
         table(launch_rows(plan))
         if len(plan.launches) > MOST_LAUNCH_ROWS:
             st.caption(f"These are the first {MOST_LAUNCH_ROWS}.")
-    with st.expander("Kernel source"):
-        source_tabs(plan)
-
-
-def source_tabs(plan: Plan) -> None:
-    files = [plan.kernel.source, *headers_of(plan.kernel.source)]
-    for tab, file in zip(st.tabs([file.name for file in files]), files, strict=True):
-        tab.code(file.read_text(encoding="utf-8"), language="cpp", line_numbers=True)
+    # Highlighted code is half of the page's elements, so it waits to be asked for.
+    if (unfolded := st.expander("Kernel source", key="sources", on_change="rerun")).open:
+        files = [plan.kernel.source, *headers_of(plan.kernel.source)]
+        for tab, file in zip(unfolded.tabs([file.name for file in files]), files, strict=True):
+            tab.code(file.read_text(encoding="utf-8"), language="cpp", line_numbers=True)

@@ -6,7 +6,8 @@ import streamlit as st
 
 from explore.lessons.primer import ELEMENTS, STAGES, ToyLaunch
 from explore.plots.primer import primer_figure
-from pages.widgets.display import chart, finding, plain
+from pages.widgets.charts import chart
+from pages.widgets.display import finding, plain
 from pages.widgets.links import bind, one_of, select, whole
 
 

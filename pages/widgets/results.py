@@ -5,7 +5,8 @@ import streamlit as st
 from explore.plots.latency import run_figures
 from explore.run import Run
 from explore.tables import result_rows, shape_rows
-from pages.widgets.display import captions, chart, plain, table
+from pages.widgets.charts import chart
+from pages.widgets.display import captions, plain, table
 
 
 def result_figures(run: Run) -> None:

@@ -31,7 +31,8 @@ from explore.tuning.views import (
 from explore.wording import with_interval
 from kernels.errors import InputError
 from kernels.ops import OWN
-from pages.widgets.display import captions, chart, plain, table
+from pages.widgets.charts import chart
+from pages.widgets.display import captions, plain, table
 from pages.widgets.pictures import plan_pictures
 
 _LONGEST_SHOWN = 30_000  # characters of code
@@ -61,14 +62,8 @@ def sweep_results(sweep: Sweep, key: str) -> None:
     )
     with st.container(key="sweep"):
         picture = f"sweep-{key}-{hash(repr(view))}"
-        event = chart(
-            sweep_figure(sweep, view),
-            picture,
-            caption=hint,
-            on_select="rerun",
-            selection_mode="points",
-        )
-    best, selected = recommend(sweep), _selected(sweep, event)
+        index = chart(sweep_figure(sweep, view), picture, caption=hint, selectable=True)
+    best, selected = recommend(sweep), sweep.points[index] if isinstance(index, int) else None
     if selected:
         _point(sweep, selected, "Selected")
     urgent = any(point.status in ("wrong", "failed") for point in sweep.points)
@@ -131,13 +126,6 @@ def _view_controls(sweep: Sweep, key: str) -> View:
     for axis in axes_to_hold(sweep, View(x, y, held), among):
         hold(axis)
     return View(x, y, held)
-
-
-def _selected(sweep: Sweep, event: Any) -> Point | None:
-    for point in event.selection.points:
-        if data := point.get("customdata"):
-            return sweep.points[int(data["0"] if isinstance(data, dict) else data[0])]
-    return None
 
 
 def _point(sweep: Sweep, point: Point, why: str) -> None:

@@ -14,7 +14,8 @@ from explore.tracing import timeline_caption, trace_choices
 from kernels.op import Choice
 from kernels.timeline import Timeline
 from kernels.workload import Workload
-from pages.widgets.display import chart, plain
+from pages.widgets.charts import chart
+from pages.widgets.display import plain
 from pages.widgets.jobs import is_running, job_result, start_job
 
 

@@ -22,7 +22,8 @@ from kernels.call import MAX_ALIGNMENT, Shape
 from kernels.op import Op
 from kernels.ops import all_ops
 from kernels.workload import Workload, alignments_for, settings_of
-from pages.widgets.display import chart, plain
+from pages.widgets.charts import chart
+from pages.widgets.display import plain
 from pages.widgets.fields import model_controls, read_lists
 from pages.widgets.links import bind, report, select, write
 

@@ -30,7 +30,7 @@ def chart(page, key):
 
 
 def expect_every_chart_drawn(page):
-    charts = page.get_by_test_id("stPlotlyChart")
+    charts = page.locator(".chart")
     expect(charts.first).to_be_attached()
     settle(page)
     expect(charts.filter(has_not=page.locator(".cartesianlayer").locator(_MARKS))).to_have_count(0)

@@ -1,5 +1,6 @@
 """Pages run without a browser, so that they can also be tried on a GPU server."""
 
+import json
 from pathlib import Path
 
 from streamlit.testing.v1 import AppTest
@@ -40,6 +41,11 @@ def finish(page, *jobs):
 def text_of(page):
     parts = (*page.markdown, *page.caption, *page.error, *page.warning, *page.success, *page.info)
     return " ".join(part.value for part in parts).replace("\\", "")
+
+
+def figures_of(page):
+    """Each chart's figure, as JSON."""
+    return [json.loads(chart.proto.json)["figure"] for chart in page.get("bidi_component")]
 
 
 def link_of(page):

@@ -3,7 +3,7 @@ import pytest
 from explore.devices import installed_gpu
 from kernels.ops import all_ops
 from kernels.specs import card_name
-from tests.pages.driving import choose, finish, opened, press, text_of
+from tests.pages.driving import choose, figures_of, finish, opened, press, text_of
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def launch(page):
 def test_it_opens_on_the_skewed_cat_already_drawn(page):
     choose(page, "Device", "h100")
     assert "99% of the 422,400 blocks have no work" in text_of(page)
-    assert len(page.get("plotly_chart")) >= 6
+    assert len(figures_of(page)) >= 6
 
 
 @pytest.mark.parametrize("op", all_ops())
@@ -85,7 +85,7 @@ def test_without_a_compiler_it_says_what_to_install_and_still_draws(page, monkey
     choose(page, "Device", "cpu")
     assert "Install g" in page.warning[0].value
     assert "Launch" not in [button.label for button in page.button]
-    assert len(page.get("plotly_chart")) == 2
+    assert len(figures_of(page)) == 2
 
 
 @pytest.mark.gpu

@@ -5,7 +5,7 @@ import pytest
 from explore.lessons import LESSONS
 from explore.lessons.primer import STAGES
 from kernels.gpu.listings import listing_of
-from tests.pages.driving import finish, opened, press, text_of
+from tests.pages.driving import figures_of, finish, opened, press, text_of
 
 
 def chapter(name):
@@ -24,7 +24,7 @@ def test_the_primer_draws_every_word():
 @pytest.mark.parametrize("name", LESSONS)
 def test_nothing_is_shown_or_launched_before_the_prediction(name):
     page = chapter(name)
-    assert not page.get("plotly_chart")
+    assert not figures_of(page)
     assert "lesson.run" not in page.session_state
 
 

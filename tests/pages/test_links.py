@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.damage import ODD_TEXTS
-from tests.pages.driving import choose, link_of, opened, text_of
+from tests.pages.driving import choose, figures_of, link_of, opened, text_of
 
 LINKS = {
     "explore": {
@@ -62,10 +62,7 @@ def test_knobs_in_a_link_outlast_a_mistake_in_its_workload():
     page = opened("explore", device="a100", count=0, grid_cap=777)
     assert "count cannot be 0" in text_of(page)
     page.number_input(key="inputs.giants.count").set_value(50).run()
-    assert (
-        "capped at 777"
-        in page.get("plotly_chart")[1].proto.spec + page.get("plotly_chart")[0].proto.spec
-    )
+    assert any("capped at 777" in figure for figure in figures_of(page))
 
 
 def test_a_long_list_travels_as_a_file():

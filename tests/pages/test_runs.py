@@ -4,7 +4,7 @@ import pytest
 
 from explore.runs.reading import read_run
 from pages.widgets.display import plain
-from tests.pages.driving import finish, link_of, opened, press, text_of
+from tests.pages.driving import figures_of, finish, link_of, opened, press, text_of
 from tests.terminal import answer
 
 FILES = sorted(Path(__file__).parents[1].glob("explore/runs/version_1/*.json"))
@@ -16,7 +16,7 @@ def test_every_kind_of_run_reopens_with_plots_as_recorded(path, store):
     page = opened("runs", run="kept")
     assert not page.error
     assert "Recorded on" in text_of(page)
-    assert "recorded on" in page.get("plotly_chart")[0].proto.spec
+    assert "recorded on" in figures_of(page)[0]
 
 
 def test_naming_running_again_and_deleting(store):

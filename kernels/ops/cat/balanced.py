@@ -16,7 +16,7 @@ from kernels.specs import GpuSpec
 from kernels.work import Counts
 
 # Table sizes that travel as kernel parameters, which stop at 4 kB, or at 32 kB from CUDA 12.1 on.
-# A launch pays about 0.2 µs for each kB of them, used or not.
+# A launch pays 0.1 to 0.2 µs for each kB of them, used or not.
 _CAPACITIES = (120, 248, 2040)
 _NARROW_BYTES = 512  # what a warp moves at once
 _ENTRY_BYTES = 16
