@@ -43,13 +43,13 @@ def demands_of(plan: Plan) -> Demands:
     assert isinstance(kernel, GpuKernel)
     assert isinstance(gpu, GpuSpec)
     size, threads, launches = call.dtype.size, plan.block_threads, plan.launches
+    overwork = kernel.overwork(call, knobs)
     piece, step_bytes = kernel.piece(call, knobs), kernel.step_bytes(call, knobs)
 
     blocks = np.concatenate([(x.work.blocks * x.repeats).ravel() for x in launches]).astype(float)
     elements = np.concatenate([x.work.elements.ravel() for x in launches]) * (blocks > 0)
     firsts = np.cumsum([0, *(x.work.blocks.size for x in launches[:-1])])
-    pieces, steps_per_piece = np.ceil(elements / piece), piece * size / step_bytes
-    steps_per_piece *= kernel.overwork(call, knobs)
+    pieces, steps_per_piece = np.ceil(elements / piece), piece * size / step_bytes * overwork
     thread_steps = np.ceil(pieces / threads) * steps_per_piece
     warp_steps = np.ceil(pieces / min(threads, WARP)) * steps_per_piece
 
@@ -58,7 +58,7 @@ def demands_of(plan: Plan) -> Demands:
     # Blocks are dealt whole, so some SMs get one more than the mean.
     evenly_dealt = float(blocks @ warp_steps) / gpu.sms * min(math.ceil(per_sm) / per_sm, 2)
     warp = kernel.first_warp(call, knobs)
-    stored = warp.store.addresses.shape[1] * step_bytes
+    stored = warp.store.addresses.size * warp.store.width
     return Demands(
         launches=len(launches),
         table_bytes=kernel.table_bytes(call, gpu),
@@ -72,7 +72,7 @@ def demands_of(plan: Plan) -> Demands:
         steps_per_sm=max(evenly_dealt, float(np.maximum.reduceat(warp_steps, firsts).sum())),
         steps=float(blocks @ warp_steps),
         elements_per_step=max(step_bytes / size, 1),
-        turns_per_step=step_bytes / (kernel.turn(call, knobs) * size),
+        turns_per_step=step_bytes / (kernel.turn(call, knobs) * size * overwork),
         lines_loaded=_touched(warp.load, _LINE_BYTES) if warp.load else 0,
         sectors_wasted=max(_touched(warp.store, SECTOR_BYTES) - stored / SECTOR_BYTES, 0),
     )

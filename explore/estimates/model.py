@@ -41,10 +41,12 @@ class KernelCosts(NamedTuple):
     # A thread waits this long for each step of its loop,
     wait: float = 0.2
     wait_per_element: float = 0.03
+    wait_per_read: float = 0.02
     wait_per_turn: float = 0.1
     # and the SM is busy this long with each step of a warp.
     issue: float = 3e-3
     issue_per_element: float = 1e-3
+    issue_per_read: float = 1e-3
     issue_per_turn: float = 3e-3
     wasted_sector: float = 1e-3
 
@@ -53,6 +55,8 @@ def times_alone(d: Demands, gpu: DeviceCosts, kernel: KernelCosts) -> dict[str, 
     elements, turns = d.elements_per_step, d.turns_per_step
     wait = kernel.wait + kernel.wait_per_element * elements + kernel.wait_per_turn * turns
     issue = kernel.issue + kernel.issue_per_element * elements + kernel.issue_per_turn * turns
+    reads = elements * d.bytes_read / d.bytes_written  # elements that are new to the GPU
+    wait, issue = wait + kernel.wait_per_read * reads, issue + kernel.issue_per_read * reads
     sectors = d.lines_loaded * gpu.line + d.sectors_wasted * kernel.wasted_sector
     to_memory = d.bytes_read + np.maximum(d.bytes_written - gpu.writes_held, 0)
     to_cache = d.bytes_read + d.bytes_written

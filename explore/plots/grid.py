@@ -29,7 +29,7 @@ def grid_figure(plan: Plan) -> Figure:
     one_row = len(plan.launches) == 1 and plan.launches[0].rows == 1
     plot = _wrapped_row(plan) if one_row else _rows(plan)
     plot.update_layout(margin={"l": 80, "r": 102})
-    plot.update_xaxes(showgrid=False, tickformat=",d", nticks=5)
+    plot.update_xaxes(showgrid=False, tickformat="~s", nticks=5, tickangle=0)
     plot.update_yaxes(showgrid=False, tickformat=",d", autorange="reversed")
     return plot
 

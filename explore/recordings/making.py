@@ -33,7 +33,7 @@ from kernels.sampling import Sampling
 from kernels.specs import ARCHITECTURES, CARDS, GpuSpec
 from kernels.timeline import Timeline
 
-FITTED_WORKLOADS, TESTED_WORKLOADS = 150, 100
+FITTED_WORKLOADS, TESTED_WORKLOADS = 240, 100
 _FITTING_SEED, _TESTING_SEED = 100, 200
 _SETTINGS = 8  # for each preset's kernel, on each workload
 _SAMPLING = Sampling(seconds=0.15, precision=0.01, floor_us=0.05)

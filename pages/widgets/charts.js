@@ -57,7 +57,8 @@ async function draw(chart) {
   chart.shown = shown;
   const { data, layout } = JSON.parse(figure);
   const clicks = selectable && { clickmode: "event+select", dragmode: "pan" };
-  await Plotly.react(chart, data, { ...clicks, ...layout, template, width }, { displayModeBar: false });
+  const config = { displayModeBar: false };
+  await Plotly.react(chart, data, { ...clicks, ...layout, template, width }, config);
   if (isNew && selectable) {
     chart.on("plotly_selected", (event) => chart.select(event?.points[0]?.customdata?.[0] ?? null));
     chart.on("plotly_deselect", () => chart.select(null));
@@ -66,15 +67,17 @@ async function draw(chart) {
 
 function theme(style) {
   const ink = (opacity) => `rgba(${style.color.match(/[\d.]+/g).slice(0, 3)}, ${opacity})`;
+  const family = style.fontFamily;
   const ground = style.getPropertyValue("--st-background-color");
-  const axis = { gridcolor: ink(0.1), zerolinecolor: ink(0.1), title: { font: { size: 14 } } };
+  const lines = { gridcolor: ink(0.1), zerolinecolor: ink(0.1), tickcolor: ink(0.2) };
+  const axis = { ...lines, title: { font: { size: 14 } } };
   return {
-    font: { family: style.fontFamily, size: 12, color: ink(0.75) },
+    font: { family, size: 12, color: ink(0.75) },
     paper_bgcolor: "rgba(0, 0, 0, 0)",
     plot_bgcolor: "rgba(0, 0, 0, 0)",
     margin: { pad: 8 },
     legend: { font: { color: ink(1) } },
-    hoverlabel: { bgcolor: ground, bordercolor: ink(0.2), font: { family: style.fontFamily, color: ink(1) } },
+    hoverlabel: { bgcolor: ground, bordercolor: ink(0.2), font: { family, color: ink(1) } },
     xaxis: { ...axis, showgrid: false },
     yaxis: axis,
   };

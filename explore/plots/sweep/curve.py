@@ -30,7 +30,8 @@ def curve(sweep: Sweep, cells: Sequence[Cell]) -> Figure:
 
     top = max(drawn, default=1.0)
     if drawn and top > 8 * min(drawn):
-        plot.update_yaxes(type="log", minorloglabels="complete", tickformat=",~r")
+        steps = "D2" if top < 1000 * min(drawn) else 1  # 1, 2, 5, or whole decades
+        plot.update_yaxes(type="log", dtick=steps, minorloglabels="complete", tickformat=",~r")
         top *= 1.3
     else:
         plot.update_yaxes(rangemode="tozero")

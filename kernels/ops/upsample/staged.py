@@ -65,11 +65,14 @@ class Staged(StagedKernel[UpsampleCall]):
     def entries(self) -> Iterable[str]:
         return entries_of(self.name)
 
+    def step_bytes(self, call: UpsampleCall, knobs: Knobs) -> int:
+        return _COLUMNS * call.dtype.size
+
     def overwork(self, call: UpsampleCall, knobs: Knobs) -> float:
-        """A step is a row of a strip, and a slice is made of whole rows by whole passes."""
+        """A slice is made of whole rows, and some threads have no strip."""
         across, block = _strips_across(call), int(knobs["block"])
         steps = ceil_div(across, block) * _strip_rows(call, knobs)
-        return steps * lanes_of(call, knobs) / int(knobs["grain"])
+        return steps * _COLUMNS / int(knobs["grain"])
 
     def own_arguments(self, call: UpsampleCall, knobs: Knobs) -> Sequence[Argument]:
         index, across = self.index(call), _strips_across(call)
