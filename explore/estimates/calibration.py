@@ -15,6 +15,10 @@ from kernels.workload import Workload
 
 Positive = Annotated[float, Field(gt=1e-30, lt=1e30)]
 
+# A calibration that was fitted without these terms stays right if they cost nothing.
+_OPTIONAL = ("wasted_sector", "table_byte", "tail", "wait_per_read", "issue_per_read")
+_NOTHING = 1e-20
+
 
 class Measured(BaseModel, frozen=True):
     """One call, made in several ways. Each choice names its kernel and all of its knobs."""
@@ -79,6 +83,7 @@ class Calibration(BaseModel, frozen=True):
 
 
 def _exactly(names: tuple[str, ...], costs: dict[str, float]) -> dict[str, float]:
+    costs = {name: _NOTHING for name in names if name in _OPTIONAL} | costs
     if set(costs) != set(names):
         raise ValueError(f"should hold {', '.join(names)}")
     return costs

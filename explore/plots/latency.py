@@ -33,7 +33,7 @@ def latency_figure(run: Run) -> Figure:
     longest = max(latency.high for latency in latencies)
     unit, per_unit = ("ms", 1e3) if longest >= 5e3 else ("µs", 1)
     scaled = [latency.times(1 / per_unit) for latency in latencies]
-    plot = _bars(run, [each.value for each in scaled], [])
+    plot = _bars(run, [each.value for each in scaled], unit, [])
     plot.update_traces(error_x=whiskers(scaled))
     plot.add_scatter(
         x=[each.high for each in scaled],
@@ -57,7 +57,7 @@ def latency_figure(run: Run) -> Figure:
 def rate_figure(run: Run) -> Figure:
     totals, copy = _timed(run), run.copy_gigabytes_per_second or 0
     rates = [total.gigabytes_per_second or 0 for total in totals]
-    plot = _bars(run, rates, [f"{total.share_of_copy:.0%}" for total in totals])
+    plot = _bars(run, rates, "GB/s", [f"{total.share_of_copy:.0%}" for total in totals])
     plot.add_vline(copy, line={"color": GUIDE, "dash": "dash", "width": 1}, layer="below")
     label = f"a plain copy: {copy:,.{0 if copy >= 100 else 1}f} GB/s"
     plot.add_annotation(
@@ -108,7 +108,7 @@ def _timed(run: Run) -> list[Total]:
     return [total for total in run.totals.values() if total.gigabytes_per_second]
 
 
-def _bars(run: Run, values: Sequence[float], labels: Sequence[str]) -> Figure:
+def _bars(run: Run, values: Sequence[float], unit: str, labels: Sequence[str]) -> Figure:
     totals = _timed(run)
     plot = figure("", "", height=135 + 34 * len(totals), showlegend=False)
     plot.update_layout(margin={"l": 76, "t": 30, "b": 70})
@@ -121,7 +121,7 @@ def _bars(run: Run, values: Sequence[float], labels: Sequence[str]) -> Figure:
         marker_pattern=bar_pattern(run.provenance),
         textposition="outside",
         cliponaxis=False,
-        hovertemplate="%{y}: %{x:,.1f}<extra></extra>",
+        hovertemplate=f"%{{y}}: %{{x:,.4~r}} {unit}<extra></extra>",
     )
     plot.update_yaxes(range=[len(totals) - 0.5, -0.5])
     return plot

@@ -36,7 +36,7 @@ def access_figure(access: Access, least_sectors: float = 0) -> Figure:
         marker={"color": IDLE, "opacity": 0.5, "line": {"color": GUIDE, "width": 1}},
         hoverinfo="skip",
     )
-    lanes = np.arange(access.addresses.shape[1])
+    lanes, width = np.arange(access.addresses.shape[1]), counted(access.width, "byte")
     for name, colour, addresses in (
         ("first", BUSY, access.addresses[:1]),
         ("later", BUSY_FAINT, access.addresses[1:]),
@@ -52,7 +52,7 @@ def access_figure(access: Access, least_sectors: float = 0) -> Figure:
                 width=0.9,
                 customdata=addresses.ravel().tolist(),
                 marker={"color": colour, "line": {"color": colour, "width": int(access.width < 4)}},
-                hovertemplate="lane %{y}: %{x} bytes at %{customdata:,}<extra></extra>",
+                hovertemplate=f"lane %{{y}}: {width} at %{{customdata:,}}<extra></extra>",
             )
     span = max(float(lefts[-1]) / SECTOR_BYTES + 1, least_sectors)
     ticks = slice(None, None, math.ceil(len(sectors) / (lefts[-1] / SECTOR_BYTES + 1) * span / 4))

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from explore.formats.documents import file_content
 from explore.recordings.library import Library, keep_recording
 from explore.recordings.recording import Recording
 from explore.runs.file import RunFile
 from explore.runs.importing import read_any
+from explore.runs.journal import whole_content
 from explore.runs.store import Store, id_of
 from explore.runs.summary import Summary, summary_of
 from kernels.errors import InputError, quoted
@@ -61,7 +61,7 @@ class Catalogue:
         """For a terminal, where the path of any file that can be imported will do as well."""
         if not (path := Path(reference)).is_file():
             return self.open(self.id_for(reference))
-        found = read_any(file_content(path), path.name)
+        found = read_any(whole_content(path), path.name)
         if isinstance(found, Recording):
             raise InputError(
                 f"{path.name} holds many runs. Import it, and pick one from "

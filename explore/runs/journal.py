@@ -10,7 +10,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from explore.formats.documents import file_content
 from explore.runs.file import RunFile
+from explore.runs.reading import unchecked_run
 from explore.tuning.point import Point
 
 # A point's number among the sweep's tells whether the file has taken it in since.
@@ -38,3 +40,11 @@ def with_journal(file: RunFile, run: Path) -> RunFile:
             if number == len(points):
                 points.append(point)
     return file.model_copy(update={"sweep": file.sweep.model_copy(update={"points": points})})
+
+
+def whole_content(path: Path) -> bytes:
+    """Of any file, but a run's takes in its journal."""
+    content = file_content(path)
+    if not journal_of(path).exists():
+        return content
+    return with_journal(unchecked_run(content), path).as_bytes()

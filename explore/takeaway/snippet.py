@@ -6,9 +6,11 @@ from string import Template
 from explore.tuning.axes import setting_words
 from explore.tuning.recommendation import Recommendation
 from explore.wording import sentence
-from kernels.kernel import GpuKernel
+from kernels.kernel import GpuKernel, lanes_of
 from kernels.knobs import cap_count, cap_per_sm
+from kernels.plan import Plan
 from kernels.specs import GpuSpec
+from kernels.staged import StagedKernel
 
 _CUDA = Template("""\
 // $heading
@@ -16,7 +18,7 @@ _CUDA = Template("""\
 #include <cuda_runtime.h>
 
 constexpr int kBlock = $block;
-constexpr int kSharedBytes = $shared;
+$shared
 
 inline dim3 tuned_grid($sizes, int$sms) {
   constexpr long long per_block = $per_block;
@@ -65,7 +67,7 @@ def cuda_snippet(best: Recommendation) -> str:
     return _CUDA.substitute(
         heading=heading(best) + split,
         block=plan.knobs["block"],
-        shared=plan.resources.dynamic_shared,
+        shared=_shared_bytes(plan),
         per_block=kernel.per_block(plan.knobs),
         sizes=", ".join([f"long long {first}", *(f"unsigned {name}" for name in others)]),
         names=", ".join(kernel.spans),
@@ -73,6 +75,17 @@ def cuda_snippet(best: Recommendation) -> str:
         others="".join(f", {name}" for name in others),
         sms=" sms" if cap else "",
         cap=cap,
+    )
+
+
+def _shared_bytes(plan: Plan) -> str:
+    kernel, call = plan.kernel, plan.call
+    if not isinstance(kernel, StagedKernel):
+        return "constexpr int kSharedBytes = 0;"
+    elements = f"{kernel.per_block(plan.knobs)} + 2 * kLine + {lanes_of(call, plan.knobs)}"
+    return (
+        f"constexpr int kLine = {kernel.line(call)};  // raise it for longer output lines\n"
+        f"constexpr int kSharedBytes = ({elements}) * {call.dtype.size};"
     )
 
 

@@ -1,12 +1,9 @@
 // Draws each chart in place, in the page's theme, and those in sight before the others.
 const waiting = new Set();
-let library, drawing;
+const NARROWEST = 100; // pixels. Anything less is folded away
+let isDrawing = false;
 
 export default function ({ parentElement, data, setStateValue }) {
-  library ??= new Promise((onload, onerror) => {
-    const script = Object.assign(document.createElement("script"), { onload, onerror });
-    document.head.append(Object.assign(script, { src: data.library }));
-  });
   const chart = parentElement.querySelector(".chart") ?? newChart(parentElement);
   Object.assign(chart, { wanted: data, select: (value) => setStateValue("selected", value) });
   schedule(chart);
@@ -25,20 +22,30 @@ function newChart(parent) {
   return chart;
 }
 
-function schedule(chart) {
+async function schedule(chart) {
   waiting.add(chart);
-  drawing ??= drawWaiting();
-}
-
-async function drawWaiting() {
-  await library;
+  if (isDrawing) return;
+  isDrawing = true;
   while (waiting.size) {
     await new Promise((resume) => setTimeout(resume));
     const charts = [...waiting];
     const next = charts.find(isInSight) ?? charts[0];
-    if (waiting.delete(next)) await draw(next).catch(console.error);
+    if (waiting.delete(next)) await draw(next).catch((error) => giveUp(next, error));
   }
-  drawing = null;
+  isDrawing = false;
+}
+
+function giveUp(chart, error) {
+  console.error(error);
+  window.Plotly?.purge(chart);
+  chart.shown = null;
+  chart.textContent = "This chart could not be drawn. Reload the page.";
+}
+
+function loadScript(src) {
+  return new Promise((onload, onerror) => {
+    document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
+  });
 }
 
 function isInSight(chart) {
@@ -47,18 +54,22 @@ function isInSight(chart) {
 }
 
 async function draw(chart) {
+  if (!window.Plotly) await loadScript(chart.wanted.library);
   const { figure, selectable } = chart.wanted;
   const width = chart.clientWidth;
+  if (width < NARROWEST) return;
   const template = { layout: theme(getComputedStyle(chart)) };
-  // Drawing the same again would lose the user's zoom and selection.
   const shown = JSON.stringify([width, template]) + figure;
-  if (!width || shown === chart.shown) return;
+  if (shown === chart.shown) return;
   const isNew = !chart.shown;
+  if (isNew) chart.replaceChildren();
   chart.shown = shown;
+
   const { data, layout } = JSON.parse(figure);
-  const clicks = selectable && { clickmode: "event+select", dragmode: "pan" };
-  const config = { displayModeBar: false };
-  await Plotly.react(chart, data, { ...clicks, ...layout, template, width }, config);
+  for (const trace of data) if (width < trace.meta?.width_for_text) delete trace.texttemplate;
+  // The user's zoom and selection last for as long as `uirevision` stays the same.
+  const whole = { ...layout, template, width, uirevision: figure };
+  await Plotly.react(chart, data, whole, { displayModeBar: false });
   if (isNew && selectable) {
     chart.on("plotly_selected", (event) => chart.select(event?.points[0]?.customdata?.[0] ?? null));
     chart.on("plotly_deselect", () => chart.select(null));

@@ -61,9 +61,11 @@ def sweep_results(sweep: Sweep, key: str) -> None:
         + "Click a point to see more."
     )
     with st.container(key="sweep"):
-        picture = f"sweep-{key}-{hash(repr(view))}"
+        # The points of a sweep that is still running change places.
+        picture = f"sweep-{hash((key, repr(view), len(sweep.points), sweep.finished))}"
         index = chart(sweep_figure(sweep, view), picture, caption=hint, selectable=True)
-    best, selected = recommend(sweep), sweep.points[index] if isinstance(index, int) else None
+    best = recommend(sweep)
+    selected = sweep.points[index] if isinstance(index, int) and index < len(sweep.points) else None
     if selected:
         _point(sweep, selected, "Selected")
     urgent = any(point.status in ("wrong", "failed") for point in sweep.points)

@@ -1,6 +1,7 @@
 import pytest
 
 from explore.distributions import opening_workload
+from explore.estimates.calibration import Calibration
 from explore.jobs import Progress
 from explore.lessons import LESSONS
 from explore.limits.mistakes import MISTAKES
@@ -80,3 +81,9 @@ def test_a_recording_of_other_kernels_is_named_and_yields_to_a_current_one(store
     library = Library.for_store(store)
     assert next(iter(library.recordings)) == "h100"
     assert "was recorded with other kernels" in library.problems[0]
+
+
+def test_a_calibration_without_the_optional_terms_still_opens(shipped):
+    stored = shipped.calibration(CARDS["h100"]).model_dump()
+    del stored["device_costs"]["tail"]
+    assert Calibration.model_validate(stored).device_costs["tail"] < 1e-9

@@ -62,6 +62,7 @@ def test_the_script_runs_and_gives_the_reference_output(name, tmp_path):
         ("cat after", "1 << 20, 16"),
         ("pad chunks", "9, 7, 1"),
         ("fill", "99"),
+        ("tile staged", "99"),
         ("transpose", "64, 64"),
     ],
 )

@@ -65,6 +65,8 @@ def _label(update: Any, name: str, values: Sequence[Value], title: str) -> None:
         short(value) if isinstance(value, int) and value > 10**6 else value_words(name, value)
         for value in map(values.__getitem__, ticks)
     ]
+    if len(set(labels)) < len(labels):  # too close together to be rounded
+        labels = [value_words(name, values[tick]) for tick in ticks]
     update(
         title_text=title,
         tickvals=ticks,

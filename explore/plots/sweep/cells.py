@@ -68,6 +68,7 @@ def add_markers(
             hovertemplate="%{text}<extra></extra>",
             mode="markers",
             marker=marker,
+            selected_marker={"color": LIMIT, "opacity": 0.6, "size": max(marker["size"], 18)},
         )
 
 

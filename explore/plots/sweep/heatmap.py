@@ -47,6 +47,7 @@ def heatmap(sweep: Sweep, cells: Sequence[Cell], columns: int, rows: int) -> Fig
         xgap=2 * roomy,
         ygap=2 * roomy,
         hoverinfo="skip",
+        meta={"width_for_text": 200 + 44 * columns},
         **({"text": labels, "texttemplate": "%{text}", "textfont": _WRITING} if roomy else {}),
         colorbar={
             "title": {"text": "latency over the best's" if ranked else "latency", "side": "right"},

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from explore.findings import run_finding
-from explore.formats.documents import file_content
 from explore.recordings.recording import Recording
 from explore.runs.catalogue import Catalogue
+from explore.runs.journal import whole_content
 from explore.runs.points import points_of
 from explore.runs.store import Store
 from explore.runs.summary import summary_of
@@ -21,7 +21,7 @@ from explore.tuning.findings import sweep_finding, sweep_summary
 @json_flag
 def command(file: Path, as_json: bool) -> None:
     """Keep a run, a recording, a Kernel Tuner cache, T4 results or NVBench JSON."""
-    run_id, found = Catalogue(Store.of_owner()).take_in(file_content(file), file.name)
+    run_id, found = Catalogue(Store.of_owner()).take_in(whole_content(file), file.name)
     files = found.runs if isinstance(found, Recording) else [found]
     points = [point for each in files for point in points_of(each)]
     answer: dict[str, object] = {

@@ -38,7 +38,7 @@ class Staged(StagedKernel[TileCall]):
         return call.inner * call.tiles
 
     def overwork(self, call: TileCall, knobs: Knobs) -> float:
-        return 1 + self.line(call) / slice_size(knobs)
+        return 1 + self.line(call) / min(slice_size(knobs), call.elements)
 
     def own_arguments(self, call: TileCall, knobs: Knobs) -> Sequence[Argument]:
         index = self.index(call)

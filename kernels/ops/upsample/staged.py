@@ -72,7 +72,7 @@ class Staged(StagedKernel[UpsampleCall]):
         """A slice is made of whole rows, and some threads have no strip."""
         across, block = _strips_across(call), int(knobs["block"])
         steps = ceil_div(across, block) * _strip_rows(call, knobs)
-        return steps * _COLUMNS / int(knobs["grain"])
+        return steps * _COLUMNS / min(int(knobs["grain"]), ceil_div(call.elements, block))
 
     def own_arguments(self, call: UpsampleCall, knobs: Knobs) -> Sequence[Argument]:
         index, across = self.index(call), _strips_across(call)

@@ -1,4 +1,4 @@
-"""What upsample's two fast kernels share: each thread has a task of several vectors to walk."""
+"""What `strips` and `stacks` share: each thread has a task of several vectors to walk."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence

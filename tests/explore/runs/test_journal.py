@@ -13,6 +13,7 @@ from explore.tuning.question import TuneQuestion
 from explore.worker.messages import Time
 from kernels.op import Choice
 from kernels.workload import Workload
+from tests.terminal import answer
 
 SIZES = TuneQuestion(
     mix=Mix.of(Workload("fill", ((4096,),))),
@@ -70,6 +71,8 @@ def test_a_killed_sweep_outlives_a_torn_line_and_a_new_name_and_is_deleted_whole
         journal.write(b'[5,{"values":{"si')
     points = kept_points(store)
     assert len({point.values["size"] for point in points}) == len(points) == 5
+    assert answer("import", run)["configs"] == 5
+    store.delete(next(x.id for x in store.listing().summaries if x.id != run.stem))
     store.rename(run.stem, "cut off")
     assert kept_points(store) == points
     store.delete(run.stem)

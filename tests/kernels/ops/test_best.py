@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from explore.estimates.demands import demands_of
 from kernels.op import Choice
 from kernels.ops import all_ops
 from kernels.specs import CARDS
@@ -54,3 +55,10 @@ def test_a_stage_that_does_not_fit_says_what_to_change(row, grain, fix):
     (violation,) = plan_of("tile", (100_000, row), choice=choice).violations
     assert violation.limit == "shared"
     assert fix in violation.message
+
+
+@pytest.mark.parametrize("op", ["tile", "upsample"])
+def test_a_grain_past_the_output_changes_no_estimate(op):
+    choices = (Choice(kernel="staged", knobs={"block": 1, "grain": n}) for n in (4096, 2**20))
+    first, second = (plan_of(op, (20, 25), choice=choice) for choice in choices)
+    assert demands_of(first).steps == demands_of(second).steps
