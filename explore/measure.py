@@ -26,6 +26,16 @@ def measure(question: Question, progress: Progress | None = None) -> Run:
     return _Measurement(question, progress or Progress()).run()
 
 
+def _of_finished_shapes(run: Run) -> Run:
+    whole = run.question.workload
+    shapes = [whole.shapes[call.index] for call in run.calls for _ in range(call.repeats)]
+    part = whole.with_shapes(shapes)
+    places = zip(run.calls, part.repeats, strict=True)
+    calls = [call.model_copy(update={"index": index}) for call, index in places]
+    question = run.question.model_copy(update={"workload": part})
+    return run.model_copy(update={"question": question, "calls": calls})
+
+
 class _Measurement:
     def __init__(self, question: Question, progress: Progress) -> None:
         self._question, self._progress, self._queue = question, progress, QUEUES[question.device]
@@ -41,8 +51,17 @@ class _Measurement:
         self._steps_done = 0
 
     def run(self) -> Run:
-        started = datetime.now(UTC)
-        calls = [self._measure_call(index) for index in self._order]
+        """If it is cut short, `progress.so_far` becomes a run of the shapes that were finished."""
+        started, calls = datetime.now(UTC), list[CallResults]()
+        try:
+            calls.extend(map(self._measure_call, self._order))
+        except BaseException:
+            if calls:
+                self._progress.so_far = _of_finished_shapes(self._run_of(calls, started))
+            raise
+        return self._run_of(calls, started)
+
+    def _run_of(self, calls: list[CallResults], started: datetime) -> Run:
         return Run(
             question=self._question,
             device=self._device,

@@ -59,7 +59,12 @@ class Kept(Generic[R]):
 
 
 def measure_and_keep(question: Question, store: Store, name: str, progress: Progress) -> Kept[Run]:
-    kept = Kept(measure(question, progress), store, name)
+    try:
+        kept = Kept(measure(question, progress), store, name)
+    except BaseException:
+        if progress.so_far:
+            Kept(progress.so_far, store, f"Cut short: {name}" if name else "Cut short").save()
+        raise
     kept.save()
     return kept
 

@@ -88,7 +88,8 @@ def job_result(key: str, asked: object, show_so_far: Callable[[Any], None] | Non
         if job.error:
             st.error(plain(job.error))
         elif job.result is None:
-            st.info("Cancelled. Nothing more will be launched.")
+            kept = " The shapes that were finished are in Runs." * bool(job.progress.so_far)
+            st.info(f"Cancelled. Nothing more will be launched.{kept}")
         else:
             slot.result, slot.answers = job.result, slot.asked
     return slot.result if slot.answers == asked else None

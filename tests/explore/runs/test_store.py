@@ -9,16 +9,19 @@ from pathlib import Path
 
 import pytest
 
+from explore.jobs import Progress
 from explore.measure import measure
 from explore.run import Question
 from explore.runs.catalogue import Catalogue
 from explore.runs.file import RunFile
 from explore.runs.importing import read_any
-from explore.runs.keeping import Kept
+from explore.runs.keeping import Kept, measure_and_keep
 from explore.runs.reading import read_run
 from explore.runs.store import Store
+from explore.worker.process import CancelledError
 from kernels.errors import InputError
 from kernels.op import Choice
+from kernels.workload import Workload
 from tests.explore.formats import samples
 from tests.terminal import answer, gridstride, refusal
 
@@ -171,3 +174,18 @@ def test_a_date_that_cannot_be_listed_is_refused():
     late = json.loads(content) | {"saved": "9999-12-31T23:59:59-23:00"}
     with pytest.raises(InputError, match="damaged"):
         read_any(json.dumps(late).encode(), "run.json")
+
+
+def test_a_cancelled_launch_keeps_its_finished_shapes(store):
+    workload = Workload("fill", ((10,), (3000,), (2000,), (3000,)))
+    progress = Progress()
+    progress.listener = lambda _, doing: "shape 3 of" in doing and progress.cancelled.set()
+    question = Question(workload=workload, choice=Choice(), device="cpu", peers=[])
+    with pytest.raises(CancelledError):
+        measure_and_keep(question, store, "mine", progress)
+    (summary,) = store.listing().summaries
+    run = store.open(summary.id).launch
+    assert summary.name == "Cut short: mine"
+    assert run.question.workload.shapes == ((3000,), (3000,), (2000,))
+    assert [(c.index, c.repeats, c.elements) for c in run.calls] == [(0, 2, 3000), (2, 1, 2000)]
+    assert run.totals["best"].latency_us
