@@ -54,7 +54,8 @@ class _Measurement:
         """If it is cut short, `progress.so_far` becomes a run of the shapes that were finished."""
         started, calls = datetime.now(UTC), list[CallResults]()
         try:
-            calls.extend(map(self._measure_call, self._order))
+            for index in self._order:
+                calls.append(self._measure_call(index))
         except BaseException:
             if calls:
                 self._progress.so_far = _of_finished_shapes(self._run_of(calls, started))

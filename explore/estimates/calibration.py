@@ -16,8 +16,9 @@ from kernels.workload import Workload
 Positive = Annotated[float, Field(gt=1e-30, lt=1e30)]
 
 # A calibration that was fitted without these terms stays right if they cost nothing.
-_OPTIONAL = ("wasted_sector", "table_byte", "tail", "wait_per_read", "issue_per_read")
 _NOTHING = 1e-20
+_OPTIONAL_FOR_DEVICE = dict.fromkeys(("wasted_sector", "table_byte", "tail"), _NOTHING)
+_OPTIONAL_FOR_KERNEL = dict.fromkeys(("wait_per_read", "issue_per_read"), _NOTHING)
 
 
 class Measured(BaseModel, frozen=True):
@@ -54,12 +55,15 @@ class Calibration(BaseModel, frozen=True):
     @field_validator("device_costs")
     @classmethod
     def _has_the_device_costs(cls, costs: dict[str, float]) -> dict[str, float]:
-        return _exactly(DeviceCosts._fields, costs)
+        return _exactly(DeviceCosts._fields, _OPTIONAL_FOR_DEVICE | costs)
 
     @field_validator("kernel_costs")
     @classmethod
     def _has_the_kernel_costs(cls, by_kernel: dict[str, dict[str, float]]) -> object:
-        return {name: _exactly(KernelCosts._fields, costs) for name, costs in by_kernel.items()}
+        return {
+            name: _exactly(KernelCosts._fields, _OPTIONAL_FOR_KERNEL | costs)
+            for name, costs in by_kernel.items()
+        }
 
     def parts_us(self, plan: Plan) -> dict[str, float]:
         if (costs := self.kernel_costs.get(function_of(plan))) is None:
@@ -83,7 +87,6 @@ class Calibration(BaseModel, frozen=True):
 
 
 def _exactly(names: tuple[str, ...], costs: dict[str, float]) -> dict[str, float]:
-    costs = {name: _NOTHING for name in names if name in _OPTIONAL} | costs
     if set(costs) != set(names):
         raise ValueError(f"should hold {', '.join(names)}")
     return costs

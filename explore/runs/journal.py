@@ -30,7 +30,7 @@ def append_points(run: Path, first: int, points: Sequence[Point]) -> None:
         os.fsync(file.fileno())
 
 
-def with_journal(file: RunFile, run: Path) -> RunFile:
+def _with_journal(file: RunFile, run: Path) -> RunFile:
     if not file.sweep or file.sweep.finished:
         return file
     points = list(file.sweep.points)
@@ -47,4 +47,4 @@ def whole_content(path: Path) -> bytes:
     content = file_content(path)
     if not journal_of(path).exists():
         return content
-    return with_journal(unchecked_run(content), path).as_bytes()
+    return _with_journal(unchecked_run(content), path).as_bytes()

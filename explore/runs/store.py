@@ -9,10 +9,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from explore.formats.documents import file_content
 from explore.runs.file import VERSION, RunFile
-from explore.runs.journal import append_points, journal_of, with_journal
-from explore.runs.reading import checked_run, unchecked_run
+from explore.runs.journal import append_points, journal_of, whole_content
+from explore.runs.reading import read_run
 from explore.runs.summary import Summary, summary_of
 from explore.tuning.point import Point
 from kernels.errors import InputError, quoted
@@ -86,7 +85,7 @@ class Store:
     def open(self, run_id: str) -> RunFile:
         path = self._path(run_id)
         try:
-            return _read(path)
+            return read_run(whole_content(path))
         except InputError as error:
             raise InputError(f"{path.name} cannot be opened. {error}") from None
 
@@ -106,7 +105,7 @@ class Store:
                 if key in known and (known[key].stamp, known[key].added_bytes) == (stamp, added):
                     index[key] = known[key]
                 else:
-                    summary = summary_of(path.stem, _read(path))
+                    summary = summary_of(path.stem, read_run(whole_content(path)))
                     index[key] = _Indexed(stamp=stamp, added_bytes=added, summary=summary)
             except FileNotFoundError:
                 continue  # deleted since it was listed
@@ -136,10 +135,6 @@ class Store:
             return _INDEX.validate_json(self._index_file().read_bytes())
         except (OSError, ValidationError):
             return {}
-
-
-def _read(path: Path) -> RunFile:
-    return checked_run(with_journal(unchecked_run(file_content(path)), path))
 
 
 def _added_bytes(path: Path) -> int:
