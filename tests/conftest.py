@@ -1,4 +1,5 @@
 import os
+import random
 from functools import cache
 
 import pytest
@@ -44,6 +45,7 @@ def store(request, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def pretend_gpu(monkeypatch):
+    random.seed(0)  # the search shuffles its trials, which decides whose the seeded noise is
     monkeypatch.setitem(QUEUES, "gpu", queue := PretendQueue())
     monkeypatch.setattr(devices, "_found", lambda: queue.spec)
     return queue

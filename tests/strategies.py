@@ -104,5 +104,5 @@ def choices(draw, kernel, call):
 def plans(draw, op_name, kernel, device):
     (call,) = draw(workloads(op_name)).calls
     plan = all_ops()[op_name].plan(call, draw(choices(kernel, call)), device)
-    assume(not kernel.violations(call, plan.knobs))
+    assume(all(each.limit != "shared" for each in kernel.violations(call, plan.knobs)))
     return plan
