@@ -211,10 +211,7 @@ def _tiny(count: int) -> Suspicion:
 
 def _obstacle(profile: Profile, sites: list[Site]) -> str:
     if not sites:
-        return (
-            "This profile has no kernels. Profile the GPU too: in PyTorch, add "
-            "`ProfilerActivity.CUDA` to `activities`."
-        )
+        return f"This profile has no kernels. {profile.to_see_kernels}"
     if not any(each.probe for each in sites):
         whose = ", as AMD's do not" if profile.foreign_card else ""
         return f"This profile records no grids{whose}, so only durations can be shown."

@@ -27,7 +27,7 @@ _COUNTERS = re.compile(r", (seq|op_id|input_op_ids) = (\d+|\[.*\])")  # from PyT
 
 
 def read_export(source: Source) -> Profile:
-    profile = Profile("Nsight Systems")
+    profile = Profile("Nsight Systems", "Profile the GPU too: `nsys profile -t cuda,nvtx`.")
     try:
         with closing(_connection(source)) as database:
             database.text_factory = lambda text: text.decode(errors="replace")

@@ -43,6 +43,7 @@ class Profile:
     """A column for each fact about a launch. Launches that are alike share a number."""
 
     tool: str
+    to_see_kernels: str = "Profile a run that launches some."
     cards: dict[int, GpuSpec] = field(default_factory=dict)
     foreign_card: str = ""  # the name of one that is not NVIDIA's
     has_timeline: bool = True  # its launches ran as the program made them

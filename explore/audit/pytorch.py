@@ -42,7 +42,8 @@ class _Operator(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 def read_trace(source: Source) -> Profile:
-    profile, trace = Profile("the PyTorch profiler"), TraceFile(source)
+    advice = "Profile the GPU too: add `ProfilerActivity.CUDA` to `activities`."
+    profile, trace = Profile("the PyTorch profiler", advice), TraceFile(source)
     correlations, launchers = list[int](), dict[int, tuple[Any, float]]()
     checked, ambiguous = cache(launch_of), {0}
     for event in trace:

@@ -113,6 +113,9 @@ def test_nsight_systems_gives_the_card_that_the_process_saw_and_the_range(tmp_pa
     assert (found["kernels"][0]["operator"], found["kernels"][0]["shared"]) == ("aten::sum", 16)
     with pytest.raises(InputError, match="Export it again"):
         read_profile(file.read_bytes()[:5000])
+    with closing(sqlite3.connect(file)) as database:
+        database.execute("DROP TABLE CUPTI_ACTIVITY_KIND_KERNEL")
+    assert "nsys profile -t cuda" in audited(read_profile(file)).obstacle
 
 
 @pytest.mark.parametrize(
