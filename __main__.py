@@ -2,10 +2,13 @@
 
 import sys
 
-from gridstride import cli
+from gridstride.explore.measure.worker.starting import start_early
 
 
 def main() -> None:
+    start_early(sys.argv[1:])
+    from gridstride import cli
+
     # Answers hold µ and ≈, which an ASCII locale or a pipe on Windows would refuse.
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     cli.main(prog_name="gridstride")

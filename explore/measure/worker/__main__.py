@@ -1,4 +1,4 @@
-"""The worker process. Its arguments are `gpu` or `cpu`, then any modules to import ahead."""
+"""The worker process. Its arguments are `gpu` or `cpu`, then what to open and import ahead."""
 
 import importlib
 import os
@@ -10,9 +10,11 @@ from queue import SimpleQueue
 
 from gridstride.explore.measure.worker.bench import Bench, open_device
 from gridstride.explore.measure.worker.messages import REQUESTS, DeviceKind, Refused, Reply
+from gridstride.explore.measure.worker.starting import OPEN_THE_CARD
 from gridstride.kernels.errors import DeviceError, InputError, first_line
 from gridstride.kernels.files import unusable_file
 from gridstride.kernels.runtime.cpu.describe import allowed_cores
+from gridstride.kernels.runtime.gpu.driver import open_first_card
 
 _FAULTS = {
     "misaligned address": "A load or store was wider than its address is aligned: check each cast "
@@ -45,6 +47,9 @@ def serve(kind: DeviceKind, import_ahead: list[str]) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     requests: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    if OPEN_THE_CARD in import_ahead:
+        import_ahead.remove(OPEN_THE_CARD)
+        threading.Thread(target=open_first_card, daemon=True).start()
     for module in import_ahead:
         with suppress(Exception):  # it will be reported when it is needed
             importlib.import_module(module)

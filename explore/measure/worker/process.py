@@ -2,9 +2,7 @@
 
 import os
 import signal
-import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Sequence
@@ -20,6 +18,7 @@ from gridstride.explore.measure.worker.messages import (
     Request,
     Step,
 )
+from gridstride.explore.measure.worker.starting import started
 from gridstride.kernels.errors import DeviceError
 
 _POLL_SECONDS = 0.05
@@ -37,18 +36,7 @@ class WorkerLostError(DeviceError):
 
 class Worker:
     def __init__(self, kind: DeviceKind, import_ahead: Sequence[str] = ()) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        # Left to roam on a busy machine, a team's threads share a core and wait for each other.
-        bound = {"OMP_PROC_BIND": "close", "OMP_PLACES": "cores"} if kind == "cpu" else {}
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __package__, kind, *import_ahead],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            # Idle BLAS threads would spin beside the kernels under test.
-            env={**bound, **os.environ, "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,
-        )
+        self._process, self._log = started(kind, import_ahead)
         self._requests: SimpleQueue[bytes] = SimpleQueue()
         self._replies: SimpleQueue[bytes] = SimpleQueue()
         threading.Thread(target=self._carry, daemon=True).start()
@@ -63,7 +51,7 @@ class Worker:
 
     def ask(self, request: Request, cancelled: threading.Event, on_step: OnStep) -> Reply:
         self._requests.put(request.model_dump_json().encode() + b"\n")
-        started = last_wanted = time.monotonic()
+        since = last_wanted = time.monotonic()
         seconds = _SILENT_SECONDS
         while True:
             with suppress(Empty):
@@ -72,14 +60,14 @@ class Worker:
                     raise WorkerLostError(self._cause_of_death())
                 if not isinstance(reply := REPLIES.validate_json(line), Step):
                     return reply
-                started, seconds = time.monotonic(), reply.seconds
+                since, seconds = time.monotonic(), reply.seconds
                 on_step(reply)
             now = time.monotonic()
             if not cancelled.is_set():
                 last_wanted = now
             elif now - last_wanted > _CANCEL_GRACE_SECONDS:
                 raise CancelledError
-            if now - started > seconds:
+            if now - since > seconds:
                 raise WorkerLostError(
                     f"It was still running after {seconds:.0f} s, past the time limit, and was "
                     "stopped. Look for a loop that never ends, give it more threads or less work, "

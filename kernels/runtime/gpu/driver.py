@@ -45,3 +45,9 @@ def device_uuid(ordinal: int) -> str:
     """A MIG instance has its own, where it shares its card's place on the bus."""
     Driver()("cuDeviceGetUuid_v2", found := create_string_buffer(16), ordinal)
     return str(uuid.UUID(bytes=found.raw))
+
+
+def open_first_card() -> None:
+    """Ahead of CuPy, which will find it open, or else say why it cannot be."""
+    if not (library := driver_library()).cuInit(0):
+        library.cuDevicePrimaryCtxRetain(byref(c_void_p()), 0)

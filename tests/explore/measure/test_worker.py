@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from gridstride.explore.measure.worker import lock
+from gridstride.explore.measure.worker import lock, starting
 from gridstride.explore.measure.worker import queue as queues
 from gridstride.explore.measure.worker.__main__ import _fault
 from gridstride.explore.measure.worker.lock import DeviceLock
@@ -153,3 +153,24 @@ def test_a_home_that_cannot_be_written_is_no_kernel_fault(tmp_path):
     said = refusal(LAUNCH)
     assert "set GRIDSTRIDE_HOME to a folder that you can write" in said
     assert "fault" not in said.replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize(
+    ("line", "is_early"),
+    [
+        ("tune cat", True),
+        ("run k.toml --device=gpu", True),
+        ("tune cat --gpu=a100", False),
+        ("run fill --device cpu", False),
+        ("tune --help", False),
+        ("plan cat", False),
+        ("", False),
+    ],
+)
+def test_only_a_command_that_will_use_the_gpu_starts_its_worker_early(line, is_early, monkeypatch):
+    monkeypatch.setattr(starting, "driver_library", lambda: None)
+    monkeypatch.setattr(starting.subprocess, "Popen", lambda command, **_: command)
+    starting.start_early(line.split())
+    first, second = (starting.started("gpu", [])[0] for _ in range(2))
+    assert (starting.OPEN_THE_CARD in first) == is_early
+    assert starting.OPEN_THE_CARD not in second
