@@ -80,11 +80,11 @@ class Call(ABC, Generic[S]):
     def elements(self) -> int:
         return math.prod(self.output_shape)
 
-    @property
+    @cached_property
     def elements_read(self) -> int:
         return int(self.input_sizes.sum())
 
-    @property
+    @cached_property
     def bytes_moved(self) -> int:
         """The least that memory must do: each needed input read once, each output written once."""
         return (self.elements_read + self.elements) * self.dtype.size if self.elements else 0

@@ -20,9 +20,10 @@ from gridstride.kernels.runtime.device import Array, Buffer, Device
 from gridstride.kernels.runtime.libraries import LibraryName, library_call
 from gridstride.kernels.runtime.memory import aligned_bytes, free_host_bytes
 from gridstride.kernels.runtime.timeline import Timeline, check_traceable
+from gridstride.kernels.threads import on_all_cores
 from gridstride.kernels.units import ceil_div, format_bytes
 
-_CHUNK = 2**22
+_CHUNK_BYTES = 2**21
 _RANDOM_VALUES = 1_048_573  # then they repeat. A prime, so that no tile lines up with them
 
 
@@ -33,19 +34,19 @@ def arena_slots(call: Call[Any]) -> Counts:
 
 
 def random_arena(call: Call[Any]) -> np.ndarray:
-    arena, random = aligned_bytes(int(arena_slots(call)[-1])), np.random.default_rng(0)
-    if call.tolerance:
-        values = arena.view(call.dtype.numpy)
-        for chunk in np.split(values, range(_CHUNK, len(values), _CHUNK)):
-            chunk[:] = random.uniform(-1, 1, len(chunk))
-        return arena
-    words = arena.view(np.uint64)
-    for chunk in np.split(words, range(_CHUNK, len(words), _CHUNK)):
-        chunk[:] = random.bit_generator.random_raw(len(chunk))
-    if call.dtype.c_float:
-        # No NaNs: a library that copies through a wider type may change their bits.
-        elements = arena.view(call.dtype.word)
-        elements &= ~call.dtype.word.type(1 << (8 * call.dtype.size - 2))
+    arena, dtype = aligned_bytes(int(arena_slots(call)[-1])), call.dtype
+
+    def draw(start: int) -> None:
+        chunk, random = arena[start : start + _CHUNK_BYTES], np.random.default_rng(start)
+        if call.tolerance:
+            chunk.view(dtype.numpy)[:] = random.uniform(-1, 1, len(chunk) // dtype.size)
+            return
+        chunk.view(np.uint64)[:] = random.bit_generator.random_raw(len(chunk) // 8)
+        if dtype.c_float:
+            # No NaNs: a library that copies through a wider type may change their bits.
+            chunk.view(dtype.word)[:] &= ~dtype.word.type(1 << (8 * dtype.size - 2))
+
+    on_all_cores(draw, range(0, len(arena), _CHUNK_BYTES))
     return arena
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from types import ModuleType
 from typing import Annotated, NamedTuple
 
@@ -89,12 +90,12 @@ class PadCall(Call[PadSettings]):
                 "Only the axes in front of the padded ones may be 0."
             )
 
-    @property
+    @cached_property
     def elements_read(self) -> int:
         kept = (axis.kept.stop - axis.kept.start for axis in self.axes)
         return self.batch * self.planes * math.prod(kept)
 
-    @property
+    @cached_property
     def largest_index(self) -> int:
         positions = (axis.out + abs(axis.before) for axis in self.axes)
         return max(self.elements, int(self.input_sizes[0]), *positions)

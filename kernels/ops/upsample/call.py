@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Annotated, NamedTuple
 
@@ -13,6 +14,7 @@ from gridstride.kernels.ops.op import Drawn, log_uniform
 from gridstride.kernels.planning.arguments import IndexType
 from gridstride.kernels.planning.call import Call, Settings, Shape, Tensor
 from gridstride.kernels.planning.work import Counts
+from gridstride.kernels.threads import on_all_cores
 from gridstride.kernels.units import ceil_div
 
 # Absolute, for inputs within ±1: a rounding step of the result, or a few of the arithmetic.
@@ -101,11 +103,11 @@ class UpsampleCall(Call[UpsampleSettings]):
         position_step = 2.0**-52 if self.dtype.size == 8 else 2.0**-23
         self.library_tolerance = self.tolerance + 4 * position_step * (self.y.size + self.x.size)
 
-    @property
+    @cached_property
     def elements_read(self) -> int:
         return self.planes * math.prod(min(axis.size, 2 * axis.out) for axis in (self.y, self.x))
 
-    @property
+    @cached_property
     def largest_index(self) -> int:
         scaled = (2 * axis.size * axis.out for axis in (self.y, self.x))
         return max(self.elements, math.prod(self.shapes[0]), *scaled)
@@ -130,15 +132,20 @@ class UpsampleCall(Call[UpsampleSettings]):
         source = inputs[0].reshape(-1, self.x.size)
         result = np.empty((self.planes * self.y.out, self.x.out), self.dtype.numpy)
         columns = min(self.x.out, _REFERENCE_CHUNK)
+        rows = _REFERENCE_CHUNK // columns
+
+        def blend(x: int, taps: Sequence[np.ndarray], y: int) -> None:
+            left, right, across = taps
+            top, bottom, down = self._row_taps(np.arange(y, min(y + rows, len(result))))
+            needed, which = np.unique([top, bottom], return_inverse=True)
+            blended = source[needed[:, None], left].astype(np.float64) * (1 - across)
+            blended += source[needed[:, None], right].astype(np.float64) * across
+            above, below = blended[which.reshape(2, -1)]
+            result[y : y + rows, x : x + columns] = above + down[:, None] * (below - above)
+
         for x in range(0, self.x.out, columns):
-            left, right, across = self.x.taps(np.arange(x, min(x + columns, self.x.out)))
-            for y in range(0, len(result), rows := _REFERENCE_CHUNK // columns):
-                top, bottom, down = self._row_taps(np.arange(y, min(y + rows, len(result))))
-                needed, which = np.unique([top, bottom], return_inverse=True)
-                blended = source[needed[:, None], left].astype(np.float64) * (1 - across)
-                blended += source[needed[:, None], right].astype(np.float64) * across
-                above, below = blended[which.reshape(2, -1)]
-                result[y : y + rows, x : x + columns] = above + down[:, None] * (below - above)
+            taps = self.x.taps(np.arange(x, min(x + columns, self.x.out)))
+            on_all_cores(partial(blend, x, taps), range(0, len(result), rows))
         return result.reshape(self.output_shape)
 
     def reference_code(self) -> str:

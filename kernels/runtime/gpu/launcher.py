@@ -1,8 +1,9 @@
 """Loading machine code into CuPy, and making a plan's launches with it."""
 
 import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ import cupy
 import cupyx
 import numpy as np
 
-from gridstride.kernels.planning.arguments import Addresses, Upload
-from gridstride.kernels.planning.plan import Plan
+from gridstride.kernels.planning.arguments import Addresses, Argument, Upload
+from gridstride.kernels.planning.plan import Launch, Plan
 from gridstride.kernels.planning.sources import Program, program_of
 from gridstride.kernels.runtime.compiling import machine_code
+from gridstride.kernels.runtime.device import Enqueue
 from gridstride.kernels.units import ceil_div
 
 UPLOAD = program_of(Path(__file__).with_name("upload.cu"), "upload")
@@ -44,30 +46,39 @@ class Launcher:
     """Its arguments are packed once. A table is uploaded on every call, as part of its latency."""
 
     def __init__(self, plan: Plan, kernel: Any, addresses: Addresses) -> None:
-        self._launches, self._kernel = plan.launches, kernel
-        self._packed = [plan.kernel.arguments(plan.call, plan, x, addresses) for x in plan.launches]
-        self._staging: dict[int, tuple[np.ndarray, Any]] = {}
+        self._steps = [
+            [*_steps(kernel, each, plan.kernel.arguments(plan.call, plan, each, addresses))]
+            for each in plan.launches
+        ]
 
     def __call__(self) -> None:
-        for number in range(len(self._launches)):
-            self.make(number)
+        for steps in self._steps:
+            for step in steps:
+                step()
 
     def make(self, number: int) -> None:
-        launch, arguments = self._launches[number], self._packed[number]
-        ready = tuple(
-            self._upload(position, argument.array) if isinstance(argument, Upload) else argument
-            for position, argument in enumerate(arguments)
-        )
-        self._kernel(launch.grid, launch.block, ready, shared_mem=launch.shared_bytes)
+        for step in self._steps[number]:
+            step()
 
-    def _upload(self, position: int, array: np.ndarray) -> Any:
-        if position not in self._staging:
-            pinned = cupyx.empty_pinned(array.nbytes, np.uint8)
-            self._staging[position] = pinned, cupy.empty(array.nbytes, np.uint8)
-        pinned, on_device = self._staging[position]
-        pinned[:] = array.view(np.uint8)
-        words = array.nbytes // 8
-        arguments = (on_device, np.uint64(pinned.ctypes.data), np.int64(words))
-        (upload,) = load(UPLOAD).kernels
-        upload((ceil_div(words, 256),), (256,), arguments)
-        return on_device
+
+def _steps(kernel: Any, launch: Launch, arguments: Sequence[Argument]) -> Iterator[Enqueue]:
+    ready = list[Any](arguments)
+    for position, each in enumerate(arguments):
+        if isinstance(each, Upload):
+            ready[position], upload = _staged(each.array.tobytes())
+            yield upload
+    yield partial(kernel, launch.grid, launch.block, tuple(ready), shared_mem=launch.shared_bytes)
+
+
+@lru_cache(maxsize=8)
+def _staged(table: bytes) -> tuple[Any, Enqueue]:
+    """Its place on the device, and the launch that fills that. All settings of a call share it."""
+    pinned, on_device = cupyx.empty_pinned(len(table), np.uint8), cupy.empty(len(table), np.uint8)
+    pinned[:] = np.frombuffer(table, np.uint8)
+    (upload,), words = load(UPLOAD).kernels, len(table) // 8
+    grid, arguments = (
+        (ceil_div(words, 256),),
+        (on_device, np.uint64(pinned.ctypes.data), np.int64(words)),
+    )
+    # The default argument keeps the host's copy alive.
+    return on_device, lambda kept=pinned: upload(grid, (256,), arguments)
