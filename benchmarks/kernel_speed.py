@@ -1,7 +1,8 @@
 """`best` beside PyTorch, torch.compile, CuPy and a device copy, under one timer in one run."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from math import inf
 from statistics import geometric_mean, median
 
 from benchmarks.report import print_table, verdict
@@ -11,6 +12,7 @@ from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.question import Question
 from gridstride.explore.measure.run import Run
 from gridstride.explore.measure.search import measure
+from gridstride.kernels.ops import all_ops
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.runtime.libraries import LibraryName
 from gridstride.kernels.runtime.sampling import Sampling
@@ -40,7 +42,7 @@ def _measure(workload: Workload, peers: list[LibraryName], with_presets: bool = 
 
 
 def _microseconds(total: Point) -> float:
-    return total.latency_us.value if total.latency_us else float("inf")
+    return total.latency_us.value if total.latency_us else inf
 
 
 def _cell(total: Point) -> str:
@@ -85,6 +87,22 @@ def _print_summary(runs: Mapping[str, Run]) -> None:
     print(f"Least on the skewed cats: {least:.2f}× ({verdict(least >= 3.3)}).")
 
 
+def _print_by_op(runs: Sequence[Run]) -> None:
+    rows = []
+    for op in all_ops():
+        totals = [run.totals for run in runs if run.asked.workload.op == op]
+        share = median(each["best"].share_of_copy or 0 for each in totals)
+        host = max((x["best"].host_us or inf) / (x["PyTorch"].host_us or 1) for x in totals)
+        rows.append(
+            {
+                "op": op,
+                "median share of the copy's rate": f"{share:.1%}: {verdict(share >= 0.95)}",
+                "most host time, × PyTorch's": f"{host:.2f}: {verdict(host <= 1.25)}",
+            }
+        )
+    print_table("By op", rows)
+
+
 def main() -> None:
     if reason := why_not("gpu"):
         sys.exit(f"{reason} This benchmark needs a GPU.")
@@ -99,8 +117,9 @@ def main() -> None:
     runs = {name: _measure(workload, PEERS) for name, workload in WORKLOADS.items()}
     print_table("Kernels (µs)", [_row(name, run) for name, run in runs.items()])
     _print_summary(runs)
-    others = [_row(name, _measure(each, ["PyTorch"])) for name, each in OTHER_WORKLOADS.items()]
-    print_table("Other shapes (µs)", others)
+    others = {name: _measure(each, ["PyTorch"]) for name, each in OTHER_WORKLOADS.items()}
+    print_table("Other shapes (µs)", [_row(name, run) for name, run in others.items()])
+    _print_by_op([*runs.values(), *others.values()])
 
 
 if __name__ == "__main__":

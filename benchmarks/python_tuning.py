@@ -20,7 +20,7 @@ import torch
 import triton
 
 from benchmarks.report import print_table, verdict
-from benchmarks.triton_kernels import Problem, problem
+from benchmarks.triton_kernels import Problem, nothing, problem
 from gridstride import measure, tune
 
 NAMES = ("axpy", "softmax", "layer_norm", "matmul")
@@ -96,9 +96,8 @@ def _raw_kernel() -> None:
 if __name__ == "__main__":
     if sys.argv[1:]:
         asked = problem(sys.argv[2])
-        __import__("cupy")
-        triton.runtime.cache.triton_key()  # which hashes Triton's own library
-        triton.runtime.driver.active.get_current_target()
+        __import__("gridstride.kernels.runtime.gpu.device")
+        nothing[1,](asked.args[0])
         asked.reference(*asked.args)
         torch.cuda.synchronize()
         started = time.perf_counter()

@@ -133,7 +133,7 @@ def main(kind: DeviceKind) -> None:
     half = verdict(2 * poor >= WORKLOADS)
     print(f"{poor} of {WORKLOADS} started at least 10% off the best ({half}).")
     print(f"{hits} landed within 2% or 0.3 µs of it ({verdict(hits >= WORKLOADS - 1)}).")
-    print(f"The median search took {median(seconds):.2f} s ({verdict(median(seconds) < 2)}).")
+    print(f"The median search took {median(seconds):.2f} s ({verdict(median(seconds) <= 0.4)}).")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ import numpy as np
 
 from benchmarks.report import print_table, verdict
 from gridstride.explore.measure.axes import Value, in_order
-from gridstride.explore.measure.guide import Guide, Place
+from gridstride.explore.measure.climbing import Place
+from gridstride.explore.measure.guide import Guide
 from gridstride.explore.measure.search import GUIDED_BATCH
 from gridstride.explore.runs.catalogue import Catalogue
 from gridstride.explore.runs.store import Store

@@ -1,6 +1,6 @@
 """One 60-point sweep by us, by Kernel Tuner and by a `do_bench` loop. Needs both installed.
 
-Each tool has a process and compile caches of its own: empty the first time, and warm the second.
+Each tool has a process and compile caches of its own: empty the first time, and then warm.
 Its clock starts once it is imported and its buffers are ready. Only ours checks the output.
 """
 
@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from itertools import product
+from statistics import median
 from typing import Any
 
 from benchmarks import peers
@@ -20,6 +21,7 @@ from gridstride.explore.measure.executor import WorkerExecutor
 from gridstride.explore.measure.question import Question
 from gridstride.explore.measure.search import measure
 from gridstride.explore.measure.worker.messages import Batch
+from gridstride.explore.measure.worker.queue import QUEUES
 from gridstride.explore.workloads.mix import Mix
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.cards import GpuSpec
@@ -30,6 +32,7 @@ from gridstride.kernels.runtime.tensors import OpTensors
 from gridstride.kernels.workload import Workload, op_named
 
 WORKLOAD = Workload("cat", ((2**24,), *[(1024,)] * 15))
+COMMAND = "tune cat --distribution giants --preset after"
 BLOCKS = [64, 128, 256, 512, 1024]
 CAPS_PER_SM = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64]
 
@@ -123,25 +126,39 @@ def _in_own_process(tool: str, caches: str) -> tuple[float, Pick]:
     return seconds, (block, cap)
 
 
+def _whole_process_seconds() -> float:
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "gridstride", *COMMAND.split()]
+    subprocess.run(command, capture_output=True, check=True)
+    return time.perf_counter() - started
+
+
 def main() -> None:
     runs = {}
     for tool in TOOLS:
         with tempfile.TemporaryDirectory() as caches:
-            runs[tool] = _in_own_process(tool, caches), _in_own_process(tool, caches)
+            # The loop takes seconds either way, so one run of it is enough.
+            first, *rest = (
+                _in_own_process(tool, caches) for _ in range(2 if "loop" in tool else 4)
+            )
+            runs[tool] = first, sorted(rest)[len(rest) // 2]
     executor, picks = WorkerExecutor("gpu"), [cold[1] for cold, _ in runs.values()]
     careful = Sampling(seconds=2, precision=0.001, floor_us=0.02)
     batch = Batch(workload=WORKLOAD, candidates=[_choice(*p) for p in picks], sampling=careful)
     afresh = executor.time(batch).points
-    ours = runs["gridstride"][0][0]
+    (ours, _), (ours_warm, _) = runs["gridstride"]
     rows = [
         {
             "tool": tool,
             "empty caches, s": f"{cold:.2f}",
             "× ours": f"{cold / ours:.1f}",
-            "warm caches, s": f"{warm:.2f}",
+            "warm caches, s": f"{warm:.3f}",
+            "× ours, warm": f"{warm / ours_warm:.2f}",
             "its pick": f"block {block}, cap {cap}/sm",
             "timed afresh, µs": f"{result.latency_us.value:.2f}" if result.latency_us else "",
-            "target": verdict(cold < 0.5 if tool == "gridstride" else cold >= 10 * ours),
+            "targets": f"{verdict(cold >= 20 * ours)}, {verdict(warm >= 1.5 * ours_warm)}"
+            if tool == "Kernel Tuner"
+            else "",
         }
         for (tool, ((cold, (block, cap)), (warm, _))), result in zip(
             runs.items(), afresh, strict=True
@@ -149,6 +166,9 @@ def main() -> None:
     ]
     print(executor.device.spec.name, executor.device.versions)
     print_table("A 60-point sweep", rows)
+    QUEUES["gpu"].close()
+    _, *seconds = (_whole_process_seconds() for _ in range(4))  # the first fills the caches
+    print(f"`gridstride {COMMAND}`: {median(seconds):.2f} s ({verdict(median(seconds) <= 1.5)}).")
 
 
 def _time_one(tool: str) -> None:

@@ -76,6 +76,11 @@ def matmul(
     tl.store(out + rows * n + columns, sums.to(tl.float16))
 
 
+@triton.jit
+def nothing(x: tl.tensor) -> None:
+    """A first launch of any kernel has Triton hash its own library and import much of itself."""
+
+
 @dataclass(frozen=True)
 class Problem:
     kernel: Any

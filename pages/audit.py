@@ -7,16 +7,15 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from gridstride.explore.audit.comparing import changes
-from gridstride.explore.audit.example import profile_of
 from gridstride.explore.audit.files import read_profile
 from gridstride.explore.audit.judging import Audit, audited
 from gridstride.explore.audit.profile import Profile
-from gridstride.explore.lessons import LESSONS
 from gridstride.explore.reading.documents import MAX_BYTES
 from gridstride.explore.report import audit as words
 from gridstride.explore.report.exports.audit import WRITERS
 from gridstride.explore.report.plots.audit import causes_figure
-from gridstride.kernels.planning.cards import CARDS, DEFAULT_CARD, GpuSpec, card_named
+from gridstride.explore.workloads import EXAMPLES
+from gridstride.kernels.planning.cards import GpuSpec, card_named
 from gridstride.pages.widgets.audited_kernel import audited_kernel
 from gridstride.pages.widgets.charts import chart
 from gridstride.pages.widgets.desk import kept_control
@@ -24,7 +23,6 @@ from gridstride.pages.widgets.display import captions, download, finding, plain,
 from gridstride.pages.widgets.links import typed
 from gridstride.pages.widgets.page import show_page
 from gridstride.pages.widgets.uploads import upload_control
-from gridstride.pages.widgets.visitor import visitor
 
 Judge = Callable[[GpuSpec | None], Audit]
 
@@ -39,13 +37,9 @@ def judge_of(profile: Profile) -> Judge:
     return lru_cache(maxsize=1)(partial(audited, profile))
 
 
+@st.cache_resource(show_spinner=False)
 def example() -> Judge:
-    if "audit.example" not in st.session_state:
-        workloads = (each.workload(each.opening) for each in LESSONS.values())
-        runs = (visitor().library.launch(each, CARDS[DEFAULT_CARD]) for each in workloads)
-        st.session_state["audit.example"] = judge_of(profile_of(filter(None, runs)))
-    judge: Judge = st.session_state["audit.example"]
-    return judge
+    return judge_of(read_profile(EXAMPLES / "profiled_step.json.gz"))
 
 
 def audit(headline: DeltaGenerator) -> None:

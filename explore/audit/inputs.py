@@ -90,7 +90,7 @@ def tensors_of(caller: Caller, kernel: str = "") -> list[Tensor]:
 def workload_of(caller: Caller, kernel: str) -> Workload | None:
     """If it is one of our ops."""
     with suppress(InputError, ValueError, TypeError):
-        if workload := caller.workload or _as_ours(caller, kernel):
+        if workload := _as_ours(caller, kernel):
             return workload if workload.calls[0].elements else None
     return None
 

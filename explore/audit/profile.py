@@ -8,7 +8,6 @@ from gridstride.kernels.errors import InputError, printable
 from gridstride.kernels.planning.cards import CAPABILITIES, MOST_SMS, Dim3, GpuSpec
 from gridstride.kernels.planning.geometry import Probe
 from gridstride.kernels.planning.occupancy import Resources
-from gridstride.kernels.workload import Workload
 
 MAX_LAUNCHES = 5_000_000
 _LONGEST_US = 1e12
@@ -35,7 +34,6 @@ class Caller:
     operator: str = ""
     inputs: str = ""  # JSON: the operator's `Input Dims` and the like
     source: str = ""
-    workload: Workload | None = field(default=None, compare=False)  # if it began as one of ours
 
 
 @dataclass(eq=False)

@@ -52,7 +52,7 @@ from gridstride.kernels.runtime.timeline import Timeline
 from gridstride.kernels.workload import op_named
 
 FITTED_WORKLOADS, TESTED_WORKLOADS = 560, 280
-_FITTING_SEED, _TESTING_SEED = 100, 200
+_FITTING_SEED, _TESTING_SEED = 100, 7_351
 _SAMPLING = Sampling(seconds=0.05, floor_us=0.05)
 
 

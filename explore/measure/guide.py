@@ -13,8 +13,7 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.special import ndtr, ndtri
 
 from gridstride.explore.measure.axes import Value
-
-Place = tuple[int, ...]  # a setting, as the number of each knob's value
+from gridstride.explore.measure.climbing import Place
 
 _AT_RANDOM = 16  # before there is anything to learn from
 _LISTED, _DRAWN = 5_000, 1_500  # a space that is looked at whole; else the draws for each proposal

@@ -11,10 +11,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby, islice, product
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from gridstride.explore.measure.axes import CANDIDATE, MAX_POINTS, Value, starting_values
 from gridstride.explore.measure.caps import without_failing_caps
+from gridstride.explore.measure.climbing import Climber, Place
 from gridstride.explore.measure.executor import Executor, WorkerExecutor
 from gridstride.explore.measure.jobs import Progress
 from gridstride.explore.measure.ledger import Ledger
@@ -30,24 +31,35 @@ from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.cards import as_gpu
 from gridstride.kernels.planning.registers import remember_registers
 from gridstride.kernels.runtime.cpu.describe import cpu_spec
-from gridstride.kernels.runtime.sampling import FEWEST_ROUNDS, FIRST_ROUNDS, Sampling
+from gridstride.kernels.runtime.sampling import FEWEST_ROUNDS, FIRST_ROUNDS, MOST_ROUNDS, Sampling
 from gridstride.kernels.runtime.tensors import preparing_seconds
 
 # The samples that a heat brings each runner up to, and how far behind the leader its very best
 # sample may then be. One sample can be a hiccup, so only a crowded field is cut after one.
 HEATS = ((1, 1.0), (3, 0.12), (6, 0.02), (12, 0.005))
 CROWD = 100
+SWEEP_SAMPLES = {"gpu": FEWEST_ROUNDS, "cpu": FIRST_ROUNDS}
+TRIED_WHOLE = 200  # settings of an op's kernel
 GUIDED_BATCH = 8
 _GUIDED_SHARE = 0.85  # of a budget. The rest is for racing the leaders
 _UPCOMING = 64  # candidates that are compiled while a batch is timed
 FINALISTS = 16
 # For each call, less in a large mix. A sweep's finalists have had a full set of samples already.
 FINAL_SECONDS = {"sweep": 0.1, "best": 0.25}
+FINAL_ROUNDS = {"sweep": 16, "best": 48}  # at most, on a GPU, whose samples scatter little
 FINAL_CALLS = 8
 _LAUNCH_CALLS = 20  # many calls share this many calls' sampling time
 
 _BATCH_SECONDS = 0.2  # other jobs wait for a batch, and a cancel does too
 _FIRST_BATCH, _LARGEST_BATCH = 16, 256
+
+
+class _Proposer(Protocol):
+    is_exhausted: bool
+
+    def tell(self, place: Place, latency: float | None) -> None: ...
+
+    def ask(self, count: int) -> list[Place]: ...
 
 
 class Listeners(NamedTuple):
@@ -79,6 +91,13 @@ def measure(
     question.check(executor.device.spec)
     search = _Search(question, executor, progress, listeners or Listeners(), steering or Steering())
     return search.launch() if question.goal == "launch" else search.tune()
+
+
+def is_climbed(question: Question) -> bool:
+    """Whether to search only around the leaders. Over a mix, each workload has its own."""
+    is_smooth = question.device == "gpu" and not question.workload.is_users
+    is_large = math.prod(map(len, question.axes.values())) > TRIED_WHOLE
+    return question.goal == "best" and is_smooth and is_large and not question.mix.cases[1:]
 
 
 class _Search:
@@ -156,7 +175,8 @@ class _Search:
 
     @property
     def _is_guided(self) -> bool:
-        return bool(self._question.budget) and self._steering.only is None
+        question = self._question
+        return (bool(question.budget) or is_climbed(question)) and self._steering.only is None
 
     def _allows(self, values: dict[str, Value]) -> bool:
         return self._steering.allows(values) and self._question.allows(values)
@@ -180,9 +200,7 @@ class _Search:
         return added
 
     def _explore(self) -> None:
-        """The start, and then what the guide proposes, for as long as the budget lasts."""
-        from gridstride.explore.measure.guide import Guide
-
+        """The start, and then what the guide proposes, until it or the budget is spent."""
         question, axes = self._question, self._question.axes
         start = starting_values(question.mix, question.choice, self._executor.device.spec)
         numbers = [{str(value): k for k, value in enumerate(each)} for each in axes.values()]
@@ -193,14 +211,19 @@ class _Search:
         def place(values: Mapping[str, Value]) -> tuple[int, ...]:
             return tuple(x.get(str(values.get(k)), 0) for k, x in zip(axes, numbers, strict=True))
 
-        guide = Guide(list(axes.values()), lambda each: self._allows(setting(each)))
+        guide: _Proposer = Climber(list(map(len, axes.values())))
+        count = _LARGEST_BATCH
+        if question.budget:
+            from gridstride.explore.measure.guide import Guide
+
+            guide = Guide(list(axes.values()), lambda each: self._allows(setting(each)))
+            # Where each setting is a compile, there is a core for each.
+            count = max(GUIDED_BATCH, cpu_spec().cores if question.workload.is_users else 0)
         first = dict.fromkeys(map(place, [start, *(x.values for x in self._steering.known)]))
         wanted, most = (
             list(filter(self._allows, map(setting, first))),
             MAX_POINTS // len(self._space.calls),
         )
-        # Where each setting is a compile, there is a core for each.
-        count = max(GUIDED_BATCH, cpu_spec().cores if question.workload.is_users else 0)
         while True:
             added, share = self._add(wanted), self._spent / _GUIDED_SHARE
             doing = f"Searching: {len(self._space.configurations):,} tried"
@@ -211,7 +234,8 @@ class _Search:
                 doing,
             )
             for each in added:
-                point = self._ledger.point(each)
+                # A climber would go round one launch under all its names.
+                point = None if each.same_as and not question.budget else self._ledger.point(each)
                 guide.tell(
                     place(each.values),
                     point.latency_us.value if point and point.latency_us else None,
@@ -230,7 +254,7 @@ class _Search:
         return (time.perf_counter() - self._clock) / (self._question.budget or math.inf)
 
     def _sweep(self) -> list[Configuration]:
-        self._heat(self._runners, FIRST_ROUNDS, (0.1, 0.9), "Measuring")
+        self._heat(self._runners, SWEEP_SAMPLES[self._question.device], (0.1, 0.9), "Measuring")
         return self._survivors(self._runners, HEATS[-1][1])
 
     def _race(self) -> list[Configuration]:
@@ -336,11 +360,13 @@ class _Search:
         for number in numbers:
             self._to_compile.pop(number, None)
         upcoming = (self._space.trials[x].candidate for x in islice(self._to_compile, _UPCOMING))
+        goal, device = self._question.goal, self._question.device
         batch = Batch(
             upcoming=[each for each in upcoming if not isinstance(each, str)],
             workload=self._space.calls[trials[0].call],
             candidates=[trial.candidate for trial in trials],
             sampling=sampling,
+            most_rounds=FINAL_ROUNDS.get(goal, MOST_ROUNDS) if device == "gpu" else MOST_ROUNDS,
             # A heat of a sample or two only picks who goes on, and is often unlucky.
             with_copy=fresh or (sampling.rounds or 0) >= FEWEST_ROUNDS,
             time_limit=self._question.time_limit,

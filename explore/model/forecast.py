@@ -9,26 +9,34 @@ from statistics import fmean
 from gridstride.explore.measure.axes import Value, point_count
 from gridstride.explore.measure.custom_question import description_in
 from gridstride.explore.measure.question import Question
-from gridstride.explore.measure.search import FINAL_CALLS, FINAL_SECONDS
+from gridstride.explore.measure.search import (
+    FINAL_CALLS,
+    FINAL_ROUNDS,
+    FINAL_SECONDS,
+    FINALISTS,
+    SWEEP_SAMPLES,
+    is_climbed,
+)
 from gridstride.explore.measure.sizes import Sizes, at_size
 from gridstride.explore.model.calibration import likely_parts_us
 from gridstride.kernels.custom.source import source_at
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.cards import CpuSpec, DeviceSpec
 from gridstride.kernels.runtime.cpu.describe import cpu_spec
-from gridstride.kernels.runtime.sampling import FIRST_ROUNDS
 from gridstride.kernels.units import counted
 
-_LOOKED_AT = 16  # configurations
-_PREPARED_BYTES_PER_SECOND = 1e9
+_LOOKED_AT, _CLIMBED = 16, 260  # configurations
+_PREPARED_BYTES_PER_SECOND = 2e9
 _RACED_SAMPLES = 2.5  # on average
-_SAMPLE_SECONDS, _CHECK_SECONDS, _PLAN_SECONDS = 150e-6, 400e-6, 150e-6
+_SAMPLE_SECONDS, _CHECK_SECONDS, _PLAN_SECONDS = 80e-6, 400e-6, 150e-6
 _PLAN_SECONDS_PER_TENSOR = 0.5e-6
 
 
 def forecast_seconds(question: Question, device: DeviceSpec) -> float:
     mix, on_cpu = question.mix, isinstance(device, CpuSpec)
     shuffler, points = random.Random(0), point_count(question.axes, question.mix)
+    if is_climbed(question):
+        points = min(points, _CLIMBED * mix.distinct_calls)
     picks = [
         {name: shuffler.choice(values) for name, values in question.axes.items()}
         for _ in range(_LOOKED_AT)
@@ -45,11 +53,13 @@ def forecast_seconds(question: Question, device: DeviceSpec) -> float:
 
     lighter = fmean(each.call.bytes_moved for each in mix.calls) / mix.heaviest.calls[0].bytes_moved
     moved, latency = (fmean(column) * lighter for column in zip(*legal, strict=True))
-    samples = FIRST_ROUNDS if question.goal == "sweep" else _RACED_SAMPLES * (1 + 2 * on_cpu)
+    raced = 2 * _RACED_SAMPLES if is_climbed(question) else _RACED_SAMPLES * (1 + 2 * on_cpu)
+    samples = SWEEP_SAMPLES[question.device] if question.goal == "sweep" else raced
     # A CPU sample is three calls, and a check reads the output as well as writing it twice.
     each = samples * (latency * (1 + 2 * on_cpu) + _SAMPLE_SECONDS) + 3 * latency + _CHECK_SECONDS
     finals = 0 if question.workload_axes else min(calls, FINAL_CALLS)
-    final = finals * FINAL_SECONDS[question.goal] / 2
+    rounds = FINAL_ROUNDS[question.goal] * min(trials, FINALISTS / 2) * (latency + _SAMPLE_SECONDS)
+    final = finals * min(FINAL_SECONDS[question.goal] / 2, math.inf if on_cpu else rounds)
     return planning + calls * moved / _PREPARED_BYTES_PER_SECOND + trials * each + final
 
 

@@ -73,8 +73,7 @@ def resource_words(launch: Launch) -> str:
 
 
 def shape_words(site: Site) -> str:
-    workload = site.caller.workload
-    shapes = workload.shapes if workload else [each.shape for each in tensors_of(site.caller)]
+    shapes = [each.shape for each in tensors_of(site.caller)]
     runs = [(list(shape), len(list(alike))) for shape, alike in groupby(shapes)]
     said = (
         f"{count} × {shape}" if count > 1 else f"{shape}" for shape, count in runs[:_SHOWN_SHAPES]

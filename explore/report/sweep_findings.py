@@ -162,7 +162,7 @@ def sweep_summary(sweep: Run) -> str:
         "wrong": statuses["wrong"],
         "failed": statuses["failed"],
         "skipped": statuses["unavailable"],
-        "not reached": sweep.configurations - len(sweep.points),
+        "not tried" if sweep.finished else "not reached": sweep.configurations - len(sweep.points),
     }
     listed = ", ".join(f"{count:,} {name}" for name, count in parts.items() if count)
     took = f" in {sweep.seconds:,.1f} s" if sweep.seconds else ""

@@ -13,7 +13,7 @@ from gridstride.kernels.runtime.apart import apart
 from gridstride.kernels.runtime.cpu.describe import cpu_spec
 from gridstride.kernels.runtime.nvcc import find_nvcc
 from gridstride.kernels.runtime.nvrtc import Compiled, nvrtc_version, with_nvrtc
-from gridstride.kernels.runtime.users_programs import compile_users
+from gridstride.kernels.runtime.users_programs import compile_users, has_large_headers
 
 _STARTED: dict[tuple[Program, int], Future[Compiled]] = {}
 _MOST_STARTED = 512
@@ -37,7 +37,8 @@ def start_compiling(programs: Iterable[Program], architecture: int) -> None:
     """In the background, on every core."""
     for program in programs:
         if (program, architecture) not in _STARTED:
-            how = _compile_apart if isinstance(program, UsersProgram) else _compile
+            is_heavy = isinstance(program, UsersProgram) and has_large_headers(program)
+            how = _compile_apart if is_heavy else _compile
             _STARTED[program, architecture] = _pool().submit(_kept, program, architecture, how)
     for key in list(_STARTED)[:-_MOST_STARTED]:
         del _STARTED[key]

@@ -1,7 +1,8 @@
 """The little that measuring needs from a device. In the app, only the worker holds one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Literal
@@ -139,8 +140,14 @@ class Device(ABC):
     def set_up(self) -> None:  # noqa: B027
         """Whatever is needed before a first measurement, so that it is not charged to one."""
 
-    def compile_checks(self, dtype: DType) -> None:  # noqa: B027
-        """What `poison` and `inspect` need. This may run on another thread."""
+    @contextmanager
+    def compiling_checks(self, dtypes: Iterable[DType]) -> Iterator[None]:
+        """Meanwhile, what checking and timing such arrays will need is compiled."""
+        yield
+
+    def add_up(self, words: Buffer, dtype: DType) -> int:
+        """Whole words of 8 bytes, from an array of this dtype. The sum wraps."""
+        return int(words.view(np.uint64).sum())
 
     def compile_ahead(self, plans: Sequence[Plan]) -> None:  # noqa: B027
         """Compile side by side what checking these would compile one by one."""

@@ -83,7 +83,9 @@ class Timing:
     disturbed: bool = False  # other programs left too few samples uninterrupted to use only those
 
 
-def sample(clock: Clock, calls: Sequence[Runnable], rules: Sampling) -> list[Timing]:
+def sample(
+    clock: Clock, calls: Sequence[Runnable], rules: Sampling, most_rounds: int = MOST_ROUNDS
+) -> list[Timing]:
     """Each round takes one sample of every call. Under a coarse tick, that is several readings."""
     started, rounds = time.perf_counter(), 0
     sizes = _readings_per_sample(clock, calls, rules)
@@ -92,20 +94,21 @@ def sample(clock: Clock, calls: Sequence[Runnable], rules: Sampling) -> list[Tim
     wanted, seconds = FIRST_ROUNDS, rules.seconds
     while True:
         affordable = int((started + seconds - time.perf_counter()) / max(round_seconds, 1e-6))
-        more = max(min(wanted, affordable, MOST_ROUNDS - rounds), FEWEST_ROUNDS - rounds, 1)
+        more = max(min(wanted, affordable, most_rounds - rounds), FEWEST_ROUNDS - rounds, 1)
         more = rules.rounds or more
         for each, new in zip(samples, _rounds(clock, calls, sizes, more, rules.cold), strict=True):
             each += new
         rounds += more
+        at_limit = rounds >= (rules.rounds or most_rounds)
         elapsed = time.perf_counter() - started
         timings = [
-            _summarize(each, clock.tick_us / size, rules)
+            _summarize(each, clock.tick_us / size, rules, at_limit)
             for each, size in zip(samples, sizes, strict=True)
         ]
         settled = all(timing.stopped == "tight interval" for timing in timings)
         round_seconds, wanted = elapsed / rounds, rounds // 2
         seconds = rules.seconds * (_PATIENCE if any(each.disturbed for each in timings) else 1)
-        if settled or rounds in (rules.rounds, MOST_ROUNDS) or elapsed + round_seconds > seconds:
+        if settled or at_limit or elapsed + round_seconds > seconds:
             return timings
 
 
@@ -146,7 +149,9 @@ def _as_one(readings: Sequence[Reading], tick_us: float) -> Reading:
     return Reading(latency, median(each.host_us for each in readings), habitual)
 
 
-def _summarize(readings: Sequence[Reading], tick_us: float, rules: Sampling) -> Timing:
+def _summarize(
+    readings: Sequence[Reading], tick_us: float, rules: Sampling, at_limit: bool
+) -> Timing:
     fewest = FEWEST_ROUNDS if len(readings) >= FEWEST_ROUNDS else 1
     kept, habitual = _prompt(readings, fewest)
     quiet = [each for each in kept if not each.interrupted]
@@ -156,7 +161,6 @@ def _summarize(readings: Sequence[Reading], tick_us: float, rules: Sampling) -> 
     )
     latency = median_interval(samples, tick_us)
     tight = len(samples) >= FIRST_ROUNDS and latency.half_width <= rules.allowed_us(latency.value)
-    at_limit = len(readings) in (rules.rounds, MOST_ROUNDS)
     return Timing(
         latency,
         samples,

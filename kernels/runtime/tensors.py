@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -185,8 +184,7 @@ class OpTensors(Tensors):
     def __init__(self, call: Call[Any], device: Device) -> None:
         check_fits(call, device)
         super().__init__(call, device)
-        with ThreadPoolExecutor() as meanwhile:
-            meanwhile.submit(device.compile_checks, call.dtype)
+        with device.compiling_checks([call.dtype]):
             arena = random_arena(call)
             due = call.reference(inputs_in(arena, call, call.dtype.numpy))
             reference = device.adopt(np.ascontiguousarray(due).reshape(-1).view(np.uint8))

@@ -42,9 +42,8 @@ def audited_kernel(kernel: Kernel) -> None:
             chart(
                 occupancy_figure(held.occupancy), "occupancy", "Occupancy", held.occupancy.summary
             )
-    if not site.caller.workload:
-        st.markdown("**Regrid this call**, on a GPU")
-        st.code(regrid_lines(site.caller, kernel.name), "python", height="content")
+    st.markdown("**Regrid this call**, on a GPU")
+    st.code(regrid_lines(site.caller, kernel.name), "python", height="content")
     with st.expander("Its full name"):
         st.code(printable(kernel.name[:5000]), None, wrap_lines=True)
 

@@ -189,10 +189,10 @@ class Bench:
         if not calls:
             return [], None
         if not batch.with_copy:
-            return sample(self._device, calls, batch.sampling), None
+            return sample(self._device, calls, batch.sampling, batch.most_rounds), None
         source, target = tensors.copy_buffers
         copy = Runnable(self._device.bind_copy(source, target), min(call.seconds for call in calls))
-        *timings, copied = sample(self._device, [*calls, copy], batch.sampling)
+        *timings, copied = sample(self._device, [*calls, copy], batch.sampling, batch.most_rounds)
         # Scaled up, for a call that moves more than the longest copy.
         return timings, copied.latency_us.times(tensors.call.bytes_moved / (2 * len(source)))
 

@@ -11,7 +11,7 @@ from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.cards import CpuSpec, GpuSpec
 from gridstride.kernels.planning.geometry import DriverAnswer, Probe
 from gridstride.kernels.runtime.libraries import LibraryName
-from gridstride.kernels.runtime.sampling import Sampling
+from gridstride.kernels.runtime.sampling import MOST_ROUNDS, Sampling
 from gridstride.kernels.runtime.timeline import Timeline
 from gridstride.kernels.workload import Workload
 
@@ -35,6 +35,7 @@ class Batch(Message):
     candidates: list[Candidate]
     upcoming: list[KernelChoice] = Field(default_factory=list)  # to compile in the meantime
     sampling: Sampling
+    most_rounds: int = MOST_ROUNDS
     with_copy: bool = True  # and a plain copy of as many bytes
     time_limit: float = 60  # seconds for one launch
     compiles_ahead: bool = True  # side by side, where one that never ends cannot be told apart

@@ -37,12 +37,13 @@ class View:
         return self.copy() if self.is_staged else self.words.reshape(-1).view(np.uint8)
 
     def copy(self) -> Buffer:
-        return self._device.arrays.array(self.words, order="C").reshape(-1).view(np.uint8)
+        self.gather(flat := self._device.arrays.empty(self.words.nbytes, np.uint8))
+        return flat
 
     def detached(self) -> "View":
         """With its values as they are now, whatever becomes of the array."""
         twin = copy.copy(self)
-        twin.words = self.words.copy()
+        twin.words = copied(self.words)
         return twin
 
     def write(self, flat: Buffer) -> None:
@@ -164,10 +165,9 @@ class Arguments:
         self.write({name: self.initial[name] for name in self.changed(self.initial)})
 
     def checksum(self, name: str) -> int:
-        """In words of 8 bytes, for CuPy would take seconds to compile a sum that widens."""
         flat, whole = self.initial[name], len(self.initial[name]) // 8 * 8
         some = sampled(flat).tobytes() + on_host(flat[whole:]).tobytes()
-        return int(flat[:whole].view(np.uint64).sum()) ^ zlib.crc32(some)
+        return self.device.add_up(flat[:whole], self.views[name].dtype) ^ zlib.crc32(some)
 
     def bound(
         self, enqueue: Enqueue, arrays: Sequence[Array], keep: Callable[[Any], object]
@@ -190,9 +190,15 @@ class Arguments:
         return Bound(enqueue, arrays, gather, may_pin=True, place=place)
 
 
+def copied(array: Buffer) -> Buffer:
+    """CuPy compiles a kernel for its own `copy`, and none for this."""
+    (twin := np.empty_like(array, order="C"))[...] = array
+    return twin
+
+
 def shifted(flat: Buffer, view: View, places: int = 1) -> Buffer:
     """Other values that are as safe to run on: indices stay in range, and offsets in order."""
-    moved, step = flat.copy(), places * view.dtype.size
+    moved, step = copied(flat), places * view.dtype.size
     if step < len(flat):
         moved[:-step] = flat[step:]
     return moved

@@ -11,6 +11,7 @@ import numpy as np
 from gridstride.kernels.custom.function.arguments import (
     Arguments,
     View,
+    copied,
     poison_free_memory,
     result_leaves,
     shifted,
@@ -231,7 +232,7 @@ class Outputs:
         array = view.against(made, "out" if initial is None else "both", initial)
         array = replace(array, against="the baseline")
         if initial is None:
-            array = replace(array, values=made.copy())
+            array = replace(array, values=copied(made))
         # A Python float says nothing of the precision that it was worked out in.
         is_number = initial is None and not view.layout.shape
         return self._tolerant(array, [*self._arguments.views.values()] if is_number else [])

@@ -61,7 +61,8 @@ class FunctionTensors(Tensors):
         super().__init__(call, arguments.device)
         self._arguments, self._bind, self._rules, self._watch = arguments, bind, rules, watch
         self._compiled, self._call_once = set[str](), partial(_call_once, bind, watch, self.device)
-        self._compile(settings if tries_all else settings[:USUALLY_LOOKED_AT])
+        with self.device.compiling_checks(each.dtype for each in arguments.views.values()):
+            self._compile(settings if tries_all else settings[:USUALLY_LOOKED_AT])
         self._outputs, baseline = find_outputs(settings, self._call_once, arguments, rules)
         self.arrays = [*self._outputs.arrays.values()]
         if reason := self.device.why_not_timed(self._outputs.check(bind(baseline)).runnable):

@@ -1,6 +1,7 @@
 """Copies of a caller's arrays: beside them, and in a private file for the worker."""
 
 import pickle
+import pkgutil
 import re
 import secrets
 import sys
@@ -10,6 +11,7 @@ from ctypes import c_void_p
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -75,6 +77,17 @@ def cloned(args: Sequence[Any]) -> tuple[Any, ...]:
     return _unpacked(_packed(args, to_host=False))
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """cloudpickle knows neither PyTorch's operators nor a module like `torch.ops`."""
+        if isinstance(value, ModuleType) and type(value) is not ModuleType:
+            names = [name for name, module in [*sys.modules.items()] if module is value]
+            return pkgutil.resolve_name, (names[0] if names else value.__name__,)
+        if type(value).__module__ == "torch._ops" and callable(value):
+            return pkgutil.resolve_name, (f"torch:ops.{value}",)
+        return super().reducer_override(value)
+
+
 @contextmanager
 def parcel_of(function: Callable[..., Any], args: Sequence[Any]) -> Iterator[str]:
     """Its token, which names a file only while this lasts. So no stored run can name one."""
@@ -83,7 +96,7 @@ def parcel_of(function: Callable[..., Any], args: Sequence[Any]) -> Iterator[str
         with path.open("wb") as file:
             pickle.dump([str(Path(each).resolve()) for each in sys.path], file)
             try:
-                cloudpickle.dump((function, _packed(args, to_host=True)), file, protocol=5)
+                _Pickler(file, protocol=5).dump((function, _packed(args, to_host=True)))
             except (pickle.PicklingError, TypeError, RuntimeError, ValueError) as error:
                 raise InputError(
                     f"The function cannot be sent to the worker process: {first_line(error)}. "

@@ -55,3 +55,10 @@ __global__ void compare(const Word* __restrict__ out, const Word* __restrict__ r
 __global__ void check_guard(const u8* guard, i64 n, u8 pattern, Mismatch* mismatch) {
   FOR_EACH(i, n) if (guard[i] != pattern) atomicAdd(&mismatch->guard_bytes, 1ull);
 }
+
+// CuPy would take seconds to compile a sum of its own.
+__global__ void add_up(const u64* words, i64 n, u64* total) {
+  u64 sum = 0;
+  FOR_EACH(i, n) sum += words[i];
+  if (sum) atomicAdd(total, sum);
+}

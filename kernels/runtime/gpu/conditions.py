@@ -7,8 +7,6 @@ from typing import Any
 
 import pynvml
 
-from gridstride.kernels.units import counted
-
 _THROTTLES = {
     "its power limit": pynvml.nvmlClocksEventReasonSwPowerCap
     | pynvml.nvmlClocksEventReasonHwPowerBrakeSlowdown,
@@ -33,10 +31,9 @@ def _throttling(card: Any) -> list[str]:
 
 def _neighbours(instance: Any) -> list[str]:
     # In a container the driver's process ids are not ours, so one process is taken to be us.
-    if (others := len(pynvml.nvmlDeviceGetComputeRunningProcesses(instance)) - 1) < 1:
+    if len(pynvml.nvmlDeviceGetComputeRunningProcesses(instance)) < 2:
         return []
-    programs = counted(others, "other program")
-    return [f"{programs} had this GPU open. Any work of theirs bends these times."]
+    return ["Another program had this GPU open. Any work of its own bends these times."]
 
 
 def _asked(read: Callable[[Any], list[str]], handle: Any, state: str) -> list[str]:

@@ -1,7 +1,8 @@
 """Launching, checking and timing on the GPU, all on CuPy's current stream."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from time import perf_counter
 
@@ -32,7 +33,7 @@ from gridstride.kernels.runtime.gpu.conditions import Conditions
 from gridstride.kernels.runtime.gpu.driver import device_uuid
 from gridstride.kernels.runtime.gpu.launcher import Launcher, load
 from gridstride.kernels.runtime.gpu.probe import ask_driver
-from gridstride.kernels.runtime.gpu.timer import Timer
+from gridstride.kernels.runtime.gpu.timer import TIMER, Timer
 from gridstride.kernels.runtime.memory import free_host_bytes
 from gridstride.kernels.runtime.nvrtc import nvrtc_version
 from gridstride.kernels.runtime.sampling import Sampling, sample
@@ -151,6 +152,9 @@ class Gpu(Device):
     def inspect(self, array: Array) -> Mismatch:
         return self._checker.inspect(array)
 
+    def add_up(self, words: Buffer, dtype: DType) -> int:
+        return self._checker.add_up(words, dtype)
+
     def synchronize(self) -> None:
         cupy.cuda.runtime.deviceSynchronize()
 
@@ -162,8 +166,12 @@ class Gpu(Device):
         if torch := sys.modules.get("torch"):
             torch.cuda.empty_cache()
 
-    def compile_checks(self, dtype: DType) -> None:
-        compiled(check_program(dtype), self.spec.architecture)
+    @contextmanager
+    def compiling_checks(self, dtypes: Iterable[DType]) -> Iterator[None]:
+        programs = {TIMER, *map(check_program, dtypes)}
+        start_compiling(programs, self.spec.architecture)
+        yield
+        compile_side_by_side(programs, self.spec.architecture)
 
     def compile_ahead(self, plans: Sequence[Plan]) -> None:
         programs = {plan.kernel.program(plan) for plan in plans}

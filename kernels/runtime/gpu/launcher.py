@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import cupy
-import cupyx
 import numpy as np
+from cupy.cuda.function import CPointer
 
 from gridstride.kernels.planning.arguments import Addresses, Argument, Upload
 from gridstride.kernels.planning.plan import Launch, Plan
@@ -42,6 +42,22 @@ def _load_on(card: int, program: Program) -> Loaded:
     return Loaded(module, kernels)
 
 
+class ByValue(CPointer):  # type: ignore[misc]
+    """An argument that CuPy need not look at again, which for a struct takes it 5 µs a launch."""
+
+    def __init__(self, value: np.ndarray | np.generic) -> None:
+        self.value = np.asarray(value)
+        super().__init__(self.value.ctypes.data)
+
+
+def pinned_zeros(count: int, dtype: type[np.generic]) -> np.ndarray:
+    """Without `cupyx`, whose import brings SciPy's with it."""
+    memory = cupy.cuda.alloc_pinned_memory(count * np.dtype(dtype).itemsize)
+    array = np.ndarray(count, dtype, memory)
+    array[:] = 0
+    return array
+
+
 class Launcher:
     """Its arguments are packed once. A table is uploaded on every call, as part of its latency."""
 
@@ -62,18 +78,19 @@ class Launcher:
 
 
 def _steps(kernel: Any, launch: Launch, arguments: Sequence[Argument]) -> Iterator[Enqueue]:
-    ready = list[Any](arguments)
-    for position, each in enumerate(arguments):
+    ready = []
+    for each in arguments:
         if isinstance(each, Upload):
-            ready[position], upload = _staged(each.array.tobytes())
+            each, upload = _staged(each.array.tobytes())
             yield upload
+        ready.append(ByValue(each))
     yield partial(kernel, launch.grid, launch.block, tuple(ready), shared_mem=launch.shared_bytes)
 
 
 @lru_cache(maxsize=8)
-def _staged(table: bytes) -> tuple[Any, Enqueue]:
+def _staged(table: bytes) -> tuple[np.uint64, Enqueue]:
     """Its place on the device, and the launch that fills that. All settings of a call share it."""
-    pinned, on_device = cupyx.empty_pinned(len(table), np.uint8), cupy.empty(len(table), np.uint8)
+    pinned, on_device = pinned_zeros(len(table), np.uint8), cupy.empty(len(table), np.uint8)
     pinned[:] = np.frombuffer(table, np.uint8)
     (upload,), words = load(UPLOAD).kernels, len(table) // 8
     grid, arguments = (
@@ -81,4 +98,4 @@ def _staged(table: bytes) -> tuple[Any, Enqueue]:
         (on_device, np.uint64(pinned.ctypes.data), np.int64(words)),
     )
     # The default argument keeps the host's copy alive.
-    return on_device, lambda kept=pinned: upload(grid, (256,), arguments)
+    return np.uint64(on_device.data.ptr), lambda kept=pinned: upload(grid, (256,), arguments)

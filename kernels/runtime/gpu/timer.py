@@ -2,22 +2,22 @@
 
 import random
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import cupy
-import cupyx
 import numpy as np
 
 from gridstride.kernels.planning.cards import GpuSpec
 from gridstride.kernels.planning.sources import program_of
 from gridstride.kernels.runtime.device import Reading, Runnable
 from gridstride.kernels.runtime.gpu.driver import driver_library
-from gridstride.kernels.runtime.gpu.launcher import load
+from gridstride.kernels.runtime.gpu.launcher import ByValue, load, pinned_zeros
 from gridstride.kernels.runtime.sampling import Sampling, sample, tick_of
 
-PROGRAM = program_of(Path(__file__).with_suffix(".cu"), "flush", "gate", "spin")
+TIMER = program_of(Path(__file__).with_suffix(".cu"), "flush", "gate", "spin")
 
 _QUEUED_SAMPLES = 64  # between synchronizations, well within the driver's queue
 _CALIBRATION_SAMPLES = 31
@@ -30,12 +30,16 @@ _CHAIN = 5
 class Timer:
     def __init__(self, gpu: GpuSpec, while_busy: Callable[[], None]) -> None:
         self._while_busy = while_busy
-        self._flush, self._gate, self._spin = load(PROGRAM).kernels
-        self._flush_grid = (gpu.sms * gpu.threads_per_sm // 256,)
-        self._flushed = cupy.empty(2 * cupy.cuda.Device().attributes["L2CacheSize"], np.uint8)
-        self._flushed.data.memset(1, len(self._flushed))
-        self._opened = cupyx.zeros_pinned(1, np.uint64)
-        self._gave_up = cupyx.zeros_pinned(_QUEUED_SAMPLES, np.uint8)
+        flush, gate, self._spin = load(TIMER).kernels
+        flushed = cupy.empty(2 * gpu.l2_bytes, np.uint8)
+        flushed.data.memset(1, len(flushed))
+        arguments = flushed, ByValue(np.int64(len(flushed) // 16)), flushed
+        self._flush = partial(flush, (gpu.sms * gpu.threads_per_sm // 256,), (256,), arguments)
+        self._to_gate = np.zeros(5, np.uint64)  # its arguments, which a launch copies
+        self._gate = partial(gate, (1,), (1,), tuple(map(ByValue, self._to_gate[:, None])))
+        self._opened = pinned_zeros(1, np.uint64)
+        self._gave_up = pinned_zeros(_QUEUED_SAMPLES, np.uint8)
+        self._addresses, self._ticket = (self._opened.ctypes.data, self._gave_up.ctypes.data), 0
         self._events = [(cupy.cuda.Event(), cupy.cuda.Event()) for _ in range(_QUEUED_SAMPLES)]
         self._random = random.Random(0)
         self.tick_us = self.overhead_us = 0.0
@@ -72,13 +76,12 @@ class Timer:
             call.enqueue()  # or the cache would hold the previous contender's data
         self._reset(call)
         if cold:
-            vectors = np.int64(len(self._flushed) // 16)
-            self._flush(self._flush_grid, (256,), (self._flushed, vectors, self._flushed))
-        ticket = self._opened[0] + np.uint64(1)
-        patience_ns = np.uint64(2e9 * call.host_seconds + 1e6)
-        opened, gave_up = self._opened.ctypes.data, self._gave_up.ctypes.data + slot
-        dither = np.int64(self._random.random() * self.tick_us * _DITHER_CYCLES_PER_US)
-        self._gate((1,), (1,), (np.uint64(opened), ticket, patience_ns, np.uint64(gave_up), dither))
+            self._flush()
+        self._ticket += 1
+        (opened, gave_up), patience_ns = self._addresses, int(2e9 * call.host_seconds + 1e6)
+        dither = int(self._random.random() * self.tick_us * _DITHER_CYCLES_PER_US)
+        self._to_gate[:] = opened, self._ticket, patience_ns, gave_up + slot, dither
+        self._gate()
         start, end = self._events[slot]
         try:
             start.record()
@@ -87,7 +90,7 @@ class Timer:
             seconds = perf_counter() - started
             end.record()
         finally:
-            self._opened[0] = ticket
+            self._opened[0] = self._ticket
         return seconds
 
     @staticmethod

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from gridstride import InputError, measure, regrid, tune
+from gridstride import InputError, audit, measure, regrid, tune
 from gridstride.explore.measure.jobs import Progress
 from gridstride.explore.measure.regridding import regridded_choice
+from gridstride.explore.workloads import EXAMPLES
 from gridstride.kernels.custom.graph.library_calls import LibraryChoice
 from tests.explore.api import gpu_calls
 from tests.explore.api.test_tune import doubling, values, wrong_ones
@@ -127,3 +128,11 @@ def test_a_library_call_and_its_script():
     found = regridded_choice(choice, True, Progress())
     assert all(each.is_free for each in found.kernels)
     assert b"cupy_arithmetic" in subprocess.check_output([sys.executable, "-c", found.script])
+
+
+def test_the_lines_that_an_audit_hands_out_run(torch):
+    found = audit(EXAMPLES / "profiled_step.json.gz")
+    row = next(n for n, each in enumerate(found.kernels) if "CatArray" in each["name"])
+    printed = subprocess.check_output([sys.executable, "-c", found.script(row)], text=True)
+    assert "threads: free." in printed
+    assert regrid(torch.ops.aten.neg, torch.ones(999, device="cuda")).kernels

@@ -3,7 +3,9 @@
 import ast
 import gc
 import os
+import sys
 import weakref
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ import gridstride
 from gridstride.explore.measure.regridding import may_be_tied
 from gridstride.explore.measure.worker.queue import QUEUES
 from gridstride.kernels.custom.graph.nodes import Executable
-from gridstride.kernels.custom.graph.parcel import opened
+from gridstride.kernels.custom.graph.parcel import opened, parcel_of
 from gridstride.kernels.files import private_folder
 from tests.pretend_cuda import calls
 from tests.pretend_cuda.library import empty, given
@@ -206,3 +208,11 @@ def test_strides_of_0_are_taken_and_those_of_an_axis_of_1_do_not_count():
 def test_no_other_grid_is_tried_on_a_kernel_that_may_wait_for_its_own():
     assert all(map(may_be_tied, ["my_sgemm", "marlin_kernel", "nvshmem_put", "FMHA_fwd"]))
     assert not any(map(may_be_tied, ["saxpy_persistent", "CatArrayBatchedCopy"]))
+
+
+def test_a_function_can_use_a_module_of_a_class_of_its_own(monkeypatch):
+    """As `torch.ops` is, which the lines that an audit hands out go through."""
+    module = type("Operators", (ModuleType,), {})("json.operators")
+    monkeypatch.setitem(sys.modules, "json.operators", module)
+    with parcel_of(lambda: module, ()) as token:
+        assert opened(token)[0]() is module

@@ -14,7 +14,7 @@ from gridstride.explore.measure.standings import Standings
 from gridstride.explore.measure.usual_values import search_axes
 from gridstride.explore.measure.worker.messages import Batch
 from gridstride.explore.measure.worker.process import CancelledError
-from gridstride.explore.report.sweep_findings import sweep_finding
+from gridstride.explore.report.sweep_findings import sweep_finding, sweep_summary
 from gridstride.explore.report.sweep_tables import sweep_tables
 from gridstride.explore.runs.keeping import measure_and_keep
 from gridstride.explore.workloads.mix import Case, Mix
@@ -168,3 +168,20 @@ def test_a_mixs_latency_is_called_a_weighted_sum(pretend_gpu):
     sweep = measure(question(Mix((Case(SKEWED, weight=9), Case(OTHER)))))
     assert "(a weighted sum over 2 workloads)" in sweep_finding(sweep)
     assert "weighted sum" in sweep_tables(sweep)["Tied with the best"][0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_ops_large_space_is_searched_around_its_leaders_and_a_mixs_whole(pretend_gpu, seed):
+    chance = random.Random(seed)
+    due = {"grid_cap": chance.choice(CAPS[:4]), "block": chance.choice(BLOCKS), "vector_bytes": 8}
+    true = bowl(100 * int(due["grid_cap"][:-3]), due["block"])
+    pretend_gpu.latency = lambda plan: true(plan) * (1 + (plan.knobs["vector_bytes"] != 8) / 10)
+    axes = search_axes(Mix.of(SKEWED), KernelChoice("after"), pretend_gpu.spec)
+    sweep = measure(question(axes=axes))
+    assert recommend(sweep).knobs.items() >= due.items()
+    assert sweep.finished
+    assert f"{sweep.configurations - len(sweep.points):,} not tried" in sweep_summary(sweep)
+    assert len(sweep.points) < sweep.configurations / 2
+    if not seed:
+        mixed = measure(question(Mix((Case(SKEWED), Case(OTHER))), axes=axes))
+        assert len(mixed.points) == mixed.configurations

@@ -128,3 +128,9 @@ def test_interrupted_samples_count_only_if_there_are_no_others():
     (mostly,) = sample(Busy(4), [lasting(0)], Sampling(seconds=60))
     (always,) = sample(Busy(1000), [lasting(0)], Sampling(rounds=9))
     assert (mostly.latency_us.value, always.latency_us.value) == (30, 8000)
+
+
+def test_sampling_stops_at_the_most_rounds_or_sooner():
+    (noisy,), (steady,) = (sample(Scripted(x), [lasting(50)], Sampling(), 16) for x in (0.3, 0))
+    assert (noisy.stopped, len(noisy.samples_us)) == ("sample limit", 16)
+    assert len(steady.samples_us) == 9

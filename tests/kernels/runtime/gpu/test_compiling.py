@@ -51,7 +51,7 @@ def test_every_kernel_can_take_1024_threads():
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_kernels_around_a_measurement_compile(architecture):
     checks = {entry for dtype in DTYPES.values() for entry in check.check_program(dtype).entries}
-    for program in (program_of(check.SOURCE, *sorted(checks)), timer.PROGRAM, launcher.UPLOAD):
+    for program in (program_of(check.SOURCE, *sorted(checks)), timer.TIMER, launcher.UPLOAD):
         assert len(machine_code(program, architecture).registers) == len(program.entries)
 
 

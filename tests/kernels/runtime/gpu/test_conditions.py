@@ -46,14 +46,14 @@ def test_an_idle_card_with_only_us_on_it_is_undisturbed(notes):
 def test_throttling_and_neighbours_are_named(notes):
     power, neighbours = notes(GetCurrentClocksEventReasons=POWER, GetComputeRunningProcesses="abc")
     assert "power limit" in power
-    assert neighbours.startswith("2 other programs")
+    assert neighbours.startswith("Another program")
 
 
 def test_one_refused_call_does_not_hide_the_other(notes):
     power, unknown = notes(GetCurrentClocksEventReasons=POWER, GetComputeRunningProcesses=REFUSED)
     assert ("power limit" in power, unknown.endswith("was shared.")) == (True, True)
     unknown, other = notes(GetCurrentClocksEventReasons=REFUSED, GetComputeRunningProcesses="ab")
-    assert (unknown.endswith("was throttled."), other.startswith("1 other")) == (True, True)
+    assert (unknown.endswith("was throttled."), other.startswith("Another")) == (True, True)
 
 
 def test_an_old_driver_is_asked_by_the_old_name(notes):

@@ -19,5 +19,5 @@ def test_each_launch_keeps_its_own_arguments_between_calls():
     with mock.patch.object(plan.kernel, "arguments", side_effect=AssertionError):
         launch()
         launch()
-    made = [(x.args[0][1], x.args[2][-2]) for x in kernel.call_args_list]
+    made = [(x.args[0][1], x.args[2][-2].value) for x in kernel.call_args_list]
     assert made == [(65_535, 0), (4_465, 65_535)] * 2
