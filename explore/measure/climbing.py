@@ -26,13 +26,16 @@ class Climber:
         self._tried[place] = math.inf if latency is None else latency
 
     def ask(self, count: int) -> list[Place]:
-        if scattered := [x for x in self._scattered if x not in self._tried]:
-            return scattered[:count]
-        for leader in sorted(self._tried, key=self._tried.__getitem__)[:_LEADERS]:
-            if fresh := [x for x in dict.fromkeys(self._around(leader)) if x not in self._tried]:
+        leaders = sorted(self._tried, key=self._tried.__getitem__)[:_LEADERS]
+        for places in (self._scattered, *map(self._around, leaders), *map(self._map, leaders[:1])):
+            if fresh := [x for x in dict.fromkeys(places) if x not in self._tried]:
                 return fresh[:count]
         self.is_exhausted = True
         return []
+
+    def _map(self, place: Place) -> Iterator[Place]:
+        """All of the first two knobs, which the heatmap shows."""
+        return ((*first, *place[2:]) for first in product(*map(range, self._sizes[:2])))
 
     def _around(self, place: Place) -> Iterator[Place]:
         for axis, size in enumerate(self._sizes):

@@ -34,6 +34,9 @@ class Ledger:
             for trial in each.trials:
                 self._users.setdefault(trial, []).append(each)
 
+    def forget_points(self) -> None:
+        self._points.clear()
+
     def is_open(self, trial: int) -> bool:
         """Whether timing it could add anything."""
         return trial not in self._closed
@@ -53,7 +56,7 @@ class Ledger:
             self._points.pop(each, None)
         if point.copy:
             self._copies[self._space.trials[trial].call] = point.copy
-            self._points.clear()
+            self.forget_points()
         self._entries[trial] = replace(point, finalist=True) if fresh or is_final else point
 
     def finished_by(self, trial: int) -> list[Configuration]:

@@ -162,6 +162,9 @@ class _Search:
         try:
             if self._is_guided:
                 self._explore()
+                self._space.choose_speakers_anew()
+                self._runners = [x.same_as or x for x in self._runners]
+                self._ledger.forget_points()
             else:
                 self._add(self._every_setting(), lambda x: self._progress.step(x / 10, "Planning"))
             field = self._sweep() if self._question.goal == "sweep" else self._race()

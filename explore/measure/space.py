@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ class Configuration:
     trials: tuple[int, ...] = ()  # one for each call,
     launched: Sequence[Launched | None] = ()  # as this configuration spells its knobs
     illegal: str = ""
+    away: Sequence[int] = ()  # from the starting knobs, in steps along each axis
     same_as: "Configuration | None" = field(default=None, repr=False)
 
 
@@ -112,20 +114,32 @@ class Space:
         self, wanted: Sequence[dict[str, Value]], step: Callable[[float], None]
     ) -> list[Configuration]:
         """`step` is told the share that has been planned."""
-        question, spec = self._question, self._spec
-        start, axes = starting_values(question.mix, question.choice, spec), question.axes
-        # Of those that launch alike, the one nearest to the starting knobs speaks for the rest.
-        steps = {name: _steps_from(start.get(name), values, spec) for name, values in axes.items()}
-        away = [[steps[name][value] for name, value in values.items()] for values in wanted]
-        order = sorted(range(len(wanted)), key=lambda i: (sum(map(bool, away[i])), sum(away[i])))
-        planned: dict[int, Configuration] = {}
-        for done, index in enumerate(order):
+        added = []
+        for done, values in enumerate(wanted):
             step(done / len(wanted))
-            each = planned[index] = self._plan(wanted[index], question.choice_at(wanted[index]))
-            if not each.illegal and self._speakers.setdefault(each.trials, each) is not each:
-                each.same_as = self._speakers[each.trials]
-        self.configurations += (added := [planned[index] for index in range(len(wanted))])
+            added.append(each := self._plan(values, self._question.choice_at(values)))
+            each.away = [self._steps[name][value] for name, value in values.items()]
+        self.configurations += added
+        self._choose_speakers(added)
         return added
+
+    def choose_speakers_anew(self) -> None:
+        """For a search that added them bit by bit."""
+        self._speakers.clear()
+        self._choose_speakers(self.configurations)
+
+    def _choose_speakers(self, configurations: Sequence[Configuration]) -> None:
+        """Of those that launch alike, the one nearest to the starting knobs speaks for the rest."""
+        legal = (each for each in configurations if not each.illegal)
+        for each in sorted(legal, key=lambda x: (sum(map(bool, x.away)), sum(x.away))):
+            speaker = self._speakers.setdefault(each.trials, each)
+            each.same_as = None if speaker is each else speaker
+
+    @cached_property
+    def _steps(self) -> dict[str, dict[Value, int]]:
+        question, spec = self._question, self._spec
+        start = starting_values(question.mix, question.choice, spec)
+        return {k: _steps_from(start.get(k), values, spec) for k, values in question.axes.items()}
 
     def _add_references(self) -> None:
         question, spec = self._question, self._spec

@@ -48,7 +48,7 @@ def sweep_results(sweep: Run, key: str, running: bool = False) -> None:
         if a not in (view.x, view.y)
     ]
     hint = (
-        f"Each point is the best over {', '.join(rest)}. " if rest else ""
+        f"Each point is the best tried over {', '.join(rest)}. " if rest else ""
     ) + "Click a point to see more."
     with st.container(key="sweep"):
         # The points of a sweep that is still running change places.

@@ -34,7 +34,10 @@ def waves_figure(plan: Plan) -> Figure:
 def waves_plot(waves: Waves, per_sm: int) -> Figure:
     widths = np.diff(waves.edges)
     plot = figure(
-        "wave", f"SMs filled ({per_sm} blocks each)", hovermode="x unified", showlegend=True
+        "wave",
+        f"SMs filled ({counted(per_sm, 'block')} each)",
+        hovermode="x unified",
+        showlegend=True,
     )
     for name, colour, blocks, top in (
         ("with work", BUSY, waves.busy, waves.busy),

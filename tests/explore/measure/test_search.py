@@ -179,6 +179,7 @@ def test_an_ops_large_space_is_searched_around_its_leaders_and_a_mixs_whole(pret
     axes = search_axes(Mix.of(SKEWED), KernelChoice("after"), pretend_gpu.spec)
     sweep = measure(question(axes=axes))
     assert recommend(sweep).knobs.items() >= due.items()
+    assert recommend(sweep).knobs["grain"] == 4  # which changes no launch here, so it is kept
     assert sweep.finished
     assert f"{sweep.configurations - len(sweep.points):,} not tried" in sweep_summary(sweep)
     assert len(sweep.points) < sweep.configurations / 2
