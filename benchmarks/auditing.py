@@ -21,7 +21,7 @@ from gridstride.explore.audit.inputs import regrid_lines
 from gridstride.explore.audit.judging import Audit, Kernel, audited
 from gridstride.kernels.errors import first_line
 
-_KERNELS, _SITES = 5, 3  # that are acted on: of a model, and of a kernel
+_KERNELS, _SITES = 5, 2  # that are acted on: of a model, and of a kernel
 
 
 class Model(NamedTuple):

@@ -71,13 +71,15 @@ def _row(name: str) -> dict[str, str]:
     planted = {**{knob: [value] for knob, value in pick.items()}, "SKIPS": [True, False]}
     table = tune(p.kernel[p.grid], p.args, planted, reference=p.reference).table()
     caught = list(table.status) == ["ok", "wrong"] and table.SKIPS[1]
-    return {
+    row = {
         "kernel": name,
         "empty caches, s": f"{cold:.2f} / {their_cold:.2f}: {verdict(their_cold >= 3 * cold)}",
         "warm caches, s": f"{warm:.2f} / {their_warm:.2f}: {verdict(their_warm >= 10 * warm)}",
         "pick, µs": f"{ours:.2f} / {theirs:.2f}: {verdict(ours <= 1.02 * theirs)}",
         "planted fault": "caught" if caught else "**passed**",
     }
+    print(*row.values(), sep=" | ", file=sys.stderr)
+    return row
 
 
 def _raw_kernel() -> None:

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from itertools import product
@@ -20,7 +21,7 @@ from benchmarks.report import print_table, verdict
 from gridstride.explore.measure.executor import WorkerExecutor
 from gridstride.explore.measure.question import Question
 from gridstride.explore.measure.search import measure
-from gridstride.explore.measure.worker.messages import Batch
+from gridstride.explore.measure.worker.messages import Batch, Timed
 from gridstride.explore.measure.worker.queue import QUEUES
 from gridstride.explore.workloads.mix import Mix
 from gridstride.kernels.ops.op import KernelChoice
@@ -48,7 +49,8 @@ def _plan(block: int, cap: int, gpu: GpuSpec) -> Plan:
 
 
 def _gridstride() -> Callable[[], Pick]:
-    WorkerExecutor("gpu").time(Batch(workload=WORKLOAD, candidates=[], sampling=Sampling()))
+    nothing = Batch(workload=WORKLOAD, candidates=[], sampling=Sampling())
+    QUEUES["gpu"].ask(nothing, Timed, threading.Event())  # which makes the buffers
     question = Question(
         mix=Mix.of(WORKLOAD),
         choice=KernelChoice("after"),

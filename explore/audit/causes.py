@@ -36,6 +36,7 @@ _SHORTEST_US = 2.0  # that any grid gets a kernel down to
 _MOST_WAVES = 3  # after which blocks no longer end together
 _WORTH_SAYING = 0.1  # of a launch's time
 _READS_ALL = re.compile("elementwise_kernel|CatArray|reduce_kernel|[nN]orm|[sS]oft[mM]ax|bn_[fb]w")
+_BY_CHANNEL = re.compile(r"bn_(fw_tr|bw)_1C11|conv_depthwise2d_grad_weight")
 _FULL_BLOCKS = re.compile("vectorized_elementwise_kernel")  # each has all the work that it can take
 
 
@@ -78,6 +79,13 @@ class Site:
         return purpose_of(self.launch.name)
 
     @property
+    def fills_the_card(self) -> bool:
+        """With over a quarter of the blocks that it has room for."""
+        if not (self.gpu and self.probe and self.occupancy):
+            return False
+        return self.probe.blocks > self.gpu.sms * self.occupancy.blocks_per_sm / 4
+
+    @property
     def floor_us(self) -> float:
         """No grid reads the inputs faster than memory gives them."""
         rate = self.gpu and as_listed(self.gpu).gigabytes_per_second
@@ -103,12 +111,15 @@ def _waves(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator[
     blocks, slots = probe.blocks, gpu.sms * held.blocks_per_sm
     waves, last = ceil_div(blocks, slots), last_wave(blocks, slots)
     # A whole number of blocks for each SM was sized for the card.
-    if blocks < gpu.sms or (blocks <= slots / 4 and blocks % gpu.sms):
+    if blocks < gpu.sms or (blocks % gpu.sms and not site.fills_the_card):
         yield Suspicion(
             "underfilled",
             1 - blocks / slots,
             f"{counted(blocks, 'block')} for {gpu.sms} SMs, which have room for {slots:,} at once.",
-            "Give it more blocks: split each one's work, or put several calls into one.",
+            "Its blocks follow the channels. With `memory_format=torch.channels_last` for the "
+            "model and its input, another kernel does this work."
+            if _BY_CHANNEL.search(site.launch.name)
+            else "Give it more blocks: split each one's work, or put several calls into one.",
         )
     elif 1 < waves <= _MOST_WAVES and last < slots / 2:
         yield Suspicion(

@@ -200,7 +200,9 @@ def _bounds(
         shares = [next((x.share for x in s.suspicions if x.kind == kind), -1) for s in sites]
         share = np.array(shares)[site_of]
         yield kind, (share == 0) | ((share > 0) & (room > 0)), np.maximum(share, 0) * room
-    in_a_run = is_open & (runs >= _SHORTEST_RUN)
+    # One that fills the card does real work, which fusing would keep.
+    is_light = np.array([not each.fills_the_card for each in sites], bool)[site_of]
+    in_a_run = is_open & is_light & (runs >= _SHORTEST_RUN)
     yield TINY, in_a_run, in_a_run * times * (1 - 1 / np.maximum(runs, 1))
 
 

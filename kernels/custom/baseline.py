@@ -12,6 +12,7 @@ from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.runtime.checking import changes, share_words, verify, with_due_changes
 from gridstride.kernels.runtime.device import Array, Device, Mismatch
+from gridstride.kernels.runtime.tensors import RANDOM_VALUES, repeated
 from gridstride.kernels.runtime.tolerance import tolerant, usual_rtol
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ _ANY_FINITE = 1e308
 _REPEATS = 2
 _ATOMICS_MARGIN, _MOST_WIDENED = 4, 10  # times what they were seen to vary by; times the tolerance
 _FEWEST_DRAWN = 17  # whole numbers: fewer may well come out the same again
+_DRAWN_WHOLE = ("permutation", "offsets")  # which would not be so if they repeated
 _NOTHING = "so a check would prove nothing, and nothing is ranked."
 
 
@@ -142,7 +144,9 @@ def _refuse_unproven(tensors: "CustomTensors", plan: Plan, outputs: list[Array])
             or (not about.type.c_float and array.elements < _FEWEST_DRAWN)
         ):
             continue
-        other = device.adopt(initial_bytes(about, array.elements, description, draw=1))
+        count = array.elements if recipe[0] in _DRAWN_WHOLE else min(array.elements, RANDOM_VALUES)
+        drawn = device.adopt(initial_bytes(about, count, description, draw=1))
+        other = repeated(device, drawn, len(array.values))
         device.bind_copy(other, array.values)()
         redrawn = replace(array, initial=other, reference=other)
         tensors.arrays = [redrawn if x is array else replace(x, atol=0, rtol=0) for x in usual]

@@ -1,5 +1,7 @@
 """Outputs with a result per block, made comparable whatever the number of blocks."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gridstride.kernels.custom.description import Argument
@@ -10,6 +12,10 @@ from gridstride.kernels.runtime.tolerance import on_host
 
 def folded_dtype(about: Argument) -> DType:
     return ALL_DTYPES["float64" if about.type.c_float else "int64"]
+
+
+def compared_dtypes(arrays: Sequence[Argument]) -> list[DType]:
+    return [*(each.type for each in arrays), *(folded_dtype(each) for each in arrays if each.fold)]
 
 
 def folded(about: Argument, parts: Buffer, width: int) -> np.ndarray:

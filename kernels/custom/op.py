@@ -11,6 +11,7 @@ from gridstride.kernels.custom.arithmetic import Names, whole_value_of
 from gridstride.kernels.custom.baseline import BASELINE
 from gridstride.kernels.custom.building import COMPILE_SECONDS, build, check_effects
 from gridstride.kernels.custom.description import Description
+from gridstride.kernels.custom.folding import compared_dtypes
 from gridstride.kernels.custom.source import EARLIER, source_at, source_in, version_named
 from gridstride.kernels.custom.tensors import CustomTensors
 from gridstride.kernels.errors import InputError
@@ -172,8 +173,9 @@ def _baseline(call: CustomCall, device: Device) -> Plan:
 
 def _compile_first(call: CustomCall, device: Device) -> None:
     built = partial(build, architecture=as_gpu(device.spec).architecture)
-    built(source_in(_baseline(call, device)))
-    check_effects(call.settings, built)
+    with device.compiling_checks(compared_dtypes(call.settings.arrays)):
+        built(source_in(_baseline(call, device)))
+        check_effects(call.settings, built)
 
 
 OP: Op = Op(

@@ -36,10 +36,9 @@ class CustomTensors(Tensors):
         names = version_in(baseline).names(baseline.knobs)
         self._described = {each.name: each for each in version_in(baseline).arrays}
         self._parts: dict[str, Array] = {}
-        described = self._described.values()
-        dtypes = [*(x.type for x in described), *(folded_dtype(x) for x in described if x.fold)]
-        with device.compiling_checks(dtypes):
-            self.arrays = [self._compared(x, x.compared_elements(names)) for x in described]
+        self.arrays = [
+            self._compared(x, x.compared_elements(names)) for x in self._described.values()
+        ]
         take_baseline(self, baseline)
 
     def built(self, plan: Plan) -> Built:

@@ -4,12 +4,12 @@
 #include "intrinsics.cuh"
 
 // Each of the kernel's turns uses `share` input elements, roughly in order.
-template <class Index>
+template <class T, class Index>
 struct Lookahead {
+  const T* in;  // its own copy: a kernel's pointer that is prefetched loses its read-only loads
   Index share, distance, elements;
 
-  template <class T>
-  __device__ void fetch(const T* in, Index turn) const {
+  __device__ void fetch(Index turn) const {
     const Index offset = threadIdx.x * (128 / sizeof(T));  // a line for each thread
     const i64 i = i64(turn) * share + distance + offset;
     if (offset < share && i < elements) prefetch(in + i);

@@ -8,21 +8,26 @@ struct Slices {
   Index elements, size, count;
 };
 
+struct NoLookahead {
+  __device__ void fetch(i64) const {}
+};
 struct InOrder {
   template <class Index> __device__ Index operator()(Index turn) const { return turn; }
 };
 
 // `vector(i)` gives the V outputs from i on; `element(i)` gives one, for the tail.
-// `start(turn)` begins each of a block's turns, and names the slice for it.
-template <class T, int V, class Index, class MakeVector, class MakeElement, class Start = InOrder>
+// `order(turn)` names the slice for each of a block's turns.
+template <class T, int V, class Index, class MakeVector, class MakeElement,
+          class Ahead = NoLookahead, class Order = InOrder>
 __device__ void write_slices(T* out, Slices<Index> slices, MakeVector vector, MakeElement element,
-                             Start start = {}) {
+                             Ahead ahead = {}, Order order = {}) {
   auto store = [&](Index i, Vector<T, V> v) { *reinterpret_cast<Vector<T, V>*>(out + i) = v; };
   const Index step = blockDim.x * V;
 
   // The grid-stride loop: under a cap, a block takes several slices.
   for (Index turn = blockIdx.x; turn < slices.count; turn += gridDim.x) {
-    Index begin = start(turn) * slices.size;
+    ahead.fetch(turn);
+    Index begin = order(turn) * slices.size;
     Index end = begin + min(slices.size, slices.elements - begin);
     Index i = begin + threadIdx.x * V;
 

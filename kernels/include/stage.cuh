@@ -8,12 +8,12 @@
 
 // The output is lines of equal length. `make(lines, first, last)` writes those that a slice touches.
 template <class T, int V, class Index, class MakeLines>
-__device__ void write_staged(const T* in, T* out, Slices<Index> slices, Divider<Index> line,
-                             Lookahead<Index> ahead, MakeLines make) {
+__device__ void write_staged(T* out, Slices<Index> slices, Divider<Index> line,
+                             Lookahead<T, Index> ahead, MakeLines make) {
   using Moved = Elements<T, V>;
 
   for (Index turn = blockIdx.x; turn < slices.count; turn += gridDim.x) {
-    ahead.fetch(in, turn);
+    ahead.fetch(turn);
     const Index begin = turn * slices.size, count = min(slices.size, slices.elements - begin);
     // The first line may start before the slice, which must start on a whole vector.
     const auto [first, early] = line.split(begin);

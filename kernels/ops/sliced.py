@@ -31,13 +31,17 @@ LOOKS_AHEAD_FROM = 2**26  # bytes. A smaller call is over before writes have pil
 _MOST_WRITTEN = 2**24  # bytes between a line's fetch and its use, past which L2 drops it again
 
 
-def lookahead(call: Call[Any], launch: Launch, index: IndexType, most_bytes: int) -> np.ndarray:
+def lookahead(
+    call: Call[Any], launch: Launch, index: IndexType, at: Addresses, most_bytes: int
+) -> np.ndarray:
     """For a kernel with one input, and a turn for each block that it would have with no cap."""
     elements = int(call.input_sizes[0])
+    struct = np.dtype([("in", "u8"), ("sizes", index.numpy, 3)], align=True)
     if not most_bytes or call.bytes_moved < LOOKS_AHEAD_FROM or call.elements_read < elements:
-        return index.struct((0, 0, 0))
+        return np.zeros(1, struct)
     distance = min(most_bytes, _MOST_WRITTEN * elements // call.elements) // call.dtype.size
-    return index.struct((ceil_div(elements, launch.uncapped_x), distance, elements))
+    sizes = ceil_div(elements, launch.uncapped_x), distance, elements
+    return np.array([(at.inputs[0], sizes)], struct)
 
 
 class SlicedKernel(GpuKernel[C]):
@@ -142,6 +146,6 @@ class StagedKernel(SlicedKernel[C]):
             at.inputs[0],
             at.output,
             self.slices(call, plan.knobs, call.elements),
-            lookahead(call, launch, self.index(call), 2**20),
+            lookahead(call, launch, self.index(call), at, 2**20),
             *self.own_arguments(call, plan.knobs),
         ]

@@ -23,7 +23,7 @@ from gridstride.kernels.threads import on_all_cores
 from gridstride.kernels.units import ceil_div, format_bytes
 
 _CHUNK_BYTES = 2**21
-_RANDOM_VALUES = 1_048_573  # then they repeat. A prime, so that no tile lines up with them
+RANDOM_VALUES = 1_048_573  # then they repeat. A prime, so that no tile lines up with them
 
 
 def arena_slots(call: Call[Any]) -> Counts:
@@ -130,7 +130,7 @@ def random_bytes(
     count: int,
     within: tuple[float, float],
 ) -> Buffer:
-    drawn = random.uniform(*within, min(count, _RANDOM_VALUES)).astype(dtype.numpy)
+    drawn = random.uniform(*within, min(count, RANDOM_VALUES)).astype(dtype.numpy)
     return repeated(device, device.arrays.asarray(drawn.view(np.uint8)), count * dtype.size)
 
 

@@ -210,11 +210,12 @@ class Bench:
             (call,), device = workload.calls, self._device
             size, preparing = bytes_needed(call, device)[0], preparing_seconds(call)
             on_step(Step(doing="Preparing", seconds=_SETTING_UP_SECONDS + preparing))
-            device.set_up()
             self._make_room(size)
             if (op := op_named(workload.op)).compile_first:
-                on_step(Step(doing="Preparing", seconds=_FIRST_COMPILES * call.compile_seconds))
+                seconds = _SETTING_UP_SECONDS + _FIRST_COMPILES * call.compile_seconds
+                on_step(Step(doing="Preparing", seconds=seconds))
                 op.compile_first(call, device)
+            device.set_up()
             if call.launches_to_prepare:
                 seconds = time_limit + _COMPILING_SECONDS + preparing / 10 + call.seconds_to_prepare
                 on_step(Step(doing="Preparing", seconds=seconds))

@@ -32,9 +32,10 @@ class Layout(NamedTuple):
     @property
     def span(self) -> tuple[int, int]:
         """Where its lowest byte lies from its first element, and how far its bytes reach."""
+        if not all(self.shape):
+            return 0, 0
         reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        size = sum(map(abs, reaches)) + self.dtype.itemsize if all(self.shape) else 0
-        return sum(min(reach, 0) for reach in reaches), size
+        return sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + self.dtype.itemsize
 
     def bytes_of(self, array: Any) -> range:
         """The addresses over which an array of this layout lies."""

@@ -7,7 +7,7 @@
 template <class T, int V, class Index>
 __global__ void __launch_bounds__(1024)
     pad_flat(const T* __restrict__ in, T* __restrict__ out, Slices<Index> slices,
-             Axis<Index> depth, Axis<Index> height, Axis<Index> width, Lookahead<Index> ahead) {
+             Axis<Index> depth, Axis<Index> height, Axis<Index> width, Lookahead<T, Index> ahead) {
   BlockTrace trace;
   const Index out_width = width.out.divisor;
 
@@ -30,8 +30,5 @@ __global__ void __launch_bounds__(1024)
     });
   };
 
-  write_slices<T, V>(out, slices, vector, element, [&](Index turn) {
-    ahead.fetch(in, turn);
-    return turn;
-  });
+  write_slices<T, V>(out, slices, vector, element, ahead);
 }

@@ -22,7 +22,7 @@ class Flat(SlicedKernel[PadCall]):
     ) -> Sequence[Argument]:
         axes = (axis.struct(self.index(call)) for axis in call.axes)
         slices = self.slices(call, plan.knobs, call.elements)
-        ahead = lookahead(call, launch, self.index(call), 2**20)
+        ahead = lookahead(call, launch, self.index(call), at, 2**20)
         return [at.inputs[0], at.output, slices, *axes, ahead]
 
     def row(self, call: PadCall) -> float:

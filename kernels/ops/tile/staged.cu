@@ -7,9 +7,9 @@ constexpr int LOADS = 4;  // that a thread has on their way at once
 template <class T, int V, class Index>
 __global__ void __launch_bounds__(1024)
     tile_staged(const T* __restrict__ in, T* __restrict__ out, Slices<Index> slices,
-                Lookahead<Index> ahead, Divider<Index> line, Divider<Index> inner, int tiles) {
+                Lookahead<T, Index> ahead, Divider<Index> line, Divider<Index> inner, int tiles) {
   BlockTrace trace;
-  write_staged<T, V>(in, out, slices, line, ahead, [&](T* lines, Index first, Index last) {
+  write_staged<T, V>(out, slices, line, ahead, [&](T* lines, Index first, Index last) {
     const T* source = in + first * inner.divisor;
     const Index count = (last - first) * inner.divisor, step = blockDim.x;
     for (Index i = threadIdx.x; i < count; i += LOADS * step) {

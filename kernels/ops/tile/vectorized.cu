@@ -8,7 +8,7 @@ template <class T, int V, class Index>
 __global__ void __launch_bounds__(1024)
     tile_vectorized(const T* __restrict__ in, T* __restrict__ out, Slices<Index> slices,
                     Divider<Index> inner, Divider<Index> tiles, Divider<Index> row_slices,
-                    Index interleaved, Lookahead<Index> ahead) {
+                    Index interleaved, Lookahead<T, Index> ahead) {
   BlockTrace trace;
   auto element = [&](Index i) {
     auto [copy, column] = inner.split(i);
@@ -29,14 +29,13 @@ __global__ void __launch_bounds__(1024)
     });
   };
 
-  auto start = [&](Index turn) {
-    ahead.fetch(in, turn);
-    // A long row would leave the cache before its next copy began, so its copies take turns.
+  // A long row would leave the cache before its next copy began, so its copies take turns.
+  auto order = [&](Index turn) {
     if (turn >= interleaved) return turn;
     auto [step, copy] = tiles.split(turn);
     auto [row, slice] = row_slices.split(step);
     return (row * tiles.divisor + copy) * row_slices.divisor + slice;
   };
 
-  write_slices<T, V>(out, slices, vector, element, start);
+  write_slices<T, V>(out, slices, vector, element, ahead, order);
 }

@@ -8,12 +8,12 @@ constexpr int COLUMNS = 4;  // of a strip. They lie apart, so that a warp's lane
 template <class T, int V, class Index, class Real = RealFor<T>>
 __global__ void __launch_bounds__(1024, 1)
     upsample_staged(const T* __restrict__ in, T* __restrict__ out, Slices<Index> slices,
-                    Lookahead<Index> ahead, Axis<Real, Index> ys, Axis<Real, Index> xs,
+                    Lookahead<T, Index> ahead, Axis<Real, Index> ys, Axis<Real, Index> xs,
                     Divider<Index> across, Index strip_rows) {
   BlockTrace trace;
   const Index width = xs.out.divisor;
 
-  write_staged<T, V>(in, out, slices, xs.out, ahead, [&](T* rows, Index first, Index last) {
+  write_staged<T, V>(out, slices, xs.out, ahead, [&](T* rows, Index first, Index last) {
     for (Index strip = threadIdx.x;; strip += blockDim.x) {
       const Split<Index> at = across.split(strip);
       const Index top = first + at.quotient * strip_rows;

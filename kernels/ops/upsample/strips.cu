@@ -7,11 +7,11 @@ template <class T, int V, class Index, class Real = RealFor<T>>
 __global__ void __launch_bounds__(1024, 1)
     upsample_strips(const T* __restrict__ in, T* __restrict__ out, Axis<Real, Index> ys,
                     Axis<Real, Index> xs, Divider<Index> across, Index strips, Index strip_rows,
-                    Index rows, Lookahead<Index> ahead) {
+                    Index rows, Lookahead<T, Index> ahead) {
   BlockTrace trace;
   for (Index turn = blockIdx.x, strip; (strip = turn * blockDim.x + threadIdx.x) < strips;
        turn += gridDim.x) {
-    ahead.fetch(in, turn);
+    ahead.fetch(turn);
     const Split<Index> at = across.split(strip);
     const Index left = at.remainder * V, first = at.quotient * strip_rows;
     auto column = [&](int k) { return left + k; };

@@ -47,5 +47,6 @@ class Strips(WalkingKernel):
     def arguments(
         self, call: UpsampleCall, plan: Plan, launch: Launch, at: Addresses
     ) -> Sequence[Argument]:
-        ahead = lookahead(call, launch, self.index(call), 2**20 if call.y.out > call.y.size else 0)
+        most_bytes = 2**20 if call.y.out > call.y.size else 0
+        ahead = lookahead(call, launch, self.index(call), at, most_bytes)
         return [*super().arguments(call, plan, launch, at), ahead]

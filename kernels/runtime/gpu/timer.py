@@ -19,7 +19,7 @@ from gridstride.kernels.runtime.sampling import Sampling, sample, tick_of
 
 TIMER = program_of(Path(__file__).with_suffix(".cu"), "flush", "gate", "spin")
 
-_QUEUED_SAMPLES = 64  # between synchronizations, well within the driver's queue
+_QUEUED_SAMPLES = 64  # whose events are read together
 _CALIBRATION_SAMPLES = 31
 _CALIBRATION_CYCLES = 12_000
 _TICK_STEP_CYCLES = 211  # about 0.1 µs, and in step with no tick
@@ -77,6 +77,9 @@ class Timer:
         self._reset(call)
         if cold:
             self._flush()
+        # From deep in a queue, a call reads 0.7 µs longer and scatters twice as far.
+        if slot:
+            self._events[slot - 1][1].synchronize()
         self._ticket += 1
         (opened, gave_up), patience_ns = self._addresses, int(2e9 * call.host_seconds + 1e6)
         dither = int(self._random.random() * self.tick_us * _DITHER_CYCLES_PER_US)

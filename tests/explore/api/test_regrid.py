@@ -6,6 +6,7 @@ import os
 import sys
 import weakref
 from types import ModuleType
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import pytest
 import gridstride
 from gridstride.explore.measure.regridding import may_be_tied
 from gridstride.explore.measure.worker.queue import QUEUES
+from gridstride.kernels.custom.function.libraries import Layout
 from gridstride.kernels.custom.graph.nodes import Executable
 from gridstride.kernels.custom.graph.parcel import opened, parcel_of
 from gridstride.kernels.files import private_folder
@@ -216,3 +218,9 @@ def test_a_function_can_use_a_module_of_a_class_of_its_own(monkeypatch):
     monkeypatch.setitem(sys.modules, "json.operators", module)
     with parcel_of(lambda: module, ()) as token:
         assert opened(token)[0]() is module
+
+
+def test_an_empty_array_at_address_0_lies_at_no_address_below_that():
+    """As cuDNN's reserve space does, in PyTorch."""
+    library = mock.Mock(address=lambda _: 0)
+    assert Layout(library, np.dtype("u1"), (0,), (1,), 0).bytes_of(None).start == 0

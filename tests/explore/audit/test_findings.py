@@ -47,6 +47,16 @@ def test_only_a_run_of_tiny_kernels_is_a_finding():
     assert found.kernels[0].bound_us == pytest.approx(18)
 
 
+def test_a_tiny_launch_that_fills_the_card_joins_a_run_but_is_no_finding():
+    found = judged(*[kernel("light", dur=2), kernel("full", (784, 1, 1), dur=4)] * 5)
+    assert kinds(found) == {"light": ["tiny_kernels"], "full": []}
+
+
+def test_batch_norms_few_blocks_get_the_advice_that_works_for_it():
+    (finding,) = judged(kernel("void cudnn::bn_bw_1C11_kernel_new<float>()")).kernels[0].findings
+    assert "channels_last" in finding.advice
+
+
 def test_what_is_small_on_purpose_or_bound_by_memory_is_left_alone():
     reading = operator("aten::sum", [[2**26]])
     found = judged(
