@@ -33,8 +33,8 @@ def accuracy(calibration: Calibration) -> None:
     print_table(f"Estimates for the {calibration.gpu.name}", accuracy_rows(calibration))
     print(f"Every median within 12%: {verdict(max(k.median_error for k in kernels) <= 0.12)}.")
     print(f"Every band holds nine in ten: {verdict(min(k.within_band for k in kernels) >= 0.9)}.")
-    print(f"Overall, median error within 10%: {verdict(overall.median_error <= 0.1)}.")
-    print(f"90th percentile within 30%: {verdict(overall.error_at_90 <= 0.3)}.")
+    print(f"Overall, median error within 5%: {verdict(overall.median_error <= 0.05)}.")
+    print(f"90th percentile within 18%: {verdict(overall.error_at_90 <= 0.18)}.")
     print(f"Nine picks in ten: {verdict(overall.good_picks >= 0.9 * overall.workloads)}.")
 
 

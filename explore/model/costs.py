@@ -17,6 +17,7 @@ IN_FLIGHT, SECTORS = "too little work in flight", "wasted sectors"
 ARITHMETIC, LAUNCHES = "arithmetic", "launches"
 PARTS = (BYTES, BLOCKS, IN_FLIGHT, SECTORS, ARITHMETIC, LAUNCHES)
 
+_ALMOST_ALL = 6  # a power, which leaves little of a share that is not near 1
 _CORE_RATE, _WAKING = 8e3, 4.0  # of a CPU: bytes per µs, and µs to wake a team of threads
 
 
@@ -103,7 +104,10 @@ def breakdown(d: Demands, gpu: DeviceCosts, kernel: KernelCosts) -> dict[str, An
     roomy = work * (1 - d.crowded)
     idle = d.idle_blocks * np.maximum(gpu.block, d.warps_per_block * gpu.idle_warp)
     power = np.where(d.waves < d.launches, gpu.idle_overlap, gpu.full_overlap)
-    shares[BLOCKS] += (roomy**power + idle**power) ** (1 / power) - roomy
+    beside = (roomy**power + idle**power) ** (1 / power)
+    # Where the work has all started first and leaves room, idle blocks cost it nothing.
+    hidden = d.trailing**_ALMOST_ALL * (d.waves < d.launches)
+    shares[BLOCKS] += hidden * np.maximum(roomy, idle) + (1 - hidden) * beside - roomy
     shares[IN_FLIGHT] += moving * (kernel.tail / np.maximum(d.waves, 1) + kernel.drift * d.looping)
     launching = d.launches * kernel.launch + d.table_bytes * gpu.table_byte
     return {BYTES: moving, **shares, LAUNCHES: launching}

@@ -27,6 +27,7 @@ class Demands(NamedTuple):
     busy_blocks: float
     idle_blocks: float
     crowded: float  # the share of the work that is in rows whose busy blocks fill the whole GPU
+    trailing: float  # the share of idle blocks that start after the work, in the same launch
     warps_per_block: float
     warps_per_sm: float  # that an SM starts for its busy blocks
     waves: float  # of blocks that have work
@@ -82,6 +83,7 @@ def demands_of(plan: Plan) -> Demands:
         busy_blocks=busy,
         idle_blocks=plan.idle_blocks,
         crowded=sum(_crowded_elements(x, slots) for x in launches) / call.elements,
+        trailing=_trailing(plan) if plan.idle_blocks else 0,
         warps_per_block=math.ceil(threads / WARP),
         warps_per_sm=busy * math.ceil(threads / WARP) / gpu.sms,
         waves=busy / slots,
@@ -109,6 +111,17 @@ def _crowded_elements(launch: Launch, slots: int) -> int:
     work = launch.work
     fills = (work.blocks * (work.elements > 0)).sum(axis=1) >= slots
     return int((work.blocks * work.elements)[fills].sum()) * launch.repeats
+
+
+def _trailing(plan: Plan) -> float:
+    """Rows start in order. Each counts by its elements, with the idle blocks from it on."""
+    pairs = 0.0
+    for launch in plan.launches:
+        blocks, elements = launch.work.blocks, launch.work.elements
+        idle = (blocks * (elements == 0)).sum(axis=1, dtype=float)
+        written = np.cumsum((blocks * elements).sum(axis=1, dtype=float))
+        pairs += float(written @ idle) * launch.repeats
+    return min(pairs / plan.call.elements / plan.idle_blocks, 1)
 
 
 def _touched(access: Access, unit: int) -> int:

@@ -103,6 +103,8 @@ class CustomTensors(Tensors):
         )
         if self.built(plan).ignores_its_grid and BLOCKS not in version_in(plan).in_sizes:
             return f"{seen}: it never reads gridDim.x, so it has no grid-stride loop."
+        if any(each.fold for each in version_in(plan).arrays):
+            return f"{seen}."
         return f"{seen}. If it writes a result for each block, give that array a `fold`."
 
     def _compared(self, about: Argument, length: int) -> Array:

@@ -50,7 +50,7 @@ _KEPT_BYTES = {False: 2**34, True: 2**31}  # by whether the device is the host
 _KEPT_WORKLOADS = 128
 _KEPT_CALLS = 2048  # a whole search, so that none is checked twice
 _LIBRARY_SECONDS = {"torch.compile": 600.0, "PyTorch": 120.0, "CuPy": 60.0}  # to import and compile
-_SETTING_UP_SECONDS, _COMPILING_SECONDS, _FIRST_COMPILES = 60, 5, 5
+_SETTING_UP_SECONDS, _COMPILING_SECONDS, _FIRST_COMPILES = 60.0, 5, 5
 HOST_DELAYS = "It could not be queued ahead, so host delays are in its time."
 
 

@@ -134,6 +134,15 @@ def test_the_model_follows_the_opening_cat_through_its_caps(h100, cap, recorded)
     assert low <= recorded / h100.latency_us(plan) <= high
 
 
+def test_the_model_alone_finds_the_opening_cats_best_cap(h100):
+    def latency(cap):
+        choice = KernelChoice("after", knobs={"grid_cap": f"{cap}/sm"})
+        return h100.latency_us(plan_workload(workload, choice, h100.gpu).each[0])
+
+    workload = opening_workload(all_ops()["cat"])
+    assert min((1, 2, 3, 4, 6, 8, 12, 16, 32), key=latency) == 8
+
+
 @pytest.mark.parametrize(("dtype", "wasteful"), [("uint8", True), ("float32", False)])
 def test_plan_and_estimate_agree_on_whether_sectors_are_wasted(store, dtype, wasteful):
     line = f"cat --distribution equal --count 64 --dtype {dtype} --preset after --gpu h100"

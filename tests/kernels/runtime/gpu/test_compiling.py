@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from gridstride.kernels.ops import all_ops
 from gridstride.kernels.planning.cards import ARCHITECTURES
 from gridstride.kernels.planning.dtypes import DTYPES
 from gridstride.kernels.planning.occupancy import Resources
@@ -78,3 +79,11 @@ def test_compiling_leaves_the_driver_alone(tmp_path, monkeypatch):
     (tmp_path / "libcuda.so").symlink_to("libcuda.so.1")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     assert "bytes spill stores" in apart(with_nvrtc, launcher.UPLOAD, 90).log
+
+
+@pytest.mark.parametrize("name", ["pad_flat", "tile_staged", "upsample_strips", "upsample_staged"])
+def test_looking_ahead_costs_no_read_only_load(name):
+    (kernel,) = (x for op in all_ops().values() for x in op.gpu_kernels if x.function == name)
+    ptx = machine_code(program_of(kernel.source, next(iter(kernel.entries()))), 90).ptx
+    assert "prefetch" in ptx
+    assert ptx.count("ld.global.nc") == ptx.count("ld.global") > 0
