@@ -45,7 +45,8 @@ ERRORS = (
         "too many blocks in cooperative|COOPERATIVE_?LAUNCH_?TOO_?LARGE",
         "too many blocks in cooperative launch",
         ("cooperative",),
-        "Print the grid, the card's SMs, and `cudaOccupancyMaxActiveBlocksPerMultiprocessor`.",
+        "Print the grid, the card's SMs, and `cudaOccupancyMaxActiveBlocksPerMultiprocessor`. If "
+        "that is 0, a block has too many registers or too much shared memory.",
     ),
     KnownError(
         "cluster misconfiguration|INVALID_?CLUSTER_?SIZE",

@@ -27,8 +27,14 @@ BAD_CLUSTER = "CUDA_ERROR_INVALID_CLUSTER_SIZE"
 TOO_LARGE = "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE"
 COMPILE_ERROR = "ptxas"
 
-_STATUSES = {"registers": OUT_OF_RESOURCES, "cooperative": TOO_LARGE}
-_STATUSES |= dict.fromkeys(("cluster.size", "cluster.grid"), BAD_CLUSTER)
+# In the order in which a driver looks, once the dimensions and launch bounds have passed.
+_STATUSES = {
+    "cluster.size": BAD_CLUSTER,
+    "cluster.grid": BAD_CLUSTER,
+    "cooperative": TOO_LARGE,
+    "shared": INVALID_VALUE,
+    "registers": OUT_OF_RESOURCES,
+}
 
 LARGEST_NUMBER = 2**32 - 1  # a launch's numbers are unsigned ints
 _INT_MAX = 2**31 - 1
@@ -80,19 +86,17 @@ class Prediction:
         return self.status == SUCCESS
 
     @property
-    def refusals(self) -> list[str]:
-        """The status for each broken limit. CUDA does not say which of them a driver gives."""
-        statuses = [_STATUSES.get(each.limit, INVALID_VALUE) for each in self.violations]
-        holds_none = statuses and self.probe.cooperative and not self.slots
-        return [*statuses, *([_STATUSES["cooperative"]] if holds_none else [])]
-
-    @property
     def status(self) -> str:
         """The first thing to go wrong, from compiling to finishing."""
         if self.probe.resources.static_shared > self.gpu.shared_default:
             return COMPILE_ERROR
-        if statuses := self.refusals:
-            return INVALID_VALUE if INVALID_VALUE in statuses else statuses[0]
+        broken = {each.limit for each in self.violations}
+        if broken - _STATUSES.keys():
+            return INVALID_VALUE
+        if broken and self.probe.cooperative and not self.slots:
+            broken.add("cooperative")
+        if broken:
+            return next(status for limit, status in _STATUSES.items() if limit in broken)
         return MISALIGNED if self.probe.misaligned else SUCCESS
 
     @property

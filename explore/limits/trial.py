@@ -28,8 +28,7 @@ class Trial:
     def agrees(self) -> bool:
         held = self.answer.blocks_per_sm
         same_blocks = held in (None, self.prediction.occupancy.blocks_per_sm)
-        due = (self.prediction.status, *self.prediction.refusals)
-        return same_blocks and self.status.startswith(due)
+        return same_blocks and self.status.startswith(self.prediction.status)
 
     @property
     def rows(self) -> list[dict[str, str]]:

@@ -247,3 +247,19 @@ def test_a_grid_is_read_as_other_sizes_are_unless_it_is_ambiguous():
 def test_launch_bounds_that_are_there_already_are_not_advised():
     found = answer("check --grid 1 --block 1024 --registers 80 --launch-bounds 1024", status=1)
     assert "--maxrregcount=64" in found["fixes"][-1]["text"]
+
+
+@pytest.mark.parametrize(
+    ("also", "status"),
+    [
+        ({}, "LAUNCH_OUT_OF_RESOURCES"),
+        ({"dynamic_shared": 60_000}, "INVALID_VALUE"),
+        ({"dynamic_shared": 60_000, "cooperative": True}, "COOPERATIVE_LAUNCH_TOO_LARGE"),
+        ({"dynamic_shared": 60_000, "cluster": (3,)}, "INVALID_CLUSTER_SIZE"),
+        ({"cluster": (3,), "launch_bounds": 256}, "INVALID_VALUE"),
+        ({"cooperative": True, "grid": (4, 65_536)}, "INVALID_VALUE"),
+    ],
+)
+def test_of_several_broken_limits_the_error_is_the_one_that_an_h100_gives(also, status):
+    probe = probe_from({"grid": (4,), "block": (1024,), "registers": 80} | also)
+    assert Prediction(H100, probe).status == f"CUDA_ERROR_{status}"
