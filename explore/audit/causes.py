@@ -80,10 +80,11 @@ class Site:
 
     @property
     def fills_the_card(self) -> bool:
-        """With over a quarter of the blocks that it has room for."""
+        """With a block for each SM, and over a quarter of those that it has room for."""
         if not (self.gpu and self.probe and self.occupancy):
             return False
-        return self.probe.blocks > self.gpu.sms * self.occupancy.blocks_per_sm / 4
+        blocks, sms = self.probe.blocks, self.gpu.sms
+        return blocks >= sms and blocks > sms * self.occupancy.blocks_per_sm / 4
 
     @property
     def floor_us(self) -> float:

@@ -7,6 +7,7 @@ from itertools import product
 
 Place = tuple[int, ...]  # a setting, as the number of each knob's value
 
+TRIED_WHOLE = 200  # settings. So few are not worth choosing among
 _SCATTERED, _LEADERS = 96, 8
 
 
@@ -34,8 +35,9 @@ class Climber:
         return []
 
     def _map(self, place: Place) -> Iterator[Place]:
-        """All of the first two knobs, which the heatmap shows."""
-        return ((*first, *place[2:]) for first in product(*map(range, self._sizes[:2])))
+        """All of the first two knobs, which the heatmap shows, if they are few."""
+        if math.prod(self._sizes[:2]) <= TRIED_WHOLE:
+            yield from ((*first, *place[2:]) for first in product(*map(range, self._sizes[:2])))
 
     def _around(self, place: Place) -> Iterator[Place]:
         for axis, size in enumerate(self._sizes):

@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 
 from gridstride.explore.measure.axes import CANDIDATE, MAX_POINTS, Value, starting_values
 from gridstride.explore.measure.caps import without_failing_caps
-from gridstride.explore.measure.climbing import Climber, Place
+from gridstride.explore.measure.climbing import TRIED_WHOLE, Climber, Place
 from gridstride.explore.measure.executor import Executor, WorkerExecutor
 from gridstride.explore.measure.jobs import Progress
 from gridstride.explore.measure.ledger import Ledger
@@ -38,8 +38,6 @@ from gridstride.kernels.runtime.tensors import preparing_seconds
 # sample may then be. One sample can be a hiccup, so only a crowded field is cut after one.
 HEATS = ((1, 1.0), (3, 0.12), (6, 0.02), (12, 0.005))
 CROWD = 100
-SWEEP_SAMPLES = {"gpu": FEWEST_ROUNDS, "cpu": FIRST_ROUNDS}
-TRIED_WHOLE = 200  # settings of an op's kernel
 GUIDED_BATCH = 8
 _GUIDED_SHARE = 0.85  # of a budget. The rest is for racing the leaders
 _UPCOMING = 64  # candidates that are compiled while a batch is timed
@@ -228,7 +226,7 @@ class _Search:
             MAX_POINTS // len(self._space.calls),
         )
         while True:
-            added, share = self._add(wanted), self._spent / _GUIDED_SHARE
+            added, share = self._add(wanted), self._explored
             doing = f"Searching: {len(self._space.configurations):,} tried"
             self._heat(
                 [x for x in added if x in self._runners[-len(added) :]],
@@ -248,8 +246,14 @@ class _Search:
             while not wanted:
                 if self._spent > _GUIDED_SHARE or room <= 0 or guide.is_exhausted:
                     return
-                self._progress.step(0.9 * self._spent / _GUIDED_SHARE, doing)
+                self._progress.step(0.9 * self._explored, doing)
                 wanted = list(map(setting, guide.ask(room)))
+
+    @property
+    def _explored(self) -> float:
+        """With no budget there is no telling, so this only nears 1."""
+        tried = len(self._space.configurations)
+        return self._spent / _GUIDED_SHARE if self._question.budget else tried / (tried + CROWD)
 
     @property
     def _spent(self) -> float:
@@ -257,7 +261,7 @@ class _Search:
         return (time.perf_counter() - self._clock) / (self._question.budget or math.inf)
 
     def _sweep(self) -> list[Configuration]:
-        self._heat(self._runners, SWEEP_SAMPLES[self._question.device], (0.1, 0.9), "Measuring")
+        self._heat(self._runners, FIRST_ROUNDS, (0.1, 0.9), "Measuring")
         return self._survivors(self._runners, HEATS[-1][1])
 
     def _race(self) -> list[Configuration]:

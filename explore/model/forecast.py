@@ -14,7 +14,6 @@ from gridstride.explore.measure.search import (
     FINAL_ROUNDS,
     FINAL_SECONDS,
     FINALISTS,
-    SWEEP_SAMPLES,
     is_climbed,
 )
 from gridstride.explore.measure.sizes import Sizes, at_size
@@ -23,6 +22,7 @@ from gridstride.kernels.custom.source import source_at
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.cards import CpuSpec, DeviceSpec
 from gridstride.kernels.runtime.cpu.describe import cpu_spec
+from gridstride.kernels.runtime.sampling import FIRST_ROUNDS
 from gridstride.kernels.units import counted
 
 _LOOKED_AT, _CLIMBED = 16, 260  # configurations
@@ -54,7 +54,7 @@ def forecast_seconds(question: Question, device: DeviceSpec) -> float:
     lighter = fmean(each.call.bytes_moved for each in mix.calls) / mix.heaviest.calls[0].bytes_moved
     moved, latency = (fmean(column) * lighter for column in zip(*legal, strict=True))
     raced = 2 * _RACED_SAMPLES if is_climbed(question) else _RACED_SAMPLES * (1 + 2 * on_cpu)
-    samples = SWEEP_SAMPLES[question.device] if question.goal == "sweep" else raced
+    samples = FIRST_ROUNDS if question.goal == "sweep" else raced
     # A CPU sample is three calls, and a check reads the output as well as writing it twice.
     each = samples * (latency * (1 + 2 * on_cpu) + _SAMPLE_SECONDS) + 3 * latency + _CHECK_SECONDS
     finals = 0 if question.workload_axes else min(calls, FINAL_CALLS)

@@ -24,7 +24,7 @@ from gridstride.kernels.units import counted, format_latency
 def sweep_finding(sweep: Run) -> str:
     if not sweep.standings.groups:
         broken = next((point for point in sweep.points if point.status != "illegal"), None)
-        if not broken and len(sweep.points) < sweep.configurations:
+        if not broken and not sweep.finished and len(sweep.points) < sweep.configurations:
             return "Nothing has been measured yet."
         problem = "gave a right answer" if broken else "can launch"
         reasons = [point.reason for point in ([broken] if broken else sweep.points[:1])]

@@ -86,7 +86,7 @@ def _build(source: CustomSource, program: UsersProgram, architecture: int) -> Bu
     own = (
         x for x in parts if ".entry " not in x[:30] or re.search(rf"entry {re.escape(symbol)}\b", x)
     )
-    ptx = re.sub(r".*(gridstride_parameters|// \.globl).*\n", "", "".join(own))
+    ptx = re.sub(r"(?m)^.*(gridstride_parameters|// \.globl).*\n", "", "".join(own))
     found = cubin.kernels[symbol]
     return Built(
         messages=warnings,

@@ -83,7 +83,9 @@ def compile_users(program: UsersProgram, architecture: int) -> Compiled:
 
 def _by_nvrtc(program: UsersProgram, architecture: int, folder: Path) -> Compiled:
     own = [each for each in program.options if not _HOST_ONLY.fullmatch(each)]
-    options = (*own, *(f"-I{each}" for each in (folder, *program.folders, *_cuda_folders())))
+    # Looking for CUDA's headers can take as long as the compile.
+    cudas = _cuda_folders() if "include" in program.files[0][1] else ()
+    options = (*own, *(f"-I{each}" for each in (folder, *program.folders, *cudas)))
     theirs = dict(program.files)
     headers = {name: text for name, text in C_HEADERS.items() if name not in theirs}
     files = (str(folder / FILE), UINT + program.files[0][1]), *headers.items()
@@ -106,7 +108,7 @@ def _by_nvcc(program: UsersProgram, architecture: int, folder: Path) -> Compiled
     symbols = (
         re.findall(r"gridstride_kernel = (?:generic\()?([\w$]+)", ptx) if taken else entries_in(ptx)
     )
-    ptx = re.sub(r".*gridstride_kernel.*\n", "", ptx)
+    ptx = re.sub(r"(?m)^.*gridstride_kernel.*\n", "", ptx)
     made = _assembled(ptx, symbols, program, architecture, folder)
     return replace(made, log=log + made.log)
 

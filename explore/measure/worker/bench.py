@@ -48,7 +48,8 @@ from gridstride.kernels.workload import Workload, op_named
 # Earlier workloads are kept within these, so that jobs taking turns do not rebuild their tensors.
 _KEPT_BYTES = {False: 2**34, True: 2**31}  # by whether the device is the host
 _KEPT_WORKLOADS = 128
-_KEPT_CALLS = 2048  # a whole search, so that none is checked twice
+# By whether it is a user's kernel, whose checked calls may each hold arrays of their own.
+_KEPT_CALLS = {False: 2048, True: 256}
 _LIBRARY_SECONDS = {"torch.compile": 600.0, "PyTorch": 120.0, "CuPy": 60.0}  # to import and compile
 _SETTING_UP_SECONDS, _COMPILING_SECONDS, _FIRST_COMPILES = 60.0, 5, 5
 HOST_DELAYS = "It could not be queued ahead, so host delays are in its time."
@@ -98,7 +99,9 @@ class Bench:
     def time(self, batch: Batch, on_step: OnStep = ignore_step) -> Timed:
         points, ready = dict[int, Point](), None
         while ready is None:
-            loaded = self._load(batch.workload, batch.time_limit, on_step)
+            ours = (x for x in (*batch.candidates, *batch.upcoming) if not isinstance(x, str))
+            ahead = [*ours] if batch.compiles_ahead else []
+            loaded = self._load(batch.workload, batch.time_limit, on_step, ahead)
             # With time to poison and compare.
             limit = batch.time_limit + preparing_seconds(loaded.tensors.call) / 10
             if (ready := self._check_all(batch, loaded, limit, points, on_step)) is None:
@@ -164,7 +167,7 @@ class Bench:
             else:
                 registers = self._device.registers(each) if _is_ours(each) else 0
                 ready[number] = loaded.ready[keys[number]] = checked, registers
-        for key in list(loaded.ready)[:-_KEPT_CALLS]:
+        for key in list(loaded.ready)[: -_KEPT_CALLS[bool(batch.workload.code)]]:
             del loaded.ready[key]
         return ready
 
@@ -202,7 +205,14 @@ class Bench:
             raise InputError(plan.refusal)
         return plan
 
-    def _load(self, workload: Workload, time_limit: float, on_step: OnStep) -> _Loaded:
+    def _load(
+        self,
+        workload: Workload,
+        time_limit: float,
+        on_step: OnStep,
+        ahead: Sequence[KernelChoice] = (),
+    ) -> _Loaded:
+        """Meanwhile those choices of a user's kernel are compiled."""
         loaded = next((each for each in self._loaded if each.workload == workload), None)
         if loaded:
             self._loaded.remove(loaded)
@@ -215,6 +225,8 @@ class Bench:
                 seconds = _SETTING_UP_SECONDS + _FIRST_COMPILES * call.compile_seconds
                 on_step(Step(doing="Preparing", seconds=seconds))
                 op.compile_first(call, device)
+            if workload.code:
+                device.compile_later([self._plan(workload, each) for each in ahead])
             device.set_up()
             if call.launches_to_prepare:
                 seconds = time_limit + _COMPILING_SECONDS + preparing / 10 + call.seconds_to_prepare

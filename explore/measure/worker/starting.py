@@ -21,7 +21,7 @@ _early: list[Started] = []
 
 def start_early(command_line: Sequence[str]) -> None:
     """The worker then loads CuPy and opens the card while the command is still being imported."""
-    command, *rest = (part for word in command_line or [""] for part in word.split("="))
+    command, *rest = (part for word in command_line or [""] for part in word.lower().split("="))
     if command in _LAUNCHING and not {*rest} & {*_ELSEWHERE}:
         with suppress(DeviceError, OSError):  # which the command will meet again, and explain
             driver_library()

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, partial
 from time import perf_counter
@@ -168,10 +169,11 @@ class Gpu(Device):
 
     @contextmanager
     def compiling_checks(self, dtypes: Iterable[DType]) -> Iterator[None]:
-        programs = {TIMER, *map(check_program, dtypes)}
-        start_compiling(programs, self.spec.architecture)
-        yield
-        compile_side_by_side(programs, self.spec.architecture)
+        # Not in the shared pool, where users' kernels may be queued for minutes.
+        with ThreadPoolExecutor() as meanwhile:
+            for program in {TIMER, *map(check_program, dtypes)}:
+                meanwhile.submit(compiled, program, self.spec.architecture)
+            yield
 
     def compile_ahead(self, plans: Sequence[Plan]) -> None:
         programs = {plan.kernel.program(plan) for plan in plans}

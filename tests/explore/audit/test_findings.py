@@ -50,6 +50,8 @@ def test_only_a_run_of_tiny_kernels_is_a_finding():
 def test_a_tiny_launch_that_fills_the_card_joins_a_run_but_is_no_finding():
     found = judged(*[kernel("light", dur=2), kernel("full", (784, 1, 1), dur=4)] * 5)
     assert kinds(found) == {"light": ["tiny_kernels"], "full": []}
+    large = kernel("large", (100, 1, 1), (1024, 1, 1), dur=3, registers_per_thread=40)
+    assert kinds(judged(*[large] * 9)) == {"large": ["tiny_kernels"]}
 
 
 def test_batch_norms_few_blocks_get_the_advice_that_works_for_it():

@@ -186,3 +186,17 @@ def test_an_ops_large_space_is_searched_around_its_leaders_and_a_mixs_whole(pret
     if not seed:
         mixed = measure(question(Mix((Case(SKEWED), Case(OTHER))), axes=axes))
         assert len(mixed.points) == mixed.configurations
+
+
+def test_a_partial_search_shows_progress_and_leaves_most_of_two_long_axes(pretend_gpu):
+    pretend_gpu.latency, shares = bowl(400, 256, 0.3), []
+    axes = {"grid_cap": [f"{n}/sm" for n in range(1, 65)], "block": [*range(32, 1025, 32)]}
+    sweep = measure(question(axes=axes), Progress(listener=lambda share, _: shares.append(share)))
+    assert len(sweep.points) < sweep.configurations / 2
+    assert shares == sorted(shares)
+    assert len({each for each in shares if 0 < each < 0.9}) > 3
+
+
+def test_a_partial_search_in_which_nothing_can_launch_says_why(pretend_gpu):
+    axes = {"grid_cap": [*range(1, 30)], "block": [*range(2000, 2030)]}
+    assert "No configuration can launch. block.x" in sweep_finding(measure(question(axes=axes)))

@@ -161,7 +161,7 @@ def test_a_home_that_cannot_be_written_is_no_kernel_fault(tmp_path):
         ("tune cat", True),
         ("run k.toml --device=gpu", True),
         ("tune cat --gpu=a100", False),
-        ("run fill --device cpu", False),
+        ("run fill --device CPU", False),
         ("tune --help", False),
         ("plan cat", False),
         ("", False),
