@@ -21,6 +21,7 @@ from gridstride.explore.report.plots.style import as_text
 from gridstride.explore.report.regridding import (
     curves,
     issue_text,
+    kernel_lines,
     kernel_rows,
     regrid_finding,
     regrid_summary,
@@ -88,11 +89,8 @@ class Regridded(Drawn):
         return issue_text(self._found)
 
     def __repr__(self) -> str:
-        lines = (
-            f"{row['kernel']}, {row['launch']}: {row['grid is']}. {row['evidence']}"
-            for row in kernel_rows(self._found)
-        )
-        return "\n".join([regrid_finding(self._found), regrid_summary(self._found), *lines])
+        found = self._found
+        return "\n".join([regrid_finding(found), regrid_summary(found), *kernel_lines(found)])
 
     def _parts(self) -> tuple[list[str], list["Figure"], Tables]:
         found = self._found

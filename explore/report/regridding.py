@@ -62,6 +62,15 @@ def kernel_rows(found: Regridding) -> list[Row]:
     ]
 
 
+def kernel_lines(found: Regridding) -> list[str]:
+    """The same, where a table would be too wide."""
+    return [
+        f"{row['kernel']}, {row['launch']}: {row['grid is']}{better}. {row['evidence']}"
+        for row in kernel_rows(found)
+        for better in [row["better grid.x"] and f", and best at grid.x {row['better grid.x']}"]
+    ]
+
+
 def _launch_words(each: KernelGrid) -> str:
     kernel, times = each.kernel, each.kernel.launches
     return f"{grid_words(kernel.grid, kernel.block)} threads" + (

@@ -10,7 +10,7 @@ from gridstride.explore.measure.regridding import Regridding, regridded_choice
 from gridstride.explore.report.regridding import (
     curves,
     issue_text,
-    kernel_rows,
+    kernel_lines,
     regrid_finding,
     regrid_summary,
 )
@@ -20,7 +20,7 @@ from gridstride.kernels.custom.graph.library_calls import CALLS, LibraryChoice
 from gridstride.kernels.custom.graph.script import script_of
 from gridstride.kernels.planning.cards import CpuSpec, DeviceSpec
 from gridstride.pages.widgets.charts import chart
-from gridstride.pages.widgets.display import captions, download, finding, table
+from gridstride.pages.widgets.display import captions, download, finding
 from gridstride.pages.widgets.jobs import is_running, job_result, start_job, with_spare_worker
 from gridstride.pages.widgets.links import bind, select, write
 from gridstride.pages.widgets.visitor import visitor
@@ -98,5 +98,6 @@ def _results(found: Regridding) -> None:
     captions([regrid_summary(found)])
     for number, (title, figure) in enumerate(curves(found).items()):
         chart(figure, f"regrid-{number}", title)
-    table(kernel_rows(found), "Its kernels")
+    st.markdown("**Its kernels**")
+    captions(kernel_lines(found))
     download("Download as Markdown, for an upstream issue", issue_text(found), "regrid.md")

@@ -25,7 +25,11 @@ def primer() -> None:
     start, caps = stage.launch, [None, 1, 2, 3, 4]
 
     def pick(place: Any, label: str, name: str, options: list[Any], about: str) -> Any:
-        shown = {"format_func": lambda value: str(value or "none"), "help": about}
+        shown = {
+            "format_func": lambda value: str(value or "none"),
+            "placeholder": "none",
+            "help": about,
+        }
         return select(place, label, name, f"{word}.{name}", options, getattr(start, name), **shown)
 
     launch = ToyLaunch(

@@ -28,6 +28,8 @@ from gridstride.pages.widgets.charts import chart
 from gridstride.pages.widgets.display import captions, code_to_take, plain, table
 from gridstride.pages.widgets.pictures import launch_pictures
 
+_NO_AXIS = "nothing: draw a curve"
+
 
 def sweep_so_far(sweep: Run) -> None:
     if not sweep.is_launch and any(point.status != "illegal" for point in sweep.points):
@@ -101,7 +103,8 @@ def _view_controls(sweep: Run, key: str) -> View:
     x, y = axes[0], next(iter(axes[1:]), None)
     if axes[2:] or (axes[1:] and not (sweep.question and sweep.question.goal == "sweep")):
         labels: dict[str, Any] = {
-            "format_func": lambda a: axis_label(a) if a else "nothing: draw a curve",
+            "format_func": lambda a: axis_label(a) if a else _NO_AXIS,
+            "placeholder": _NO_AXIS,
             "width": 220,
         }
         x = row.selectbox("Across", axes, key=f"{key}.{held}.x", **labels)

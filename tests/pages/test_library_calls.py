@@ -3,7 +3,7 @@ import pytest
 import gridstride
 from gridstride.explore.runs.library import Library, keep_recording
 from gridstride.kernels.custom import GRAPH
-from gridstride.kernels.custom.graph.library_calls import LibraryChoice
+from gridstride.kernels.custom.graph.library_calls import CALLS, LibraryChoice
 from gridstride.kernels.custom.graph.op import GraphSignature
 from gridstride.kernels.workload import function_workload
 from gridstride.pages.widgets import library_calls
@@ -48,3 +48,11 @@ def test_with_a_gpu_it_starts_only_when_asked(found, store, pretend_gpu, monkeyp
 
 def test_shapes_that_the_call_cannot_take_are_explained(store, no_gpu):
     assert "takes shapes like 4096x1024" in text_of(opened("tune", **LINK, shapes="7"))
+
+
+def test_with_no_gpu_the_shipped_recording_shows_each_call(store, no_gpu):
+    recording = Library.for_store(store).recordings["h100"]
+    assert [each.choice.name for each in recording.regriddings] == list(CALLS)
+    page = opened("tune", goal="library")
+    assert "as fast with grid" in text_of(page)
+    assert "a plain copy" not in figures_of(page)[0]

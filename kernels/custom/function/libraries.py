@@ -79,6 +79,10 @@ class Library:
     def layout(self, array: Any) -> Layout:
         return Layout(self, array.dtype, array.shape, array.strides, None)
 
+    def outline(self, array: Any) -> object:
+        """Quick to get, and equal only for arrays with equal layouts."""
+        return array.shape, array.strides, array.dtype, array.device
+
     def address(self, array: Any) -> int:
         return int(array.ctypes.data)
 
@@ -126,6 +130,9 @@ class CuPy(Library):
     def layout(self, array: Any) -> Layout:
         return Layout(self, array.dtype, array.shape, array.strides, array.data.device_id)
 
+    def outline(self, array: Any) -> object:
+        return array.shape, array.strides, array.dtype, array.data.device_id
+
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
 
@@ -149,6 +156,14 @@ class Torch(Library):
     def layout(self, array: Any) -> Layout:
         strides = tuple(stride * array.itemsize for stride in array.stride())
         return Layout(self, array.dtype, tuple(array.shape), strides, array.device.index)
+
+    def outline(self, array: Any) -> object:
+        return array.layout is self.module.strided and (
+            array.shape,
+            array.stride(),
+            array.dtype,
+            array.device,
+        )
 
     def address(self, array: Any) -> int:
         return int(array.data_ptr())

@@ -55,34 +55,42 @@ class Rerun:
     ) -> None:
         self._capture, self._names, self._written, self._moves = capture, names, written, moves
         refuse_attributes(capture.result, "the result")
-        self._leaves = list(leaves(args, ""))
-        self._arrays = [_placed(value) for _, value in self._leaves]
+        given = dict(leaves(args, ""))
+        self._places, self._values = [*given], [*given.values()]
+        self._arrays = list(map(_placed, self._values))
         self._first = {each: self._arrays.index(each) for each in self._arrays if each}
         self._library = next(iter(self._first)).layout.library
-        returned = (_placed(value) for _, value in leaves(capture.result, ""))
+        self._usual = [
+            (type(value), self._library.outline(value), x.layout.span[0]) if x else (None, None, 0)
+            for value, x in zip(self._values, self._arrays, strict=True)
+        ]
+        firsts = ((n, self._first[each]) for n, each in enumerate(self._arrays) if each)
+        self._repeats = [(number, first) for number, first in firsts if number != first]
+        returned = [_placed(value) for _, value in leaves(capture.result, "")]
         self._fresh = [each for each in dict.fromkeys(returned) if each and each not in self._first]
         for each in self._fresh:
             if any(_overlap(each.span, given.span) for given in self._first):
                 raise InputError("It returns a view of an argument. Take that view outside of it.")
+        places = self._first | {each: n for n, each in enumerate(self._fresh, len(given))}
+        self._returned = [places[each] if each else None for each in returned]
         self._movable = [each for each in self._fresh if moves and self._is_alone(each)]
         spans = [each.span for each in (*self._first, *self._movable)] if moves else []
         self._executable = Executable(capture.graph, grids, spans)
 
     def __call__(self, *args: Any) -> Any:
-        values = self.checked(args)
+        values, given = self._checked(args)
         self._executable.enter()
         driver, stream = self._capture.graph.driver, self._library.stream()
-        fresh = {each: each.layout.library.empty(each.layout) for each in self._fresh}
-        copies_back, starts = [], []
+        copies_back, starts, made = [], [], []
         for ours, number in self._first.items():
-            theirs, size = values[number][1], len(ours.span)
-            start = theirs.span.start if theirs else 0
+            start = given[number]
             if not self._moves or (start - ours.span.start) % _SAME_ALIGNMENT:
-                driver.copy(ours.span.start, start, size, stream)
+                driver.copy(ours.span.start, start, size := len(ours.span), stream)
                 copies_back += [(start, ours.span.start, size)] if number in self._written else []
                 start = ours.span.start
             starts.append(start)
-        for ours, array in fresh.items():
+        for ours in self._fresh:
+            made.append(array := ours.layout.library.empty(ours.layout))
             start = ours.layout.bytes_of(array).start
             if ours in self._movable:
                 starts.append(start)
@@ -93,53 +101,64 @@ class Rerun:
         self._executable.launch(stream)
         for each in copies_back:
             driver.copy(*each, stream)
-
-        def returned(value: Any) -> Any:
-            if not (ours := _placed(value)):
-                return value
-            return fresh[ours] if ours in fresh else values[self._first[ours]][0]
-
-        return mapped(self._capture.result, returned)
+        arrays, places = [*values, *made], iter(self._returned)
+        return mapped(
+            self._capture.result, lambda x: x if (at := next(places)) is None else arrays[at]
+        )
 
     def _is_alone(self, returned: _Placed) -> bool:
         others = (each for each in self._fresh if each != returned)
         shared = any(_overlap(returned.span, each.span) for each in others)
         return returned.span in self._capture.private and not shared
 
-    def checked(self, args: Sequence[Any]) -> list[tuple[Any, _Placed | None]]:
-        """Raises InputError unless these are like those that were captured."""
-        given = list(leaves(args, ""))
-        if [place for place, _ in given] != [place for place, _ in self._leaves]:
+    def _checked(self, args: Sequence[Any]) -> tuple[list[Any], list[int]]:
+        """Their leaves, and where each starts. Raises InputError unless they are as captured."""
+        given = dict(leaves(args, ""))
+        if [*given] != self._places:
             raise InputError(
                 f"It was made for other arguments: {', '.join(self._names[:8])}"
                 f"{' and so on' if self._names[8:] else ''}. Regrid again for these."
             )
-        values = [(value, _placed(value)) for _, value in given]
-        for name, (value, theirs), (_, then), ours in zip(
-            self._names, values, self._leaves, self._arrays, strict=True
+        values, starts = [*given.values()], []
+        for number, (value, (kind, outline, lowest)) in enumerate(
+            zip(values, self._usual, strict=True)
         ):
-            if ours and theirs:
-                fits = theirs.layout.is_like(ours.layout)
-                if fits and theirs != values[first := self._first[ours]][1]:
-                    raise InputError(
-                        f"{name} was the same array as {self._names[first]}. Keep it so."
-                    )
+            # Working out a whole layout takes longer than a small kernel does.
+            if type(value) is kind and self._library.outline(value) == outline:
+                starts.append(self._library.address(value) + lowest)
             else:
-                fits = not (ours or theirs) and type(value) is type(then) and value == then
-            if not fits:
-                raise InputError(
-                    f"{name} is {_words(value, theirs)}, but this was made for "
-                    f"{_words(then, ours)}. Regrid again for it."
-                )
+                starts.append(self._start_of_another(number, value))
+        for number, first in self._repeats:
+            if starts[number] != starts[first]:
+                name, other = self._names[number], self._names[first]
+                raise InputError(f"{name} was the same array as {other}. Keep it so.")
         for number in self._written:
-            ours, theirs = self._arrays[number], values[number][1]
-            for name, (_, other), was in zip(self._names, values, self._arrays, strict=True):
-                if theirs and other and was != ours and _overlap(theirs.span, other.span):
-                    raise InputError(
-                        f"{self._names[number]} is written, and shares memory with {name}. "
-                        "Clone one of them."
-                    )
-        return values
+            self._refuse_overlap(number, starts)
+        return values, starts
+
+    def _start_of_another(self, number: int, value: Any) -> int:
+        ours, theirs, then = self._arrays[number], _placed(value), self._values[number]
+        if ours and theirs and theirs.layout.is_like(ours.layout):
+            return theirs.span.start
+        if not (ours or theirs) and type(value) is type(then) and value == then:
+            return 0
+        raise InputError(
+            f"{self._names[number]} is {_words(value, theirs)}, but this was made for "
+            f"{_words(then, ours)}. Regrid again for it."
+        )
+
+    def _refuse_overlap(self, written: int, starts: Sequence[int]) -> None:
+        ours = self._arrays[written]
+        span = range(starts[written], starts[written] + (len(ours.span) if ours else 0))
+        for other, number in self._first.items():
+            if (
+                _overlap(span, range(starts[number], starts[number] + len(other.span)))
+                and other != ours
+            ):
+                raise InputError(
+                    f"{self._names[written]} is written, and shares memory with "
+                    f"{self._names[number]}. Clone one of them."
+                )
 
 
 def _words(value: Any, placed: _Placed | None) -> str:

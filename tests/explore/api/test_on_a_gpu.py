@@ -134,5 +134,5 @@ def test_the_lines_that_an_audit_hands_out_run(torch):
     found = audit(EXAMPLES / "profiled_step.json.gz")
     row = next(n for n, each in enumerate(found.kernels) if "CatArray" in each["name"])
     printed = subprocess.check_output([sys.executable, "-c", found.script(row)], text=True)
-    assert "threads: free." in printed
+    assert "threads: free" in printed
     assert regrid(torch.ops.aten.neg, torch.ones(999, device="cuda")).kernels

@@ -48,6 +48,13 @@ def cells_of(sweep: Run, among: Sequence[int], *axes: tuple[str, list[Value]]) -
     return [Cell(x, y, index, sweep.points[index]) for (x, y), index in sorted(best.items())]
 
 
+def copies_us(sweep: Run, cells: Sequence[Cell]) -> dict[int, float]:
+    """By column. None for a function, since the bytes that it moves are not known."""
+    if sweep.question and sweep.question.workload.is_function:
+        return {}
+    return {cell.x: cell.point.copy_us for cell in cells if cell.point.copy_us}
+
+
 def compete(sweep: Run, cells: Sequence[Cell]) -> bool:
     """Whether any two of them did the same work."""
     groups = [sweep.standings.group_of(cell.point) for cell in cells if cell.point.latency_us]

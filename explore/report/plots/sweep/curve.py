@@ -7,7 +7,13 @@ from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.run import START, Run
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import BUSY, CANDIDATE_COLOURS, GUIDE, figure, look_of
-from gridstride.explore.report.plots.sweep.cells import Cell, add_failures, add_markers, compete
+from gridstride.explore.report.plots.sweep.cells import (
+    Cell,
+    add_failures,
+    add_markers,
+    compete,
+    copies_us,
+)
 from gridstride.kernels.runtime.statistics import Interval
 
 _BEST = CANDIDATE_COLOURS["best"]
@@ -93,7 +99,7 @@ def _add_guides(plot: Figure, sweep: Run, cells: Sequence[Cell]) -> list[float]:
             ends = [cells[0].x - 0.5, cells[-1].x + 0.5]
             heights.append(point.latency_us.value)
             _line(plot, label, ends, heights[-1:] * 2, CANDIDATE_COLOURS[colour], "dashdot")
-    if copies := {cell.x: cell.point.copy_us for cell in cells if cell.point.copy_us}:
+    if copies := copies_us(sweep, cells):
         _line(plot, "a plain copy", list(copies), list(copies.values()), GUIDE, "dash")
     return [*heights, *copies.values()]
 

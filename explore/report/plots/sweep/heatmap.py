@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from gridstride.explore.measure.run import Run
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import BUSY, CANDIDATE_COLOURS, colour_scale, figure
-from gridstride.explore.report.plots.sweep.cells import Cell, add_failures, add_markers, compete
+from gridstride.explore.report.plots.sweep.cells import (
+    Cell,
+    add_failures,
+    add_markers,
+    compete,
+    copies_us,
+)
 from gridstride.kernels.units import format_latency
 
 _MOST_LABELLED_COLUMNS, _MOST_LABELLED_ROWS = 16, 20
@@ -69,9 +75,7 @@ def heatmap(sweep: Run, cells: Sequence[Cell], columns: int, rows: int) -> Figur
         plot, "whole waves", [c for c in right if c.point.whole_waves], roomy, BUSY, "diamond"
     )
     add_failures(plot, cells)
-    if copies := [
-        cell.point.copy_us for cell in right if cell.point.copy_us and not sweep.workload_axes
-    ]:
+    if not sweep.workload_axes and (copies := [*copies_us(sweep, right).values()]):
         name = f"a plain copy takes {format_latency(copies[0])}"
         plot.add_scatter(name=name, x=[None], y=[None], mode="markers", marker=unseen | {"size": 1})
     return plot
