@@ -64,11 +64,12 @@ def kernel_rows(found: Regridding) -> list[Row]:
 
 def kernel_lines(found: Regridding) -> list[str]:
     """The same, where a table would be too wide."""
-    return [
-        f"{row['kernel']}, {row['launch']}: {row['grid is']}{better}. {row['evidence']}"
-        for row in kernel_rows(found)
-        for better in [row["better grid.x"] and f", and best at grid.x {row['better grid.x']}"]
-    ]
+    return list(map(_as_line, kernel_rows(found)))
+
+
+def _as_line(row: Row) -> str:
+    better = f", and best at grid.x {row['better grid.x']}" if row["better grid.x"] else ""
+    return f"{row['kernel']}, {row['launch']}: {row['grid is']}{better}. {row['evidence']}"
 
 
 def _launch_words(each: KernelGrid) -> str:

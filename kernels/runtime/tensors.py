@@ -18,8 +18,8 @@ from gridstride.kernels.runtime.checking import Bound, Verified, verify
 from gridstride.kernels.runtime.device import Array, Buffer, Device
 from gridstride.kernels.runtime.libraries import LibraryName, library_call
 from gridstride.kernels.runtime.memory import aligned_bytes, free_host_bytes
+from gridstride.kernels.runtime.threads import on_all_cores
 from gridstride.kernels.runtime.timeline import Timeline, check_traceable
-from gridstride.kernels.threads import on_all_cores
 from gridstride.kernels.units import ceil_div, format_bytes
 
 _CHUNK_BYTES = 2**21

@@ -14,7 +14,7 @@ from gridstride.kernels.ops.op import Drawn, log_uniform
 from gridstride.kernels.planning.arguments import IndexType
 from gridstride.kernels.planning.call import Call, Settings, Shape, Tensor
 from gridstride.kernels.planning.work import Counts
-from gridstride.kernels.threads import on_all_cores
+from gridstride.kernels.runtime.threads import on_all_cores
 from gridstride.kernels.units import ceil_div
 
 # Absolute, for inputs within ±1: a rounding step of the result, or a few of the arithmetic.
