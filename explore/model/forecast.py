@@ -26,7 +26,7 @@ from gridstride.kernels.runtime.sampling import FIRST_ROUNDS
 from gridstride.kernels.units import counted
 
 _LOOKED_AT, _CLIMBED = 16, 260  # configurations
-_PREPARED_BYTES_PER_SECOND = 2e9
+_PREPARED_BYTES_PER_SECOND = 1e9
 _RACED_SAMPLES = 2.5  # on average
 _SAMPLE_SECONDS, _CHECK_SECONDS, _PLAN_SECONDS = 80e-6, 400e-6, 150e-6
 _PLAN_SECONDS_PER_TENSOR = 0.5e-6

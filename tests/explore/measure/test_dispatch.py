@@ -144,4 +144,4 @@ def test_the_forecast_of_a_rule_is_for_all_of_its_sizes(pretend_gpu):
     sizes = read_sizes("2^12..2^24", question)
     one, rule = (forecast_words(question, pretend_gpu.spec, each) for each in (None, sizes))
     assert one.endswith("about 1 s.")
-    assert 3 < int(rule.split()[-2]) < 90
+    assert 5 < int(rule.split()[-2]) < 90
