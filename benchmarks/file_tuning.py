@@ -11,17 +11,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import product
 from typing import Any
 
 from benchmarks import peers
 from benchmarks.report import print_table, verdict
+from gridstride.explore.measure.axes import settings_of
 from gridstride.explore.measure.custom_question import custom_question, description_in
 from gridstride.explore.measure.executor import WorkerExecutor
 from gridstride.explore.measure.question import Question
 from gridstride.explore.measure.recommendation import recommend
 from gridstride.explore.measure.search import measure
 from gridstride.explore.measure.worker.messages import Batch
+from gridstride.explore.measure.worker.starting import start_early
 from gridstride.explore.workloads import EXAMPLES
 from gridstride.explore.workloads.kernel_file import read_description_file
 from gridstride.kernels.custom.arrays import initial_bytes
@@ -39,8 +40,7 @@ def _ours(question: Question, gpu: GpuSpec) -> dict[str, Any]:
 
 def _theirs(question: Question, gpu: GpuSpec) -> dict[str, Any]:
     """Its one knob numbers the allowed settings, and its source is made for each."""
-    axes, description = question.axes, description_in(question)
-    every = (dict(zip(axes, x, strict=True)) for x in product(*axes.values()))
+    every, description = settings_of(question.axes), description_in(question)
     plans = [question.plan_at(each, gpu) for each in every if question.allows(each)]
     roomy = [description.names(each.knobs) for each in plans]
     arguments = [
@@ -110,6 +110,7 @@ def _row(name: str) -> dict[str, str]:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
+        start_early(["tune"])  # so that our worker opens the GPU too, as it does for the command
         asked = _question(sys.argv[2])
         if sys.argv[1] == "theirs":
             __import__("kernel_tuner")

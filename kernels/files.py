@@ -20,15 +20,19 @@ T = TypeVar("T")
 _PRIVATE_PREFIX = "gridstride-locks-"
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """A kill or a full disk leaves the file as it was. Only its owner can read it."""
+def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
+    """A kill or a full disk leaves the file as it was. Only its owner can read it.
+
+    A cache need not be durable, which is to outlast a power cut.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, partial = tempfile.mkstemp(".partial", ".", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(descriptor)
+            if durable:
+                file.flush()
+                os.fsync(descriptor)
         Path(partial).replace(path)
     except BaseException:
         with suppress(OSError):
@@ -87,7 +91,7 @@ def cached_files(
             return paths
     contents = make()
     for path, content in zip([*paths, seal], [*contents, _digest(contents)], strict=True):
-        write_whole(path, content)
+        write_whole(path, content, durable=False)
     return paths
 
 

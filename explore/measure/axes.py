@@ -1,7 +1,8 @@
 """What can be swept, where it starts, and the words for its values."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 
 from gridstride.explore.workloads.mix import Mix
 from gridstride.kernels.errors import InputError, quoted
@@ -28,6 +29,10 @@ WORKLOAD_AXES = {
 AXES = KNOBS | WORKLOAD_AXES
 # Of another tool's file. Their values speak for themselves, and are never drawn together.
 APART = ("benchmark", "device")
+
+
+def settings_of(axes: Axes) -> Iterator[dict[str, Value]]:
+    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
 
 
 def axis_named(text: str) -> str:

@@ -1,8 +1,12 @@
 """Finding out once whether a user's kernel can run under a grid cap."""
 
+from itertools import islice
+
+from gridstride.explore.measure.axes import settings_of
 from gridstride.explore.measure.executor import Executor
 from gridstride.explore.measure.question import Question
-from gridstride.explore.measure.worker.messages import Batch
+from gridstride.explore.measure.worker.messages import MOST_UPCOMING, Batch
+from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.cards import units_of
 from gridstride.kernels.runtime.sampling import Sampling
 
@@ -17,6 +21,7 @@ def without_failing_caps(question: Question, executor: Executor) -> tuple[Questi
     batch = Batch(
         workload=question.workload,
         candidates=[question.choice_at(trial), question.choice_at({"grid_cap": "none"})],
+        upcoming=[] if question.budget else _uncapped_choices(question),
         sampling=Sampling(question.sampling.cold, rounds=1),
         with_copy=False,
         time_limit=question.time_limit,
@@ -26,5 +31,14 @@ def without_failing_caps(question: Question, executor: Executor) -> tuple[Questi
     capped, uncapped = executor.time(batch).points
     if capped.status != "wrong" or not uncapped.latency_us:
         return question, []
-    axes = {**question.axes, "grid_cap": ["none"]}
-    return question.model_copy(update={"axes": axes}), [f"No grid cap was tried. {capped.reason}"]
+    return _uncapped(question), [f"No grid cap was tried. {capped.reason}"]
+
+
+def _uncapped(question: Question) -> Question:
+    return question.model_copy(update={"axes": {**question.axes, "grid_cap": ["none"]}})
+
+
+def _uncapped_choices(question: Question) -> list[KernelChoice]:
+    """The first of the sweep's, which are compiled while the trial's arrays are made."""
+    allowed = filter(question.allows, settings_of(_uncapped(question).axes))
+    return list(map(question.choice_at, islice(allowed, MOST_UPCOMING)))

@@ -10,10 +10,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import groupby, islice, product
+from itertools import groupby, islice
 from typing import NamedTuple, Protocol
 
-from gridstride.explore.measure.axes import CANDIDATE, MAX_POINTS, Value, starting_values
+from gridstride.explore.measure.axes import (
+    CANDIDATE,
+    MAX_POINTS,
+    Value,
+    settings_of,
+    starting_values,
+)
 from gridstride.explore.measure.caps import without_failing_caps
 from gridstride.explore.measure.climbing import TRIED_WHOLE, Climber, Place
 from gridstride.explore.measure.executor import Executor, WorkerExecutor
@@ -24,7 +30,14 @@ from gridstride.explore.measure.question import Question
 from gridstride.explore.measure.run import Run, hashes_of_those_used
 from gridstride.explore.measure.space import Allows, Configuration, Space
 from gridstride.explore.measure.standings import Standings, cases_of
-from gridstride.explore.measure.worker.messages import Batch, OnStep, Step, Timed, ignore_step
+from gridstride.explore.measure.worker.messages import (
+    MOST_UPCOMING,
+    Batch,
+    OnStep,
+    Step,
+    Timed,
+    ignore_step,
+)
 from gridstride.explore.measure.worker.process import CancelledError
 from gridstride.explore.workloads.mix import Mix
 from gridstride.kernels.errors import InputError
@@ -40,7 +53,6 @@ HEATS = ((1, 1.0), (3, 0.12), (6, 0.02), (12, 0.005))
 CROWD = 100
 GUIDED_BATCH = 8
 _GUIDED_SHARE = 0.85  # of a budget. The rest is for racing the leaders
-_UPCOMING = 64  # candidates that are compiled while a batch is timed
 FINALISTS = 16
 # For each call, less in a large mix. A sweep's finalists have had a full set of samples already.
 FINAL_SECONDS = {"sweep": 0.1, "best": 0.25}
@@ -186,8 +198,7 @@ class _Search:
         axes, only = self._question.axes, self._steering.only
         if only is not None:
             only = [x for x in only if all(value in axes[name] for name, value in x.items())]
-        every = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
-        return list(filter(self._allows, every if only is None else only))
+        return list(filter(self._allows, settings_of(axes) if only is None else only))
 
     def _add(
         self, wanted: Sequence[dict[str, Value]], step: Callable[[float], None] = lambda _: None
@@ -366,10 +377,10 @@ class _Search:
         trials = [self._space.trials[number] for number in numbers]
         for number in numbers:
             self._to_compile.pop(number, None)
-        upcoming = (self._space.trials[x].candidate for x in islice(self._to_compile, _UPCOMING))
+        upcoming = (self._space.trials[x] for x in islice(self._to_compile, MOST_UPCOMING))
         goal, device = self._question.goal, self._question.device
         batch = Batch(
-            upcoming=[each for each in upcoming if not isinstance(each, str)],
+            upcoming=[x.candidate for x in upcoming if not isinstance(x.candidate, str)],
             workload=self._space.calls[trials[0].call],
             candidates=[trial.candidate for trial in trials],
             sampling=sampling,

@@ -3,10 +3,9 @@
 import math
 import random
 from contextlib import suppress
-from itertools import product
 from statistics import fmean
 
-from gridstride.explore.measure.axes import Value, point_count
+from gridstride.explore.measure.axes import Value, point_count, settings_of
 from gridstride.explore.measure.custom_question import description_in
 from gridstride.explore.measure.question import Question
 from gridstride.explore.measure.search import (
@@ -92,9 +91,7 @@ def _compiles(question: Question) -> int:
         for name, values in axes.items()
         if len({source_at(description, {**start, name: str(x)}) for x in values[:2]}) > 1
     ]
-    settings = (
-        dict(zip(compiled, x, strict=True)) for x in product(*map(axes.__getitem__, compiled))
-    )
+    settings = settings_of({name: axes[name] for name in compiled})
     return sum(map(question.allows, settings)) or math.prod(len(axes[name]) for name in compiled)
 
 

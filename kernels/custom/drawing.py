@@ -15,12 +15,16 @@ def drawn(kind: str, numbers: list[float], length: int, dtype: np.dtype, seed: i
         return np.concatenate([[0], inner, numbers])[:length].astype(dtype)
     if kind == "normal":
         mean, spread = numbers or (0, 1)
-        values = mean + spread * random.standard_normal(length, floats)
-        return (np.round(values) if is_whole else values).astype(dtype)
+        values = random.standard_normal(length, floats)
+        values *= spread
+        values += mean
+        return (np.round(values) if is_whole else values).astype(dtype, copy=False)
     low, high = numbers or ((0, 2) if dtype.kind == "b" else (0, 100) if is_whole else (-1, 1))
     if is_whole:
         return random.integers(int(low), int(high), length, dtype)
     shares = random.random(length, floats)
     if length > 99:  # so that a sum that drops an end cannot be nearly right by chance
         shares[[0, -1]] = 0.95
-    return (low + (high - low) * shares).astype(dtype, copy=False)
+    shares *= high - low
+    shares += low
+    return shares.astype(dtype, copy=False)

@@ -1,7 +1,7 @@
 """A description as an op with one kernel, and so with plans."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, get_args
 
 import numpy as np
@@ -9,16 +9,15 @@ import numpy as np
 from gridstride.kernels.custom import CUSTOM
 from gridstride.kernels.custom.arithmetic import Names, whole_value_of
 from gridstride.kernels.custom.baseline import BASELINE
-from gridstride.kernels.custom.building import COMPILE_SECONDS, build, check_effects
+from gridstride.kernels.custom.building import COMPILE_SECONDS
 from gridstride.kernels.custom.description import Description
-from gridstride.kernels.custom.folding import compared_dtypes
 from gridstride.kernels.custom.source import EARLIER, source_at, source_in, version_named
 from gridstride.kernels.custom.tensors import CustomTensors
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import KernelChoice, Op, Preset
 from gridstride.kernels.planning.arguments import Addresses, Argument
 from gridstride.kernels.planning.call import UsersCall
-from gridstride.kernels.planning.cards import Dim3, GpuSpec, as_gpu
+from gridstride.kernels.planning.cards import Dim3, GpuSpec
 from gridstride.kernels.planning.dtypes import ALL_DTYPES
 from gridstride.kernels.planning.kernel import Kernel
 from gridstride.kernels.planning.knobs import Knobs, capped
@@ -37,6 +36,7 @@ class CustomCall(UsersCall[Description]):
 
     launches_to_prepare = BASELINE
     compile_seconds = COMPILE_SECONDS
+    seconds_to_prepare = 5 * COMPILE_SECONDS  # the baseline, and a value of each swept constant
 
     def measure_up(self) -> None:
         description = self.settings
@@ -162,20 +162,8 @@ def _scalars(
 
 
 def _tensors(call: CustomCall, device: Device) -> CustomTensors:
-    return CustomTensors(call, device, _baseline(call, device).uncapped)
-
-
-def _baseline(call: CustomCall, device: Device) -> Plan:
-    return OP.plan(
-        call, KernelChoice(kernel=EARLIER if call.settings.earlier else CUSTOM), device.spec
-    )
-
-
-def _compile_first(call: CustomCall, device: Device) -> None:
-    built = partial(build, architecture=as_gpu(device.spec).architecture)
-    with device.compiling_checks(compared_dtypes(call.settings.arrays)):
-        built(source_in(_baseline(call, device)))
-        check_effects(call.settings, built)
+    choice = KernelChoice(kernel=EARLIER if call.settings.earlier else CUSTOM)
+    return CustomTensors(call, device, OP.plan(call, choice, device.spec).uncapped)
 
 
 OP: Op = Op(
@@ -189,5 +177,4 @@ OP: Op = Op(
     joins_shapes=True,
     dtypes=ALL_DTYPES,
     tensors=_tensors,
-    compile_first=_compile_first,
 )

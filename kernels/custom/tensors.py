@@ -1,16 +1,22 @@
 """A user's arrays on the device, and what they are held to."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from gridstride.kernels.custom.arrays import file_bytes, initial_bytes
 from gridstride.kernels.custom.baseline import take_baseline
-from gridstride.kernels.custom.building import Built, build
+from gridstride.kernels.custom.building import Built, build, check_effects
 from gridstride.kernels.custom.description import BLOCKS, Argument, Description
-from gridstride.kernels.custom.folding import folded, folded_dtype, unwritten_byte, usual_size
+from gridstride.kernels.custom.folding import (
+    compared_dtypes,
+    folded,
+    folded_dtype,
+    unwritten_byte,
+    usual_size,
+)
 from gridstride.kernels.custom.legality import check_launchable
 from gridstride.kernels.custom.source import source_in, version_in
 from gridstride.kernels.planning.arguments import Addresses
@@ -20,6 +26,7 @@ from gridstride.kernels.runtime.checking import Bound, Verified
 from gridstride.kernels.runtime.device import Array, Device
 from gridstride.kernels.runtime.libraries import LibraryName
 from gridstride.kernels.runtime.tensors import Tensors, between_guards, check_fits
+from gridstride.kernels.runtime.threads import on_all_cores
 from gridstride.kernels.runtime.tolerance import sampled
 
 _SAMPLED = 256  # of each output's values, for a run to keep
@@ -33,13 +40,19 @@ class CustomTensors(Tensors):
         check_fits(call, device)
         super().__init__(call, device)
         self._description, self._sized = call.settings, lru_cache(maxsize=64)(self._made)
+        self._baseline, described = baseline, version_in(baseline).arrays
         names = version_in(baseline).names(baseline.knobs)
-        self._described = {each.name: each for each in version_in(baseline).arrays}
+        self._described = {each.name: each for each in described}
         self._parts: dict[str, Array] = {}
-        self.arrays = [
-            self._compared(x, x.compared_elements(names)) for x in self._described.values()
-        ]
-        take_baseline(self, baseline)
+        with device.compiling_checks(compared_dtypes(described)):
+            self.arrays = on_all_cores(
+                lambda about: self._compared(about, about.compared_elements(names)), described
+            )
+            self.built(baseline)
+            check_effects(call.settings, partial(build, architecture=baseline.gpu.architecture))
+
+    def take_references(self) -> None:
+        take_baseline(self, self._baseline)
 
     def built(self, plan: Plan) -> Built:
         return build(source_in(plan), plan.gpu.architecture)

@@ -73,7 +73,6 @@ class Op:
     joins_shapes: bool = False  # whether the shapes are the inputs of one call
     dtypes: Mapping[str, DType] = field(default_factory=DTYPES.copy)
     tensors: Callable[[Any, Device], Tensors] = OpTensors
-    compile_first: Callable[[Any, Device], None] | None = None  # what its tensors will launch
 
     @property
     def gpu_kernels(self) -> list[GpuKernel[Any]]:

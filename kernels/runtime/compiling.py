@@ -28,7 +28,8 @@ class _FailedError(Exception):
 
 @lru_cache(maxsize=512)
 def compiled(program: Program, architecture: int, /) -> Compiled:
-    if started := _STARTED.get((program, architecture)):
+    """One that is still in the queue is compiled here and now."""
+    if (started := _STARTED.get((program, architecture))) and not started.cancel():
         return started.result()
     return _kept(program, architecture, _compile)
 

@@ -142,6 +142,9 @@ class Tensors:
     def __init__(self, call: Call[Any], device: Device) -> None:
         self.call, self.device = call, device
 
+    def take_references(self) -> None:
+        """Where they come from a launch, which has a time limit of its own."""
+
     def bind(self, plan: Plan) -> Bound:
         """Raises InputError for what only its compiler could tell must not be launched."""
         raise UnavailableError("It has no kernel of ours.")

@@ -3,6 +3,7 @@
 import gc
 import importlib.util
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeGuard
 
@@ -51,7 +52,7 @@ _KEPT_WORKLOADS = 128
 # By whether it is a user's kernel, whose checked calls may each hold arrays of their own.
 _KEPT_CALLS = {False: 2048, True: 256}
 _LIBRARY_SECONDS = {"torch.compile": 600.0, "PyTorch": 120.0, "CuPy": 60.0}  # to import and compile
-_SETTING_UP_SECONDS, _COMPILING_SECONDS, _FIRST_COMPILES = 60.0, 5, 5
+_SETTING_UP_SECONDS, _SLACK_SECONDS = 60.0, 5.0
 HOST_DELAYS = "It could not be queued ahead, so host delays are in its time."
 
 
@@ -151,9 +152,7 @@ class Bench:
         elif plans := [each for each in unseen.values() if isinstance(each, Plan)]:
             turns = -(-len(plans) // cpu_spec().cores)
             on_step(Step(doing="Compiling", seconds=limit + turns * compiling))
-            loaded.tensors.compile_ahead(
-                plans, [self._plan(loaded.workload, x) for x in batch.upcoming]
-            )
+            loaded.tensors.compile_ahead(plans, self._legal_plans(loaded.workload, batch.upcoming))
         # After a reload, those that passed before it go last: another may overrun yet.
         for number, each in sorted(unseen.items(), key=lambda x: x[0] < max(points, default=0)):
             seconds = limit + (_LIBRARY_SECONDS.get(each, 0) if isinstance(each, str) else 0)
@@ -205,6 +204,13 @@ class Bench:
             raise InputError(plan.refusal)
         return plan
 
+    def _legal_plans(self, workload: Workload, choices: Sequence[KernelChoice]) -> list[Plan]:
+        plans = []
+        for each in choices:
+            with suppress(InputError):
+                plans.append(self._plan(workload, each))
+        return plans
+
     def _load(
         self,
         workload: Workload,
@@ -219,19 +225,15 @@ class Bench:
         else:
             (call,), device = workload.calls, self._device
             size, preparing = bytes_needed(call, device)[0], preparing_seconds(call)
-            on_step(Step(doing="Preparing", seconds=_SETTING_UP_SECONDS + preparing))
+            seconds = _SETTING_UP_SECONDS + preparing + call.seconds_to_prepare + time_limit
+            on_step(Step(doing="Preparing", seconds=seconds))
             self._make_room(size)
-            if (op := op_named(workload.op)).compile_first:
-                seconds = _SETTING_UP_SECONDS + _FIRST_COMPILES * call.compile_seconds
-                on_step(Step(doing="Preparing", seconds=seconds))
-                op.compile_first(call, device)
-            if workload.code:
-                device.compile_later([self._plan(workload, each) for each in ahead])
+            if workload.code and ahead:
+                device.compile_later(self._legal_plans(workload, [KernelChoice(), *ahead]))
+            loaded = _Loaded(workload, op_named(workload.op).tensors(call, device), size)
             device.set_up()
-            if call.launches_to_prepare:
-                seconds = time_limit + _COMPILING_SECONDS + preparing / 10 + call.seconds_to_prepare
-                on_step(Step(doing="Preparing", seconds=seconds))
-            loaded = _Loaded(workload, op.tensors(call, device), size)
+            on_step(Step(doing="Preparing", seconds=time_limit + _SLACK_SECONDS + preparing / 10))
+            loaded.tensors.take_references()
         self._loaded.append(loaded)
         return loaded
 

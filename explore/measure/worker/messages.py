@@ -18,6 +18,8 @@ from gridstride.kernels.workload import Workload
 DeviceKind = Literal["gpu", "cpu"]
 Candidate = KernelChoice | LibraryName
 
+MOST_UPCOMING = 64  # candidates that are compiled while a batch is timed
+
 
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True)

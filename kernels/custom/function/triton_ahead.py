@@ -2,10 +2,11 @@
 
 import inspect
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
+from itertools import product
 from typing import Any
 
 from gridstride.kernels.errors import RaisedError
@@ -13,6 +14,18 @@ from gridstride.kernels.runtime.cpu.describe import cpu_spec
 from gridstride.kernels.runtime.device import Enqueue
 
 _MOST_LAUNCHES = 4  # of one call. Later ones compile as they come
+_CACHED_SECONDS = 0.03
+
+
+class _Compilers(ThreadPoolExecutor):
+    """Kernels come from Triton's cache one at a time: threads would fight for Python's lock."""
+
+    _are_cached = True
+
+    def submit(self, work: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
+        future = super().submit(work, *args, **options)
+        self._are_cached = self._are_cached and bool(wait([future], _CACHED_SECONDS).done)
+        return future
 
 
 class _Reached(BaseException):
@@ -29,16 +42,17 @@ def compile_ahead(calls: Sequence[Enqueue]) -> bool:
     if not mode or "ignore_errors" not in inspect.signature(mode).parameters:
         return False
 
-    def all_reach(earlier: int) -> bool:
-        pool = ThreadPoolExecutor(cpu_spec().cores)
+    def make_passes() -> None:
+        pool, passes = _Compilers(cpu_spec().cores), product(range(_MOST_LAUNCHES), calls)
         try:
+            # One mode for all: Triton builds its launcher in the second, while the rest compile.
             with mode(pool, ignore_errors=True):
-                return all(_reaches_a_launch(triton.JITFunction, x, earlier) for x in calls)
+                all(_reaches_a_launch(triton.JITFunction, x, earlier) for earlier, x in passes)
         finally:
             pool.shutdown(cancel_futures=True)
 
     # Ctrl-C would leave Triton's mode set, so it is set in a context that is thrown away.
-    all(copy_context().run(all_reach, earlier) for earlier in range(_MOST_LAUNCHES))
+    copy_context().run(make_passes)
     return True
 
 

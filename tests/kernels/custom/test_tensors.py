@@ -31,7 +31,9 @@ def tensors(body, description=None):
     device = Cpu()
     device.spec, device.bind = CARDS["h100"], bind
     device.bind_copy = lambda source, target: lambda: np.copyto(target, source)
-    return OP.tensors(custom_workload(description or saxpy()).calls[0], device)
+    made = OP.tensors(custom_workload(description or saxpy()).calls[0], device)
+    made.take_references()
+    return made
 
 
 def check(made, **knobs):
