@@ -79,7 +79,7 @@ def audit(headline: DeltaGenerator) -> None:
         finding(words.comparison_finding(earlier, found, changed), "compared")
         table(words.change_rows(changed[:MOST_ROWS]))
     if found.causes:
-        chart(causes_figure(found, words.audit_provenance(found)), "causes", "Kernel time by cause")
+        chart(causes_figure(found), "causes", "Kernel time by cause")
     captions(words.audit_notes(found))
     ranked(found)
     with st.sidebar:

@@ -12,7 +12,7 @@ from gridstride.explore.audit.files import read_profile
 from gridstride.explore.audit.inputs import regrid_lines
 from gridstride.explore.audit.judging import Audit, audited
 from gridstride.explore.reading.large import Source
-from gridstride.explore.report.audit import audit_json, audit_provenance
+from gridstride.explore.report.audit import audit_json
 from gridstride.explore.report.exports.audit import contents, writer_for
 from gridstride.explore.report.plots.audit import causes_figure
 from gridstride.explore.wording import Tables
@@ -39,7 +39,7 @@ class Audited(Drawn):
         return pd.DataFrame(self.kernels)
 
     def plot(self) -> "Figure":
-        return causes_figure(self._audit, audit_provenance(self._audit)).for_plotly()
+        return causes_figure(self._audit).for_plotly()
 
     def script(self, row: int = 0) -> str:
         """Lines that `regrid` the call behind this row of the table."""

@@ -89,7 +89,7 @@ def caller_row(site: Site) -> Row:
     }
 
 
-def kernel_rows(audit: Audit, most: int | None = None) -> list[Row]:
+def kernel_rows(audit: Audit, most: int) -> list[Row]:
     rows = [
         {
             "kernel": f"{rank}. {each.label}",

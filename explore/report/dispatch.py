@@ -4,11 +4,13 @@ import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gridstride.explore.measure.axes import setting_words
 from gridstride.explore.measure.dispatch import MARGIN, Dispatch, Setting
 from gridstride.explore.report.pasteable import literal
+from gridstride.explore.report.plots.figure import Figure
+from gridstride.explore.report.plots.style import GUIDE, as_text, figure, short, with_source
 from gridstride.explore.runs.file import tidy_name
 from gridstride.explore.runs.keeping import SavedRun
 from gridstride.explore.runs.store import Store
@@ -16,9 +18,6 @@ from gridstride.explore.wording import Row, roughly
 from gridstride.kernels.planning.cards import GpuSpec
 from gridstride.kernels.planning.knobs import cap_count, cap_per_sm
 from gridstride.kernels.units import counted, format_latency
-
-if TYPE_CHECKING:
-    from gridstride.explore.report.plots.figure import Figure
 
 _COLOURS = ("#2F86C9", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#7B68D9", "#56B4E9")
 _HIGHEST = 50  # per cent slower, on the picture
@@ -68,19 +67,15 @@ def size_rows(rule: Dispatch) -> list[Row]:
     ]
 
 
-def dispatch_figure(rule: Dispatch) -> "Figure":
+def dispatch_figure(rule: Dispatch) -> Figure:
     """Each setting is drawn over all sizes, and boldly where the rule picks it."""
-    from gridstride.explore.report.plots.style import GUIDE, as_text, figure, short, with_source
-
     title = with_source(as_text(rule.over), rule.example.provenance)
     plot, sizes = figure(title, "slower than that size's best (%)", 420), list(rule.points)
     settings = list(dict.fromkeys(each.setting for each in rule.ranges))
     shared = set(settings[0]).intersection(*settings) if settings[1:] else set()
     for number, setting in enumerate(settings):
-        colour, picked = (
-            _COLOURS[number % len(_COLOURS)],
-            [rule.setting_for(x) == setting for x in sizes],
-        )
+        colour = _COLOURS[number % len(_COLOURS)]
+        picked = [rule.setting_for(x) == setting for x in sizes]
         behind = [100 * (rule.slowdown(each, setting) - 1) for each in sizes]
         plot.add_scatter(
             name=as_text(setting_words(dict(x for x in setting if x not in shared))),

@@ -1,17 +1,15 @@
 """A regridding in words, tables and pictures, and as text for an upstream issue."""
 
 import re
-from typing import TYPE_CHECKING
 
 from gridstride.explore.measure.regridding import KernelGrid, Regridding
 from gridstride.explore.report.exports.markdown import in_markdown, markdown_table
+from gridstride.explore.report.plots.figure import Figure
+from gridstride.explore.report.plots.sweep import sweep_figure
 from gridstride.explore.report.sweep_tables import point_rows
 from gridstride.explore.report.views import first_views
 from gridstride.explore.wording import Row, grid_words, ratio_with_interval
 from gridstride.kernels.units import counted, format_latency
-
-if TYPE_CHECKING:
-    from gridstride.explore.report.plots.figure import Figure
 
 
 def regrid_finding(found: Regridding) -> str:
@@ -79,10 +77,8 @@ def _launch_words(each: KernelGrid) -> str:
     )
 
 
-def curves(found: Regridding) -> dict[str, "Figure"]:
+def curves(found: Regridding) -> dict[str, Figure]:
     """The whole graph's latency against one kernel's grid, with the others as they were."""
-    from gridstride.explore.report.plots.sweep import sweep_figure
-
     return {
         f"{number + 1}. {each.name}": sweep_figure(each.sweep, first_views(each.sweep)[0])
         for number, each in enumerate(found.kernels)

@@ -35,8 +35,7 @@ def contents(audit: Audit, earlier: Audit | None, most: int) -> tuple[list[str],
 
 def _html(audit: Audit, earlier: Audit | None) -> str:
     (finding, *rest), tables = contents(audit, earlier, 200)
-    plot = causes_figure(audit, words.audit_provenance(audit))
-    picture = [html_figure("Kernel time by cause", plot)] if audit.causes else []
+    picture = [html_figure("Kernel time by cause", causes_figure(audit))] if audit.causes else []
     parts = [*paragraphs(rest), *picture, *(html_table(*each) for each in tables.items())]
     return html_page("Audit", finding, parts)
 

@@ -2,16 +2,17 @@
 
 from gridstride.explore.audit.causes import CAUSES
 from gridstride.explore.audit.judging import Audit
+from gridstride.explore.report.audit import audit_provenance
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import BUSY, IDLE, figure, time_unit, with_source
 from gridstride.kernels.units import format_latency, format_share
 
 
-def causes_figure(audit: Audit, provenance: str) -> Figure:
+def causes_figure(audit: Audit) -> Figure:
     """Each label stands over its bar, so that it fits a phone."""
     causes = sorted(audit.causes.items(), key=lambda each: (-each[1][1], -each[1][0]))
     unit, per_unit = time_unit(audit.kernel_us)
-    title = with_source(f"kernel time ({unit})", provenance)
+    title = with_source(f"kernel time ({unit})", audit_provenance(audit))
     plot = figure(title, "", height=120 + 36 * len(causes), barmode="overlay", showlegend=True)
     for name, colour, part in (("kernel time", IDLE, 0), ("the most to be saved", BUSY, 1)):
         plot.add_bar(

@@ -1,15 +1,15 @@
 """Two runs' matched configurations, as ratios."""
 
 import math
-import textwrap
 
 from gridstride.explore.report.plots.figure import Figure
-from gridstride.explore.report.plots.latency import whiskers
 from gridstride.explore.report.plots.style import (
     CANDIDATE_COLOURS,
     GUIDE,
     as_text,
     figure,
+    hover_text,
+    whiskers,
     with_source,
 )
 from gridstride.explore.runs.comparison import Comparison
@@ -41,10 +41,7 @@ def comparison_figure(comparison: Comparison) -> Figure | None:
                 x=[shown[row][1].value for row in rows],
                 y=rows,
                 error_x=None if verdict == "no interval" else whiskers([shown[r][1] for r in rows]),
-                text=[
-                    "<br>".join(map(as_text, textwrap.wrap(shown[row][0].label, 60)))
-                    for row in rows
-                ],
+                text=[hover_text(shown[row][0].label) for row in rows],
                 hovertemplate="%{text}<br>%{x:.3f}×<extra></extra>",
                 mode="markers",
                 marker={"color": colour, "symbol": symbol, "size": 11},

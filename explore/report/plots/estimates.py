@@ -6,13 +6,13 @@ from functools import reduce
 from gridstride.explore.model.costs import PARTS
 from gridstride.explore.model.estimate import Estimate
 from gridstride.explore.report.plots.figure import Figure
-from gridstride.explore.report.plots.latency import whiskers
 from gridstride.explore.report.plots.style import (
     GUIDE,
     bar_pattern,
     figure,
     look_of,
     time_unit,
+    whiskers,
     with_source,
 )
 

@@ -10,6 +10,7 @@ from gridstride.explore.report.plots.style import (
     BUSY_SCALE,
     IDLE,
     LIMIT,
+    colour_bar,
     figure,
     legend_key,
     note,
@@ -135,12 +136,6 @@ def _paint(plot: Figure, cells: Cells, gap: int) -> None:
         hovertemplate="%{customdata[0]:,.0f} of %{customdata[1]:,.0f} blocks have work, "
         "%{customdata[2]:,.0f} elements each<extra></extra>",
         colorscale=BUSY_SCALE,
-        colorbar={
-            "title": {"text": "elements per busy block", "side": "right"},
-            "tickvals": ticks,
-            "ticktext": [short(round(10**tick)) for tick in ticks],
-            "thickness": 10,
-            "outlinewidth": 0,
-        },
+        colorbar=colour_bar("elements per busy block", ticks, [short(round(10**t)) for t in ticks]),
         **place,
     )

@@ -1,7 +1,6 @@
 """A run's results. A contender that was not right has no latency, so it is never drawn."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from gridstride.explore.measure.run import Run
 from gridstride.explore.report.plots.figure import Figure
@@ -14,6 +13,7 @@ from gridstride.explore.report.plots.style import (
     figure,
     look_of,
     time_unit,
+    whiskers,
     with_source,
 )
 from gridstride.kernels.runtime.statistics import Interval
@@ -129,13 +129,3 @@ def _bars(run: Run, values: Sequence[float], unit: str, labels: Sequence[str]) -
     )
     plot.update_yaxes(range=[len(totals) - 0.5, -0.5])
     return plot
-
-
-def whiskers(intervals: Sequence[Interval]) -> dict[str, Any]:
-    return {
-        "array": [each.high - each.value for each in intervals],
-        "arrayminus": [each.value - each.low for each in intervals],
-        "color": GUIDE,
-        "thickness": 1,
-        "width": 2,
-    }

@@ -1,12 +1,14 @@
 """One look for every figure. The colours are told apart by colour-blind eyes, on light and dark."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 from gridstride.explore.report.plots.figure import Figure
+from gridstride.kernels.runtime.statistics import Interval
 
 CANDIDATE_COLOURS = {
     "before": "#D55E00",
@@ -63,9 +65,29 @@ def note(plot: Figure, text: str) -> None:
     )
 
 
-def legend_key(plot: Figure, name: str, colour: str) -> None:
-    marker = {"symbol": "square", "size": 12, "color": colour}
+def legend_key(plot: Figure, name: str, colour: str, **look: Any) -> None:
+    marker = {"symbol": "square", "size": 12, "color": colour, **look}
     plot.add_scatter(x=[None], y=[None], mode="markers", marker=marker, name=name, showlegend=True)
+
+
+def colour_bar(title: str, ticks: Sequence[float], labels: Sequence[str]) -> dict[str, Any]:
+    return {
+        "title": {"text": title, "side": "right"},
+        "tickvals": ticks,
+        "ticktext": labels,
+        "thickness": 10,
+        "outlinewidth": 0,
+    }
+
+
+def whiskers(intervals: Sequence[Interval]) -> dict[str, Any]:
+    return {
+        "array": [each.high - each.value for each in intervals],
+        "arrayminus": [each.value - each.low for each in intervals],
+        "color": GUIDE,
+        "thickness": 1,
+        "width": 2,
+    }
 
 
 def time_unit(longest_us: float) -> tuple[str, float]:
@@ -88,12 +110,13 @@ class Look:
     colour: str
     pattern: str
     dash: str
+    scale: tuple[str, ...]  # darkens evenly from the best, and stays light enough to write on
 
 
 _LOOKS = {
-    "measured": Look("●", "#12966B", "", "solid"),
-    "recorded": Look("◆", "#3D84C6", "/", "longdash"),
-    "estimated": Look("≈", "#B97A00", ".", "dot"),
+    "measured": Look("●", "#12966B", "", "solid", ("#F4FBE9", "#9FD9A8", "#3AA0A0")),
+    "recorded": Look("◆", "#3D84C6", "/", "longdash", ("#F1F7FD", "#A5CBEB", "#5E92D0")),
+    "estimated": Look("≈", "#B97A00", ".", "dot", ("#FFF9E3", "#F6CE7C", "#DC8B3E")),
 }
 
 
@@ -116,6 +139,10 @@ def bar_pattern(provenance: str) -> dict[str, Any]:
 def as_text(text: str) -> str:
     """Plotly reads a little HTML in labels, and names come from users' files."""
     return escape(text, quote=False)
+
+
+def hover_text(*lines: str) -> str:
+    return "<br>".join(as_text(part) for line in lines for part in textwrap.wrap(line, 60))
 
 
 def with_source(title: str, provenance: str) -> str:

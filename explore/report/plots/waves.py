@@ -56,15 +56,7 @@ def waves_plot(waves: Waves, per_sm: int) -> Figure:
                 hovertemplate=f"%{{customdata:,.0f}} {name}<extra></extra>",
             )
     for edge in waves.edges[1:-1].tolist() if len(widths) <= _MOST_DIVIDERS else ():
-        plot.add_shape(
-            type="line",
-            x0=edge + 0.5,
-            x1=edge + 0.5,
-            y0=0,
-            y1=1,
-            yref="paper",
-            line={"color": GUIDE, "width": 1},
-        )
+        plot.add_vline(edge + 0.5, line={"color": GUIDE, "width": 1})
     first, last, sms = int(waves.edges[0]), int(waves.edges[-1]), waves.slots // per_sm
     plot.update_xaxes(
         range=[first + 0.5, max(last, 4) + 0.5],

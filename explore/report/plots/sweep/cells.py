@@ -1,6 +1,5 @@
 """The places in a sweep's picture, the point that each shows, and the markers on them."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ from gridstride.explore.measure.axes import Value, setting_words
 from gridstride.explore.measure.point import VERDICTS, Point, Status
 from gridstride.explore.measure.run import Run
 from gridstride.explore.report.plots.figure import Figure
-from gridstride.explore.report.plots.style import GUIDE, LIMIT, as_text
+from gridstride.explore.report.plots.style import GUIDE, LIMIT, hover_text
 from gridstride.explore.wording import with_interval
 from gridstride.kernels.units import counted, format_latency
 
@@ -99,4 +98,4 @@ def _hover(point: Point) -> str:
         took = with_interval(latency) if point.has_interval else format_latency(latency.value)
         lines.append(took + (f", {counted(point.samples, 'sample')}" if point.samples else ""))
     lines.append(point.reason if latency else f"{VERDICTS[point.status]}: {point.reason}")
-    return "<br>".join(as_text(part) for line in lines for part in textwrap.wrap(line, 60))
+    return hover_text(*lines)

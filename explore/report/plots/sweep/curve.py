@@ -6,7 +6,14 @@ from itertools import product
 from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.run import START, Run
 from gridstride.explore.report.plots.figure import Figure
-from gridstride.explore.report.plots.style import BUSY, CANDIDATE_COLOURS, GUIDE, figure, look_of
+from gridstride.explore.report.plots.style import (
+    BUSY,
+    CANDIDATE_COLOURS,
+    GUIDE,
+    figure,
+    legend_key,
+    look_of,
+)
 from gridstride.explore.report.plots.sweep.cells import (
     Cell,
     add_failures,
@@ -52,10 +59,8 @@ def _with_band(sweep: Run, point: Point, latency: Interval) -> Interval:
 
 
 def _add_points(plot: Figure, sweep: Run, timed: Sequence[tuple[Cell, Interval]]) -> None:
-    ranked, hollow = (
-        compete(sweep, [cell for cell, _ in timed]),
-        ("-open" if sweep.is_estimated else ""),
-    )
+    ranked = compete(sweep, [cell for cell, _ in timed])
+    hollow = "-open" if sweep.is_estimated else ""
     for tied, whole, estimated in product((False, True), repeat=3):
         chosen = [
             (cell, latency.value)
@@ -71,22 +76,13 @@ def _add_points(plot: Figure, sweep: Run, timed: Sequence[tuple[Cell, Interval]]
             "line_width": 2 * estimated,
         }
         add_markers(plot, [cell for cell, _ in chosen], [value for _, value in chosen], marker)
-    keys = {
-        "tied with the best": (ranked, _BEST, "circle"),
-        "whole waves": (any(cell.point.whole_waves for cell, _ in timed), BUSY, "diamond"),
-    }
     if hollow and any(cell.point.samples for cell, _ in timed):
-        marker = {"color": BUSY, "size": 10}
-        plot.add_scatter(name="recorded", x=[None], y=[None], mode="markers", marker=marker)
-    for name, (shown, colour, symbol) in keys.items():
-        if shown:
-            marker = {
-                "color": colour,
-                "symbol": symbol + hollow,
-                "size": 10,
-                "line_width": 2 * bool(hollow),
-            }
-            plot.add_scatter(name=name, x=[None], y=[None], mode="markers", marker=marker)
+        legend_key(plot, "recorded", BUSY, symbol="circle", size=10)
+    look = {"size": 10, "line_width": 2 * bool(hollow)}
+    if ranked:
+        legend_key(plot, "tied with the best", _BEST, symbol=f"circle{hollow}", **look)
+    if any(cell.point.whole_waves for cell, _ in timed):
+        legend_key(plot, "whole waves", BUSY, symbol=f"diamond{hollow}", **look)
 
 
 def _add_guides(plot: Figure, sweep: Run, cells: Sequence[Cell]) -> list[float]:

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 
 from gridstride.explore.measure.run import Run
 from gridstride.explore.report.plots.figure import Figure
-from gridstride.explore.report.plots.style import BUSY, CANDIDATE_COLOURS, colour_scale, figure
+from gridstride.explore.report.plots.style import (
+    BUSY,
+    CANDIDATE_COLOURS,
+    colour_bar,
+    colour_scale,
+    figure,
+    legend_key,
+    look_of,
+)
 from gridstride.explore.report.plots.sweep.cells import (
     Cell,
     add_failures,
@@ -16,13 +24,8 @@ from gridstride.explore.report.plots.sweep.cells import (
 from gridstride.kernels.units import format_latency
 
 _MOST_LABELLED_COLUMNS, _MOST_LABELLED_ROWS = 16, 20
+_UNSEEN = "rgba(0,0,0,0)"
 _WRITING = {"size": 11, "color": "#1B1C22"}
-# Each darkens evenly from the best, and stays light enough to write on.
-_SCALES = {
-    "measured": ["#F4FBE9", "#9FD9A8", "#3AA0A0"],
-    "recorded": ["#F1F7FD", "#A5CBEB", "#5E92D0"],
-    "estimated": ["#FFF9E3", "#F6CE7C", "#DC8B3E"],
-}
 
 
 def heatmap(sweep: Run, cells: Sequence[Cell], columns: int, rows: int) -> Figure:
@@ -30,13 +33,13 @@ def heatmap(sweep: Run, cells: Sequence[Cell], columns: int, rows: int) -> Figur
     plot = figure("", "", height=min(170 + 44 * rows, 720), meta={"least_width": least_width})
     timed = [(cell, cell.point.latency_us.value) for cell in cells if cell.point.latency_us]
     ranked = compete(sweep, cells)
-    signs = {"estimated": "≈", "recorded": "◆"} if sweep.is_estimated else {}
     shades: list[list[float | None]] = [[None] * columns for _ in range(rows)]
     labels = [[""] * columns for _ in range(rows)]
     for cell, latency in timed:
         slowdown = sweep.standings.slowdown(cell.point).value
         shades[cell.y][cell.x] = math.log2(max(slowdown, 1) if ranked else latency)
-        labels[cell.y][cell.x] = signs.get(sweep.source_of(cell.point), "") + (
+        sign = look_of(sweep.source_of(cell.point)).sign if sweep.is_estimated else ""
+        labels[cell.y][cell.x] = sign + (
             f"{slowdown:,.2f}×" if cell.point.cases_us else _brief(latency)
         )
     drawn = [shade for row in shades for shade in row if shade is not None]
@@ -52,22 +55,20 @@ def heatmap(sweep: Run, cells: Sequence[Cell], columns: int, rows: int) -> Figur
         z=shades,
         zmin=low,
         zmax=high,
-        colorscale=colour_scale(_SCALES[sweep.source]),
+        colorscale=colour_scale(look_of(sweep.source).scale),
         xgap=2 * roomy,
         ygap=2 * roomy,
         hoverinfo="skip",
         meta={"width_for_text": 200 + 44 * columns},
         **({"text": labels, "texttemplate": "%{text}", "textfont": _WRITING} if roomy else {}),
-        colorbar={
-            "title": {"text": "latency over the best's" if ranked else "latency", "side": "right"},
-            "tickvals": ticks,
-            "ticktext": [f"{2**t:.2f}×" if ranked else format_latency(2**t) for t in ticks],
-            "thickness": 10,
-            "outlinewidth": 0,
-        },
+        colorbar=colour_bar(
+            "latency over the best's" if ranked else "latency",
+            ticks,
+            [f"{2**t:.2f}×" if ranked else format_latency(2**t) for t in ticks],
+        ),
     )
     # Clicks come back from markers, and not from a heatmap.
-    unseen, right = {"color": "rgba(0,0,0,0)", "size": 30 if roomy else 8}, [c for c, _ in timed]
+    unseen, right = {"color": _UNSEEN, "size": 30 if roomy else 8}, [c for c, _ in timed]
     add_markers(plot, right, [cell.y for cell in right], unseen)
     tied = [cell for cell in right if ranked and sweep.standings.is_tied(cell.point)]
     _add_badges(plot, "tied with the best", tied, roomy, CANDIDATE_COLOURS["best"], "circle")
@@ -76,8 +77,7 @@ def heatmap(sweep: Run, cells: Sequence[Cell], columns: int, rows: int) -> Figur
     )
     add_failures(plot, cells)
     if not sweep.workload_axes and (copies := [*copies_us(sweep, right).values()]):
-        name = f"a plain copy takes {format_latency(copies[0])}"
-        plot.add_scatter(name=name, x=[None], y=[None], mode="markers", marker=unseen | {"size": 1})
+        legend_key(plot, f"a plain copy takes {format_latency(copies[0])}", _UNSEEN, size=1)
     return plot
 
 
