@@ -181,7 +181,7 @@ class Dispatched(Drawn):
 
     def export(self, path: str | PathLike[str]) -> Path:
         """As a C++ function (.h), a Python one (.py) or .json, by its name."""
-        forms = {Path(name).suffix: text for name, _, text in dispatch.DISPATCH_FORMS.values()}
+        forms = {Path(each.file_name).suffix: each.text for each in dispatch.DISPATCH_FORMS}
         text = form_named(file := Path(path), forms)(self._rule)
         file.write_text(text, encoding="utf-8")
         return file

@@ -178,11 +178,7 @@ def _dispatch(
         is_measured = not rule.example.is_estimated
         kept = reports.saved(rule, Store.of_owner(), flags["name"]) if is_measured else None
         if export:
-            remark(
-                _write(
-                    export, {name: text(rule) for name, _, text in reports.DISPATCH_FORMS.values()}
-                )
-            )
+            remark(_write(export, {x.file_name: x.text(rule) for x in reports.DISPATCH_FORMS}))
     if as_json:
         print_json(reports.as_json(rule) | {"run": kept and kept.stored_id})
     else:

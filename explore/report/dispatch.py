@@ -3,20 +3,21 @@
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gridstride.explore.measure.axes import setting_words
 from gridstride.explore.measure.dispatch import MARGIN, Dispatch, Setting
-from gridstride.explore.report.pasteable import literal
+from gridstride.explore.report.pasteable import Pasteable, literal
+from gridstride.explore.report.pasteable.snippet import blocks_per_sm
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import GUIDE, as_text, figure, short, with_source
 from gridstride.explore.runs.file import tidy_name
 from gridstride.explore.runs.keeping import SavedRun
 from gridstride.explore.runs.store import Store
-from gridstride.explore.wording import Row, roughly
+from gridstride.explore.wording import Row, roughly, sentence
 from gridstride.kernels.planning.cards import GpuSpec
-from gridstride.kernels.planning.knobs import cap_count, cap_per_sm
+from gridstride.kernels.planning.knobs import cap_count
 from gridstride.kernels.units import counted, format_latency
 
 _COLOURS = ("#2F86C9", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#7B68D9", "#56B4E9")
@@ -25,15 +26,15 @@ _HIGHEST = 50  # per cent slower, on the picture
 
 def dispatch_finding(rule: Dispatch) -> str:
     fitted = [each for each in rule.points if each not in rule.tested]
-    by = "By the estimate, " if rule.example.source == "estimated" else ""
+    by = "By the estimate, " if rule.example.is_estimated else ""
     count = len(rule.ranges)
     serve = f"{count} ranges of {rule.over} serve" if count > 1 else "one setting serves"
-    said = f"{by}{serve} from {min(fitted):,} to {max(fitted):,}, {_worst(rule, fitted)}."
+    said = sentence(f"{by}{serve} from {min(fitted):,} to {max(fitted):,}, {_worst(rule, fitted)}")
     if tested := rule.tested:
         said += f" On {counted(len(tested), 'size')} in between, it is {_worst(rule, tested)}."
     if rule.added:
         said += f" It was fitted to {counted(rule.added, 'more size')}, where a first rule missed."
-    return said[0].upper() + said[1:]
+    return said
 
 
 def _worst(rule: Dispatch, sizes: Sequence[int]) -> str:
@@ -52,7 +53,7 @@ def range_rows(rule: Dispatch) -> list[Row]:
 
 
 def size_rows(rule: Dispatch) -> list[Row]:
-    words = roughly if rule.example.source == "estimated" else format_latency
+    words = roughly if rule.example.is_estimated else format_latency
     return [
         {
             rule.over: f"{size:,}",
@@ -106,15 +107,13 @@ def dispatch_figure(rule: Dispatch) -> Figure:
 
 def _values(rule: Dispatch, setting: Setting) -> dict[str, Any]:
     """A cap is a number, 0 for none, and on a GPU per SM."""
-    values, spec = {name: literal(each) for name, each in setting}, rule.example.spec
+    values, spec = {name: literal(each) for name, each in setting}, rule.example.ran_on
     if "grid_cap" in values and not rule.example.asked.workload.is_function:
-        cap = str(values.pop("grid_cap")).replace("none", "0")
+        cap = {"grid_cap": str(values.pop("grid_cap"))}
         if isinstance(spec, GpuSpec):
-            values["blocks_per_sm"] = float(
-                (cap if cap == "0" else cap_per_sm(cap, spec)).removesuffix("/sm")
-            )
+            values["blocks_per_sm"] = float(blocks_per_sm(cap, spec) or 0)
         else:
-            values["most_threads"] = cap_count({"grid_cap": cap}, rule.example.ran_on) or 0
+            values["most_threads"] = cap_count(cap, spec) or 0
     return values
 
 
@@ -179,15 +178,13 @@ def _c_type(types: set[type]) -> str:
 
 
 _NOT_IN_A_NAME = re.compile(r"\W", re.ASCII)
-DISPATCH_FORMS: dict[str, tuple[str, str, Callable[[Dispatch], str]]] = {
-    "C++": ("dispatch.h", "cpp", as_cpp),
-    "Python": ("dispatch.py", "python", as_python),
-    "JSON": (
-        "dispatch.json",
-        "json",
-        lambda rule: json.dumps(as_json(rule), indent=2, default=str),
+DISPATCH_FORMS: list[Pasteable[Dispatch]] = [
+    Pasteable("C++", "dispatch.h", "cpp", as_cpp),
+    Pasteable("Python", "dispatch.py", "python", as_python),
+    Pasteable(
+        "JSON", "dispatch.json", "json", lambda x: json.dumps(as_json(x), indent=2, default=str)
     ),
-}
+]
 
 
 def saved(rule: Dispatch, store: Store, name: str) -> SavedRun:

@@ -64,10 +64,7 @@ def dispatch_results(rule: Dispatch, kept: SavedRun | None = None) -> None:
     chart(dispatch_figure(rule), "dispatch", caption=about)
     table(range_rows(rule), "The rule")
     code_to_take(
-        {
-            k: (name, language, partial(text, rule))
-            for k, (name, language, text) in DISPATCH_FORMS.items()
-        }
+        {x.title: (x.file_name, x.language, partial(x.text, rule)) for x in DISPATCH_FORMS}
     )
     with st.expander("Size by size"):
         table(size_rows(rule))

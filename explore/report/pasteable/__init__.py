@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from gridstride.explore.measure.axes import Value
 from gridstride.explore.measure.custom_question import description_in
@@ -28,54 +29,41 @@ from gridstride.explore.workloads.kernel_file import description_text
 from gridstride.explore.workloads.mix_file import mix_text
 from gridstride.kernels.planning.cards import GpuSpec
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
-class Pasteable:
+class Pasteable(Generic[T]):
     title: str
     file_name: str
     language: str
-    text: Callable[[Recommendation], str]
+    text: Callable[[T], str]
 
 
-def pasteables(best: Recommendation) -> list[Pasteable]:
-    mix = best.question.mix
+def pasteables(best: Recommendation) -> list[Pasteable[Recommendation]]:
     answer = Pasteable("JSON", "tuning.json", "json", _as_json)
     if best.question.workload.is_function:
         return [Pasteable("Python", "setting.py", "python", _as_python), answer]
     if best.question.workload.code:
-        code = [
-            Pasteable("CUDA C++", "launch.cu", "cpp", custom_snippet),
-            *(
-                [Pasteable("CuPy script", "launch.py", "python", custom_script)]
-                if fits_a_script(description_in(best.question))
-                else []
-            ),
-            Pasteable(
-                "Description", KERNEL_FILE, "toml", lambda b: description_text(tuned_description(b))
-            ),
-        ]
+        forms = [Pasteable("CUDA C++", "launch.cu", "cpp", custom_snippet)]
+        if fits_a_script(description_in(best.question)):
+            forms.append(Pasteable("CuPy script", "launch.py", "python", custom_script))
+        forms.append(Pasteable("Description", KERNEL_FILE, "toml", _as_description))
     elif isinstance(best.device, GpuSpec):
-        code = [
+        forms = [
             Pasteable("CUDA C++", "launch.cu", "cpp", cuda_snippet),
-            Pasteable(
-                "CuPy script",
-                "launch.py",
-                "python",
-                lambda b: cupy_script(b.plan, b.sweep.provenance),
-            ),
+            Pasteable("CuPy script", "launch.py", "python", cupy_script),
         ]
     else:
-        code = [Pasteable("C++ and OpenMP", "launch.cpp", "cpp", openmp_snippet)]
-    return [
-        *code,
-        Pasteable("Pull request", "tuning.md", "markdown", pull_request_text),
-        answer,
-        *(
-            [Pasteable("Mix", MIX_FILE, "json", lambda _: mix_text(mix))]
-            if needs_mix_file(mix)
-            else []
-        ),
-    ]
+        forms = [Pasteable("C++ and OpenMP", "launch.cpp", "cpp", openmp_snippet)]
+    forms += [Pasteable("Pull request", "tuning.md", "markdown", pull_request_text), answer]
+    if needs_mix_file(mix := best.question.mix):
+        forms.append(Pasteable("Mix", MIX_FILE, "json", lambda _: mix_text(mix)))
+    return forms
+
+
+def _as_description(best: Recommendation) -> str:
+    return description_text(tuned_description(best))
 
 
 def _as_json(best: Recommendation) -> str:

@@ -6,14 +6,13 @@ from string import Template
 
 from gridstride.explore.measure.custom_question import description_in
 from gridstride.explore.measure.recommendation import Recommendation
-from gridstride.explore.report.pasteable.snippet import heading
+from gridstride.explore.report.pasteable.snippet import blocks_per_sm, heading
 from gridstride.kernels.custom.arrays import fill_value, recipe_of, seed_of
 from gridstride.kernels.custom.description import Argument, Description
 from gridstride.kernels.custom.drawing import drawn
 from gridstride.kernels.custom.op import OP
 from gridstride.kernels.custom.source import source_in, whole_source
 from gridstride.kernels.ops.op import KernelChoice
-from gridstride.kernels.planning.knobs import cap_per_sm
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.runtime.tolerance import usual_atol, usual_rtol
 from gridstride.kernels.runtime.users_programs import C_HEADERS, UINT
@@ -103,7 +102,7 @@ def custom_script(best: Recommendation) -> str:
     changed = {i: code for i, code in enumerate(tuned) if code != usual[i]}
     arguments = list(enumerate(description.arguments))
     return _SCRIPT.substitute(
-        heading=heading(best).replace("\n//", "\n#"),
+        heading=heading(best, "#"),
         imports=(
             "from ml_dtypes import bfloat16\n"
             if any(a.dtype == "bfloat16" for _, a in arguments)
@@ -135,13 +134,12 @@ def _for_cupy(code: str) -> list[str]:
 def _launch_code(plan: Plan, changed: dict[int, str]) -> str:
     (launch,), program = plan.launches, source_in(plan)
     lines = zip(_for_cupy(program.code), _for_cupy(program.text), strict=True)
-    cap = cap_per_sm(plan.knobs["grid_cap"], plan.gpu)
     fields = {
         "kernel": repr(program.kernel),
         "defines": list(map("=".join, program.defines.items())),
         "edits": {i: new.rstrip("\n") for i, (old, new) in enumerate(lines) if old != new},
         "grid": (launch.uncapped_x, *launch.grid[1:]),
-        "blocks_per_sm": None if cap == "none" else cap.removesuffix("/sm"),
+        "blocks_per_sm": blocks_per_sm(plan.knobs, plan.gpu),
         "block": launch.block,
         "shared": launch.shared_bytes,
         "changed": "{" + ", ".join(f"{i}: {code}" for i, code in changed.items()) + "}",

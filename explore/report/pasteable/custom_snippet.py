@@ -11,7 +11,6 @@ from gridstride.explore.report.pasteable.snippet import cap_line, heading
 from gridstride.kernels.custom.arithmetic import Real, names_in, parse
 from gridstride.kernels.custom.description import BLOCKS
 from gridstride.kernels.custom.source import source_in
-from gridstride.kernels.planning.knobs import cap_per_sm
 
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 
@@ -74,7 +73,7 @@ def custom_snippet(best: Recommendation) -> str:
             f"\n  [[maybe_unused]] {declared(k)} = {cpp(v)};" for k, v in derived.items()
         ),
         first=first,
-        cap=cap_line(cap_per_sm(plan.knobs["grid_cap"], plan.gpu)),
+        cap=cap_line(plan),
         opt_in=(f"\n  {opt_in}" if plan.launches[0].shared_bytes else ""),
         others="".join(f", {each}" for each in others),
         block=", ".join(map(cpp, description.block)),

@@ -8,9 +8,10 @@ from string import Template
 
 import numpy as np
 
+from gridstride.explore.measure.recommendation import Recommendation
+from gridstride.explore.report.pasteable.snippet import blocks_per_sm
 from gridstride.explore.report.tables import knobs_line
 from gridstride.kernels.planning.arguments import Addresses, Argument, Upload
-from gridstride.kernels.planning.knobs import cap_per_sm
 from gridstride.kernels.planning.plan import Launch, Plan
 from gridstride.kernels.planning.sources import as_one_text
 
@@ -96,9 +97,8 @@ if __name__ == "__main__":
 ''')
 
 
-def cupy_script(plan: Plan, provenance: str) -> str:
-    call = plan.call
-    cap = cap_per_sm(plan.knobs.get("grid_cap", "none"), plan.gpu)
+def cupy_script(best: Recommendation) -> str:
+    plan, call, provenance = best.plan, best.plan.call, best.sweep.provenance
     bfloat = call.dtype.name == "bfloat16"
     return _SCRIPT.substitute(
         heading=textwrap.fill(
@@ -109,7 +109,7 @@ def cupy_script(plan: Plan, provenance: str) -> str:
         dtype="bfloat16" if bfloat else f'"{call.dtype.name}"',
         input_offset=call.input_offset,
         output_offset=call.output_offset,
-        cap="None" if cap == "none" else cap.removesuffix("/sm"),
+        cap=blocks_per_sm(plan.knobs, plan.gpu),
         tolerance=call.tolerance,
         entry=plan.entry,
         reference=textwrap.indent(call.reference_code(), " " * 4),

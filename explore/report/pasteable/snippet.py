@@ -1,5 +1,6 @@
 """The recommended launch as C++, for any kernel that deals out its work as the tuned one does."""
 
+from collections.abc import Mapping
 from fractions import Fraction
 from string import Template
 
@@ -7,6 +8,7 @@ from gridstride.explore.measure.axes import setting_words
 from gridstride.explore.measure.recommendation import Recommendation
 from gridstride.explore.wording import sentence
 from gridstride.kernels.ops.sliced import StagedKernel
+from gridstride.kernels.planning.cards import GpuSpec
 from gridstride.kernels.planning.kernel import as_op_kernel, lanes_of
 from gridstride.kernels.planning.knobs import cap_count, cap_per_sm
 from gridstride.kernels.planning.plan import Plan
@@ -57,9 +59,9 @@ void parallel_tuned(long long elements, Body body) {
 
 def cuda_snippet(best: Recommendation) -> str:
     plan = best.plan
-    kernel, gpu = as_op_kernel(plan.kernel), plan.gpu
+    kernel = as_op_kernel(plan.kernel)
     first, *others = kernel.spans
-    cap = cap_line(cap_per_sm(plan.knobs.get("grid_cap", "none"), gpu))
+    cap = cap_line(plan)
     split = "\n// grid.y and grid.z stop at 65,535: launch in chunks past that." if others else ""
     return _CUDA.substitute(
         heading=heading(best) + split,
@@ -86,10 +88,15 @@ def _shared_bytes(plan: Plan) -> str:
     )
 
 
-def cap_line(cap: str) -> str:
-    if cap == "none":
+def blocks_per_sm(setting: Mapping[str, object], gpu: GpuSpec) -> str | None:
+    """Its grid cap as a number in any language, if it has one."""
+    cap = cap_per_sm(str(setting.get("grid_cap", "none")), gpu)
+    return None if cap == "none" else cap.removesuffix("/sm")
+
+
+def cap_line(plan: Plan) -> str:
+    if not (count := blocks_per_sm(plan.knobs, plan.gpu)):
         return ""
-    count = cap.removesuffix("/sm")
     whole = Fraction(count).denominator == 1
     most = f"{count}LL * sms" if whole else f"std::max(1LL, (long long)({count} * sms + 0.5))"
     return f"\n  blocks = std::min(blocks, {most});  // a grid-stride loop covers the rest"
@@ -102,13 +109,9 @@ def openmp_snippet(best: Recommendation) -> str:
     return _OPENMP.substitute(heading=heading(best), grain=knobs["grain"], most=most)
 
 
-def heading(best: Recommendation) -> str:
-    return (
-        f"{best.subject}: {setting_words(best.knobs)}.\n"
-        f"// {sentence(' '.join(best.sweep.provenance.split()))}"
-        + (
-            f"\n// {best.per_call}\n// The numbers here are the heaviest call's."
-            if best.per_call
-            else ""
-        )
-    )
+def heading(best: Recommendation, comment: str = "//") -> str:
+    """It follows the first line's comment sign."""
+    lines = [f"{best.subject}: {setting_words(best.knobs)}."]
+    lines.append(sentence(" ".join(best.sweep.provenance.split())))
+    lines += [best.per_call, "The numbers here are the heaviest call's."] if best.per_call else []
+    return f"\n{comment} ".join(lines)
