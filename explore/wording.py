@@ -1,6 +1,6 @@
 """Latencies and their ratios, in the same words everywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -17,6 +17,10 @@ def provenance(source: Source, device: str, when: datetime | None = None, how: s
     where = f"{source} {'for' if source == 'estimated' else 'on'} {device}"
     day = f"{when:%Y-%m-%d}" if when and source == "recorded" else ""
     return ", ".join(filter(None, [where, day, how]))
+
+
+def versions_words(versions: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
 def cache_state(device: str, cold: bool) -> str:
@@ -54,6 +58,10 @@ def ratio_with_interval(ratio: Interval) -> str:
 
 def sentence(clause: str) -> str:
     return f"{clause[0].upper()}{clause[1:]}."
+
+
+def as_flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def band_words(band: tuple[float, float] | None) -> str:

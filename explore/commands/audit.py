@@ -8,7 +8,7 @@ import click
 from gridstride.explore.audit.comparing import changes
 from gridstride.explore.audit.files import read_profile
 from gridstride.explore.audit.judging import audited
-from gridstride.explore.commands.terminal.options import FILE, gpu_flag, json_flag
+from gridstride.explore.commands.terminal.options import FILE, NEW_FILE, gpu_flag, json_flag
 from gridstride.explore.commands.terminal.output import print_json, print_table, remark, say
 from gridstride.explore.report.audit import audit_json
 from gridstride.explore.report.exports.audit import contents, writer_for
@@ -20,11 +20,7 @@ from gridstride.kernels.planning.cards import card_named
 @partial(gpu_flag, about="For a file that does not describe its card.")
 @click.option("--against", type=FILE, help="An earlier profile, to compare kernel by kernel.")
 @click.option("--top", type=click.IntRange(1), default=10, help="How many kernels to print.")
-@click.option(
-    "--export",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="A new file that ends in .html, .csv or .md.",
-)
+@click.option("--export", type=NEW_FILE, help="A new file that ends in .html, .csv or .md.")
 @json_flag
 def command(
     file: Path, gpu: str | None, against: Path | None, top: int, export: Path | None, as_json: bool

@@ -8,7 +8,13 @@ from typing import Any
 import click
 
 from gridstride.explore.commands.terminal.options import ANSWER_IS_NO, json_flag
-from gridstride.explore.commands.terminal.output import print_json, print_table, remark, say
+from gridstride.explore.commands.terminal.output import (
+    MOST_ROWS,
+    print_first,
+    print_json,
+    remark,
+    say,
+)
 from gridstride.explore.runs.catalogue import Catalogue
 from gridstride.explore.runs.comparison import compare
 from gridstride.explore.runs.pair import Pair
@@ -17,7 +23,6 @@ from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.units import counted
 
 UNDECIDED = 2
-_MOST_ROWS = 200
 
 
 @click.command()
@@ -54,13 +59,8 @@ def command(a: str, b: str, fail_above: str | None, as_json: bool) -> None:
         )
     else:
         say(comparison.finding)
-        print_table([pair.row() for pair in pairs[:_MOST_ROWS]])
-        more = (
-            [f"These are the first of {len(pairs):,}; --json lists all."]
-            if pairs[_MOST_ROWS:]
-            else []
-        )
-        say("\n".join([*more, *comparison.notes]))
+        print_first([pair.row() for pair in pairs[:MOST_ROWS]], len(pairs))
+        say("\n".join(comparison.notes))
         if allowed is not None and not doubts:
             first = f", first {regressions[0].label}" if regressions else ""
             say(f"{counted(len(regressions), 'regression')} above {100 * allowed:g}%{first}.")

@@ -14,15 +14,18 @@ from gridstride.explore.commands.terminal.options import (
     gpu_spec,
     json_flag,
 )
-from gridstride.explore.commands.terminal.output import print_json, print_table, remark, say
-from gridstride.explore.commands.terminal.sources import looked_at, refuse_flags, source_flags
+from gridstride.explore.commands.terminal.output import print_json, print_table, say
+from gridstride.explore.commands.terminal.sources import (
+    looked_at,
+    read_with_doubts,
+    refuse_flags,
+    source_flags,
+)
 from gridstride.explore.limits.first_look import FirstLook
 from gridstride.explore.limits.inspection import inspect
 from gridstride.explore.limits.verdict import Verdict
 from gridstride.explore.measure.custom_question import custom_question, starting_plan
 from gridstride.explore.wording import without_empty_columns
-from gridstride.explore.workloads.guessing import doubts
-from gridstride.explore.workloads.kernel_file import read_description_file
 from gridstride.kernels.custom.building import check_effects
 from gridstride.kernels.custom.source import source_in
 from gridstride.kernels.errors import InputError
@@ -40,9 +43,7 @@ def command(file: Path, gpu: str | None, show: str | None, as_json: bool, **flag
     if file.suffix.lower() != ".toml":
         _list_kernels(looked_at(file, gpu_spec(gpu), flags), show, as_json)
     refuse_flags(flags)
-    description, card = read_description_file(file), gpu_spec(gpu)
-    for doubt in doubts(description):
-        remark(doubt)
+    description, card = read_with_doubts(file), gpu_spec(gpu)
     custom_question(description, card)
     plan = starting_plan(description, card)
     found = inspect(source_in(plan), card.architecture)

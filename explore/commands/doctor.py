@@ -83,14 +83,12 @@ def _cupy(here: Installation) -> Check:
     if here.platform == "darwin":
         return Check("CuPy", found)
     most = max(here.driver_cuda[0], 12) if here.driver_cuda else 12
+    install = _install(min(most, _NEWEST_CUDA))
     if not builds:
-        return Check("CuPy", found, f"Run `{_install(min(most, _NEWEST_CUDA))}`.")
+        return Check("CuPy", found, f"Run `{install}`.")
     remove = f"pip uninstall -y {' '.join(builds)}"
     if builds[1:]:
-        fix = (
-            f"Two builds overwrite each other. Run `{remove}`, then "
-            f"`{_install(min(most, _NEWEST_CUDA))}`."
-        )
+        fix = f"Two builds overwrite each other. Run `{remove}`, then `{install}`."
         return Check("CuPy", found, fix)
     if (major := _major(builds[0])) and here.driver_cuda and not 12 <= major <= most:
         fix = (
@@ -130,12 +128,9 @@ def _bindings(here: Installation) -> Check:
 
 def card_checks(architecture: int) -> list[Check]:
     """An installed card needs no table, but it does need tools that know it."""
+    empty = Program((("empty.cu", "__global__ void k() {}"),), ("k",))
     try:
-        sass_of(
-            machine_code(
-                Program((("empty.cu", "__global__ void k() {}"),), ("k",)), architecture
-            ).cubin
-        )
+        sass_of(machine_code(empty, architecture).cubin)
     except DeviceError as error:
         return [Check("its compilers", f"do not all know sm_{architecture}", str(error))]
     return [Check("its compilers", f"know sm_{architecture}")]
@@ -175,7 +170,8 @@ def command(as_json: bool) -> None:
 
     The exit status is 1 if no GPU can be used.
     """
-    checks, gpu, no_cpu = cuda_checks(this_installation()), installed_gpu(), why_not("cpu")
+    here = this_installation()
+    checks, gpu, no_cpu = cuda_checks(here), installed_gpu(), why_not("cpu")
     library = Library.for_store(store := Store.of_owner())
     unexplained = ""
     if not gpu and not any(check.fix for check in checks):
@@ -186,7 +182,7 @@ def command(as_json: bool) -> None:
         Check("GPU", gpu.name if gpu else "none in use", unexplained),
         *(card_checks(gpu.architecture) if gpu else ()),
         Check("C++ compiler", "none" if no_cpu else find_compiler(), no_cpu or ""),
-        nvcc_check(this_installation(), nvcc_version()),
+        nvcc_check(here, nvcc_version()),
         Check("recordings", recorded or "none", " ".join(library.problems.values())),
         Check("runs", str(store.folder)),
     ]

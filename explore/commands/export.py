@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from gridstride.explore.commands.terminal.options import NEW_FILE
 from gridstride.explore.report.exports import EXPORTS
 from gridstride.explore.runs.catalogue import Catalogue
 from gridstride.explore.runs.store import Store
@@ -19,12 +20,7 @@ from gridstride.kernels.files import new_file
     type=click.Choice(sorted(EXPORTS), case_sensitive=False),
     help="The default follows --output's suffix, and is else json.",
 )
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="A new file. The default is stdout.",
-)
+@click.option("--output", "-o", type=NEW_FILE, help="A new file. The default is stdout.")
 def command(run: str, form: str | None, output: Path | None) -> None:
     """Write a run as JSON, CSV, T4 or an HTML report. RUN is an id, a name or a file."""
     name = output.name.lower() if output else ""

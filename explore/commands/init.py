@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gridstride.explore.commands.terminal.options import FILE, gpu_flag, gpu_spec
+from gridstride.explore.commands.terminal.options import FILE, NEW_FILE, gpu_flag, gpu_spec
 from gridstride.explore.commands.terminal.output import remark, say
 from gridstride.explore.commands.terminal.sources import looked_at, source_flags
 from gridstride.explore.workloads.guessing import kernels_in
@@ -21,10 +21,7 @@ _HEADING = "# A first guess: check each role and length, and the grid.\n"
 @click.argument("file", type=FILE)
 @click.option("--kernel", help="Which of its kernels. The default is the first.")
 @click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="A new file. The default is FILE with the ending .toml.",
+    "--output", "-o", type=NEW_FILE, help="A new file. The default is FILE with the ending .toml."
 )
 @gpu_flag
 @source_flags

@@ -8,7 +8,7 @@ from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.sweep import sweep_figure
 from gridstride.explore.report.sweep_tables import point_rows
 from gridstride.explore.report.views import first_views
-from gridstride.explore.wording import Row, grid_words, ratio_with_interval
+from gridstride.explore.wording import Row, grid_words, ratio_with_interval, versions_words
 from gridstride.kernels.units import counted, format_latency
 
 
@@ -87,10 +87,9 @@ def curves(found: Regridding) -> dict[str, Figure]:
 
 
 def issue_text(found: Regridding) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in found.device.versions.items())
     parts = [
         f"**{in_markdown(regrid_finding(found))}**",
-        f"{regrid_summary(found)} Versions: {versions}.",
+        f"{regrid_summary(found)} Versions: {versions_words(found.device.versions)}.",
         markdown_table(kernel_rows(found)),
     ]
     for each in found.kernels:

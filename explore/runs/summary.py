@@ -10,7 +10,7 @@ from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.recommendation import recommend
 from gridstride.explore.measure.run import Run
 from gridstride.explore.runs.points import choice_words
-from gridstride.explore.wording import Row
+from gridstride.explore.wording import Row, versions_words
 from gridstride.kernels.units import counted, format_latency
 
 
@@ -102,7 +102,7 @@ def fact_rows(run: Run) -> list[Row]:
         "problem size": run.imported.problem if run.imported else "",
         "arguments": "; ".join(run.workloads[0].calls[0].argument_words) if run.question else "",
         "what ran": _launch_words(answer) if (answer := answer_of(run)) else "",
-        "versions": ", ".join(f"{name} {version}" for name, version in run.versions.items()),
+        "versions": versions_words(run.versions),
         "kernel source hash": ", ".join(hashes),
     }
     return [{"fact": name, "value": value} for name, value in facts.items() if value]

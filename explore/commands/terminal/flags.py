@@ -7,6 +7,7 @@ import click
 
 from gridstride.explore.commands.terminal.options import FILE
 from gridstride.explore.commands.terminal.output import remark
+from gridstride.explore.wording import as_flag
 from gridstride.explore.workloads.distributions import (
     DISTRIBUTIONS,
     Distribution,
@@ -37,11 +38,7 @@ def workload_flags() -> list[click.Parameter]:
     option = click.Option
     return [
         option(["--shape"], multiple=True, help="A shape, such as 1,128000,1000. Repeatable."),
-        option(
-            ["--shapes"],
-            type=FILE,
-            help="A text or CSV file of shapes.",
-        ),
+        option(["--shapes"], type=FILE, help="A text or CSV file of shapes."),
         option(["--distribution"], type=click.Choice(list(DISTRIBUTIONS)), help="Draw the sizes."),
         *_model_flags(DISTRIBUTIONS),
         option(["--dtype"], type=click.Choice(list(DTYPES)), default="float32", show_default=True),
@@ -63,7 +60,7 @@ def knob_flags() -> list[click.Parameter]:
             ["--preset"], type=click.Choice(get_args(PresetName)), default="best", show_default=True
         ),
         option(["--kernel"], help="Another of the op's kernels."),
-        *(option([_flag(name)], help=knob.help) for name, knob in KNOBS.items()),
+        *(option([as_flag(name)], help=knob.help) for name, knob in KNOBS.items()),
     ]
 
 
@@ -89,7 +86,7 @@ def _shapes_or_distribution(flags: Flags) -> tuple[Shape, ...] | Distribution:
         return distribution_of(name, parameters)
     if stray := [name for name in parameters if name != "seed"]:
         raise InputError(
-            f"{_flag(stray[0])} belongs to a distribution. Use it with --distribution."
+            f"{as_flag(stray[0])} belongs to a distribution. Use it with --distribution."
         )
     if flags["shape"]:
         return tuple(map(read_shape, flags["shape"]))
@@ -97,10 +94,6 @@ def _shapes_or_distribution(flags: Flags) -> tuple[Shape, ...] | Distribution:
         listed = read_shapes(file.read(MAX_TEXT_BYTES + 1))
     remark(listed.summary)
     return listed.shapes
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def _model_flags(models: Mapping[str, type[Settings]]) -> list[click.Option]:
@@ -111,7 +104,7 @@ def _model_flags(models: Mapping[str, type[Settings]]) -> list[click.Option]:
             owners.setdefault(field.name, {})[owner] = field
     return [
         click.Option(
-            [_flag(name)],
+            [as_flag(name)],
             is_flag=any(field.kind is bool for field in fields.values()) or None,
             default=None,
             help=" ".join(f"[{owner}] {_with_default(field)}" for owner, field in fields.items()),
@@ -134,4 +127,4 @@ def _read(field: SettingField, value: Any) -> Any:
     try:
         return value if field.kind is bool else field.read(value)
     except InputError as error:
-        raise InputError(f"{_flag(field.name)}: {error}") from None
+        raise InputError(f"{as_flag(field.name)}: {error}") from None

@@ -12,6 +12,7 @@ from gridstride.kernels.planning.cards import MOST_SMS, GpuSpec, card_named
 ANSWER_IS_NO, BAD_INPUT = 1, 2
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 DEVICES = click.Choice(["gpu", "cpu"], case_sensitive=False)
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from gridstride.explore.measure.jobs import Progress
 
 
+MOST_ROWS = 200
+
+
 def print_json(answer: Mapping[str, Any]) -> None:
     click.echo(json.dumps(answer))
 
@@ -44,6 +47,14 @@ def print_table(rows: Sequence[Mapping[str, str]]) -> None:
     console = Console(markup=False, highlight=False)
     console.width = console.width if console.is_terminal else 200
     console.print(table)
+
+
+def print_first(rows: Sequence[Mapping[str, str]], total: int, noun: str = "") -> None:
+    """A table that may have been cut short."""
+    print_table(rows)
+    if total > len(rows):
+        of = f"{total:,} {noun}".strip()
+        say(f"These are the first of {of}; --json lists all.")
 
 
 @contextmanager

@@ -2,7 +2,13 @@
 
 from collections.abc import Mapping
 
-from gridstride.explore.commands.terminal.output import print_json, print_table, say
+from gridstride.explore.commands.terminal.output import (
+    MOST_ROWS,
+    print_first,
+    print_json,
+    print_table,
+    say,
+)
 from gridstride.explore.measure.run import Run
 from gridstride.explore.measure.tracing import timeline_caption
 from gridstride.explore.model.calibration import Calibration
@@ -11,7 +17,6 @@ from gridstride.explore.report.findings import plan_finding, run_finding
 from gridstride.explore.report.sweep_findings import sweep_summary
 from gridstride.explore.report.sweep_tables import COSTS, point_rows, sweep_tables
 from gridstride.explore.report.tables import (
-    MOST_LAUNCH_ROWS,
     copy_caveat,
     knobs_line,
     launch_rows,
@@ -24,8 +29,6 @@ from gridstride.explore.workloads.plans import Plans
 from gridstride.kernels.runtime.timeline import Timeline
 from gridstride.kernels.units import dimensions
 
-_MOST_ROWS = 200
-
 
 def print_plans(plans: Plans, calibration: Calibration | None) -> None:
     plan = plans.each[plans.most_telling]
@@ -34,9 +37,7 @@ def print_plans(plans: Plans, calibration: Calibration | None) -> None:
         say(f"{totals_line(plans)} {shown}")
     say(plan_finding(plan, calibration))
     say(f"Planned for {plan.device.name}: {knobs_line(plan)}.")
-    print_table(launch_rows(plan))
-    if len(plan.launches) > MOST_LAUNCH_ROWS:
-        say(f"These are the first of {len(plan.launches):,} launches; --json lists all.")
+    print_first(launch_rows(plan), len(plan.launches), "launches")
 
 
 def print_run(
@@ -68,13 +69,11 @@ def _print_sweep(sweep: Run) -> None:
     say(sweep_summary(sweep))
     raced = sweep.question and sweep.question.goal == "best"
     tables = sweep_tables(sweep)
-    if not raced and len(sweep.points) <= _MOST_ROWS:
+    if not raced and len(sweep.points) <= MOST_ROWS:
         every = point_rows(sweep, (point for point in sweep.points if not point.alike))
         tables = {"Every configuration": every, COSTS: tables.get(COSTS, [])}
     for title, rows in tables.items():
-        most = len(rows) if title == COSTS else _MOST_ROWS  # any row could be a regression
+        most = len(rows) if title == COSTS else MOST_ROWS  # any row could be a regression
         if rows:
             say(f"\n{title}:")
-            print_table(rows[:most])
-        if rows[most:]:
-            say(f"These are the first of {len(rows):,}; --json lists all.")
+            print_first(rows[:most], len(rows))

@@ -11,6 +11,7 @@ from gridstride.explore.commands.terminal.flags import Flags
 from gridstride.explore.commands.terminal.output import remark
 from gridstride.explore.limits.first_look import FirstLook, first_look
 from gridstride.explore.measure.devices import installed_gpu, why_not
+from gridstride.explore.wording import as_flag
 from gridstride.explore.workloads.guessing import doubts
 from gridstride.explore.workloads.kernel_file import read_description_file
 from gridstride.kernels.custom.description import Description
@@ -47,10 +48,15 @@ def is_description(name: str | Path) -> bool:
     return str(name).lower().endswith(".toml")
 
 
-def to_launch(path: Path, device: str | None) -> tuple[Description, GpuSpec]:
+def read_with_doubts(path: Path) -> Description:
     description = read_description_file(path)
     for doubt in doubts(description):
         remark(doubt)
+    return description
+
+
+def to_launch(path: Path, device: str | None) -> tuple[Description, GpuSpec]:
+    description = read_with_doubts(path)
     if device == "cpu":
         raise InputError("A kernel of your own runs only on a GPU, never on the CPU.")
     if not (gpu := installed_gpu()):
@@ -63,5 +69,5 @@ def refuse_flags(names: Iterable[str | None], but: str = "") -> bool:
     source = click.get_current_context().get_parameter_source
     given = [name for name in names if name and source(name) is ParameterSource.COMMANDLINE]
     if stray := [name for name in given if name != but]:
-        raise InputError(f"The file says that, so leave out --{stray[0].replace('_', '-')}.")
+        raise InputError(f"The file says that, so leave out {as_flag(stray[0])}.")
     return bool(given)

@@ -12,7 +12,7 @@ from gridstride.explore.report.exports.markdown import in_markdown, markdown_tab
 from gridstride.explore.report.sweep_findings import sweep_finding
 from gridstride.explore.report.sweep_tables import cost_rows, mix_notes, worst_regression
 from gridstride.explore.runs.points import choice_words
-from gridstride.explore.wording import band_words
+from gridstride.explore.wording import as_flag, band_words, versions_words
 from gridstride.explore.workloads.distributions import values_of
 from gridstride.explore.workloads.mix import Mix
 from gridstride.kernels.planning.call import MAX_ALIGNMENT
@@ -23,7 +23,7 @@ def pull_request_text(best: Recommendation) -> str:
     sweep, question = best.sweep, best.question
     old = setting_words(best.start.knobs) if best.start else ""
     new, rows = setting_words(best.knobs) or "the preset", cost_rows(best)
-    versions = ", ".join(f"{name} {version}" for name, version in sweep.versions.items())
+    versions = versions_words(sweep.versions)
     notes = [worst_regression(best), best.per_call, *mix_notes(question.mix), *sweep.disturbances]
     if not sweep.finished:
         notes.append("The search was stopped before its end.")
@@ -89,6 +89,6 @@ def _flags(values: Mapping[str, Any]) -> Iterator[str]:
     for name, value in values.items():
         if value is None or value is False or value in ((), []):
             continue
-        yield f"--{name.replace('_', '-')}"
+        yield as_flag(name)
         if value is not True:
             yield values_as_text(value, ",") if isinstance(value, tuple | list) else str(value)
