@@ -44,8 +44,7 @@ def point_rows(sweep: Run, points: Iterable[Point]) -> list[Row]:
 
 def _point_row(sweep: Run, point: Point) -> Row:
     latency = point.latency_us
-    in_mix = sweep.question if sweep.question and sweep.question.mix.cases[1:] else None
-    slowdown = f"{in_mix.objective} slowdown" if in_mix else "× the best"
+    slowdown = f"{sweep.asked.objective} slowdown" if sweep.is_mix else "× the best"
     ranked = latency and sweep.standings.group_of(point) in sweep.standings.groups
     return {
         **{

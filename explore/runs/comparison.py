@@ -63,11 +63,7 @@ class Comparison:
         return doubts
 
     def worst_first(self) -> list[Pair]:
-        def rank(pair: Pair) -> tuple[int, float]:
-            change = max(r.value, 1 / r.value) if (r := pair.ratio) else 0
-            return get_args(Verdict).index(pair.verdict), -change
-
-        return sorted(self.pairs, key=rank)
+        return sorted(self.pairs, key=lambda x: (get_args(Verdict).index(x.verdict), -x.change))
 
     @property
     def finding(self) -> str:
@@ -77,13 +73,10 @@ class Comparison:
         words |= {"broke": "right only in A", "slower": "slower in B", "faster": "faster in B"}
         tally = ", ".join(f"{count:,} {words[verdict]}" for verdict, count in counts.items())
         said = f"Of {counted(len(self.pairs), 'matched configuration')}: {tally}."
-        clear = [(p.ratio.value, p) for p in self.pairs if p.ratio and p.verdict.endswith("er")]
-        if clear:
-            ratio, pair = max(clear, key=lambda each: max(each[0], 1 / each[0]))
+        if clear := [pair for pair in self.pairs if pair.verdict in ("slower", "faster")]:
+            pair = max(clear, key=lambda each: each.change)
             which = f" is {pair.label}," if len(pair.label) < 80 else " is"
-            said += (
-                f" The largest change{which} {by_how_much(max(ratio, 1 / ratio))} {pair.verdict}."
-            )
+            said += f" The largest change{which} {by_how_much(pair.change)} {pair.verdict}."
         ours, theirs = (run.kernel_hashes.get(CUSTOM) for _, run in self._named)
         edited = "The source has changed." if ours and theirs and ours != theirs else ""
         return " ".join(filter(None, [self._other_kernels, edited, self._changed_output, said]))

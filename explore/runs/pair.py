@@ -55,6 +55,11 @@ class Pair:
         return self.latencies[1].over(self.latencies[0]) if self.latencies else None
 
     @property
+    def change(self) -> float:
+        """The greater latency over the lesser, or 0 without both."""
+        return max(ratio.value, 1 / ratio.value) if (ratio := self.ratio) else 0
+
+    @property
     def drift(self) -> float | None:
         """The same for the plain copy that took turns with each: the machine's own change."""
         a, b = self.a.copy_us, self.b.copy_us

@@ -1,5 +1,6 @@
 """A launch or a sweep as one list of configurations, for comparing and exporting."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from gridstride.explore.measure.axes import CANDIDATE, Value, setting_words
@@ -20,6 +21,10 @@ def points_of(run: Run) -> list[Point]:
         where = {SHAPE: "x".join(map(str, each.call.shapes[0]))} if many else {}
         points += [replace(p, values=spelt_out(run, name) | where) for name, p in parts.items()]
     return points
+
+
+def axes_of(points: Iterable[Point]) -> list[str]:
+    return list(dict.fromkeys(name for point in points for name in point.values))
 
 
 def spelt_out(run: Run, name: str) -> dict[str, Value]:

@@ -4,7 +4,7 @@ import csv
 import io
 
 from gridstride.explore.measure.run import Run
-from gridstride.explore.runs.points import points_of
+from gridstride.explore.runs.points import axes_of, points_of
 from gridstride.explore.runs.summary import summary_of
 
 _FIGURES = ("status", "latency_us", "low_us", "high_us", "samples", "reason")
@@ -12,7 +12,7 @@ _FIGURES = ("status", "latency_us", "low_us", "high_us", "samples", "reason")
 
 def csv_text(run: Run) -> str:
     points, summary = points_of(run), summary_of("", run)
-    axes = list(dict.fromkeys(name for point in points for name in point.values))
+    axes = axes_of(points)
     about = {"source": run.source, "device": summary.device, "run": summary.title}
     rows: list[list[object]] = [[*axes, *_FIGURES, *about]]
     for point in points:

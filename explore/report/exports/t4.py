@@ -9,16 +9,12 @@ import numpy as np
 
 from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.run import Run
+from gridstride.explore.runs.foreign import FAILURES
 from gridstride.explore.runs.foreign.t4 import COPY
 from gridstride.explore.runs.points import SHAPE, points_of
 from gridstride.explore.runs.summary import summary_of
 
-_WRITTEN_AS = {
-    "ok": "correct",
-    "wrong": "correctness",
-    "failed": "runtime",
-    "illegal": "constraints",
-}
+_WRITTEN_AS = {"ok": "correct"} | {status: name for name, (status, _) in reversed(FAILURES.items())}
 # T4 tells apart some failures that have one status here.
 _BY_REASON = {
     r"It (does|did) not compile": "compile",

@@ -27,7 +27,7 @@ _LOOKS = {
 def comparison_figure(comparison: Comparison) -> Figure | None:
     """The largest changes, if any pair has two latencies."""
     timed = [(pair, ratio) for pair in comparison.pairs if (ratio := pair.ratio)]
-    timed.sort(key=lambda each: -abs(math.log(each[1].value)))
+    timed.sort(key=lambda each: -each[0].change)
     if not (shown := sorted(timed[:MOST_PAIRS], key=lambda each: -each[1].value)):
         return None
     title = with_source("B's latency over A's", comparison.a.provenance)
@@ -53,6 +53,6 @@ def comparison_figure(comparison: Comparison) -> Figure | None:
         ticktext=list(map(as_text, labels)),
         range=[len(shown) - 0.5, -0.5],
     )
-    wide = max(abs(math.log(ratio.value)) for _, ratio in shown) > 1
+    wide = max(pair.change for pair, _ in shown) > math.e
     plot.update_xaxes(type="log" if wide else "linear", ticksuffix="×", minorloglabels="complete")
     return plot

@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from gridstride.explore.measure.axes import Value
-from gridstride.explore.measure.point import Point
+from gridstride.explore.measure.point import Point, Status
 from gridstride.explore.measure.run import Imported, Run
 from gridstride.explore.reading.documents import first_problem
+from gridstride.explore.runs.points import axes_of
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.runtime.sampling import FEWEST_ROUNDS
 from gridstride.kernels.runtime.statistics import Interval
@@ -25,6 +26,14 @@ M = TypeVar("M", bound=BaseModel)
 MAX_CONFIGURATIONS = 200_000
 MAX_KNOBS = 100
 UNKNOWN_DEVICE = "an unnamed device"
+# By T4's names. The first with a status stands for that status in an export.
+FAILURES: dict[str, tuple[Status, str]] = {
+    "constraints": ("illegal", "It breaks one of the tuning's constraints."),
+    "correctness": ("wrong", "Its output was wrong."),
+    "runtime": ("failed", "It failed when it was run."),
+    "compile": ("failed", "It did not compile."),
+    "timeout": ("failed", "It ran out of time."),
+}
 
 _LONGEST_US = 1e14  # three years: Kernel Tuner marks a failure with 1e20 ms
 _SAMPLES_AGREE = 0.02
@@ -121,7 +130,7 @@ def foreign_sweep(
 ) -> Run:
     if not points:
         raise InputError(f"This {origin.tool} file holds no configurations. Choose another.")
-    axes = list(dict.fromkeys(name for point in points for name in point.values))
+    axes = axes_of(points)
     check_knobs(len(axes))
     if bare := sum(bool(point.latency_us) and not point.has_interval for point in points):
         note = (

@@ -5,10 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gridstride.explore.measure.point import Point
+from gridstride.explore.measure.point import Point, Status
 from gridstride.explore.measure.run import Imported, Run
 from gridstride.explore.reading.documents import parsed
 from gridstride.explore.runs.foreign import (
+    FAILURES,
     UNKNOWN_DEVICE,
     check_count,
     check_knobs,
@@ -22,10 +23,10 @@ from gridstride.explore.runs.foreign import (
 from gridstride.kernels.errors import InputError, quoted
 
 _MILLISECOND = 1000
-_FAILURES = {
-    "InvalidConfig": "It breaks one of the tuning's restrictions.",
-    "CompilationFailedConfig": "It did not compile.",
-    "RuntimeFailedConfig": "It failed when it was run.",
+_MARKS: dict[str, tuple[Status, str]] = {
+    "InvalidConfig": ("illegal", "It breaks one of the tuning's restrictions."),
+    "CompilationFailedConfig": FAILURES["compile"],
+    "RuntimeFailedConfig": FAILURES["runtime"],
 }
 
 
@@ -81,10 +82,11 @@ def _point(key: str, record: dict[str, Any], cache: _Cache) -> Point:
     values = knob_values({name: record.get(name, in_key.get(name, "")) for name in names})
     # A failure is marked under the objective, which need not be the time.
     marks = (record.get("__error__"), record.get("time"), *record.values())
-    said = next((mark for mark in marks if isinstance(mark, str) and mark in _FAILURES), "")
+    said = next((mark for mark in marks if isinstance(mark, str) and mark in _MARKS), "")
     failed = said or marks[0] or record.get(str(cache.objective)) in (1e20, -1e20)
     time = record.get("time", record.get("times"))
     if not failed and (latency := mean_microseconds(time, _MILLISECOND)):
         return timed_point(values, latency, record.get("times"), _MILLISECOND)
-    reason = _FAILURES.get(said) or f"It has no time ({str(marks[0] or marks[1])[:80]})."
-    return Point(values, "illegal" if said == "InvalidConfig" else "failed", reason)
+    if said:
+        return Point(values, *_MARKS[said])
+    return Point(values, "failed", f"It has no time ({str(marks[0] or marks[1])[:80]}).")

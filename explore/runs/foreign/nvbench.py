@@ -20,6 +20,7 @@ from gridstride.explore.runs.foreign import (
     microseconds,
     shaped,
 )
+from gridstride.explore.runs.points import axes_of
 
 BENCHMARK, DEVICE = APART
 
@@ -77,7 +78,7 @@ def read_states(document: Any) -> Run:
         axes = {axis.name: _axis_value(axis) for axis in state.axis_values or ()}
         points.append(_point(knob_values({BENCHMARK: name, **where, **axes}), state))
 
-    names = dict.fromkeys(name for point in points for name in point.values)
+    names = axes_of(points)
     knobs = [name for name in names if _is_knob(name)]
     benchmarks = list(dict.fromkeys(name for name, _ in states))
     origin = Imported(

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from gridstride.explore.measure.point import Point, Status
 from gridstride.explore.measure.run import Imported, Run
 from gridstride.explore.runs.foreign import (
+    FAILURES,
     MAX_CONFIGURATIONS,
     UNKNOWN_DEVICE,
     check_count,
@@ -31,13 +32,6 @@ _UNITS = {
     r"s|sec\w*": 1e6,
 }
 _TIMES = ("time", "totalduration", "duration", "runtime")
-_INVALIDITIES: dict[str, tuple[Status, str]] = {
-    "constraints": ("illegal", "It breaks one of the tuning's constraints."),
-    "correctness": ("wrong", "Its output was wrong."),
-    "runtime": ("failed", "It failed when it was run."),
-    "compile": ("failed", "It did not compile."),
-    "timeout": ("failed", "It ran out of time."),
-}
 
 
 class _Measurement(BaseModel):
@@ -112,7 +106,7 @@ def _point(result: _Result, file_unit: str) -> Point:
     # `correctness` is no guide: Kernel Tuner writes 1 even for what never ran.
     if result.invalidity != "correct":
         unknown: tuple[Status, str] = "failed", f"It is marked {quoted(result.invalidity)}."
-        return Point(values, *_INVALIDITIES.get(result.invalidity, unknown))
+        return Point(values, *FAILURES.get(result.invalidity, unknown))
     time, samples = _time_in(result), (result.times or {}).get("runtimes")
     per_unit = _per_unit((time and time.unit) or file_unit)
     if not per_unit:
