@@ -71,9 +71,9 @@ def band_words(band: tuple[float, float] | None) -> str:
     return f"Nine measurements in ten lie within {low:.2f} to {high:.2f} times such an estimate."
 
 
-def roughly(microseconds: float) -> str:
-    """An estimate, in no more digits than it deserves."""
-    value, unit = format_latency(float(f"{microseconds:.2g}")).split()
+def roughly(microseconds: float, digits: int = 2) -> str:
+    """By default, in no more digits than an estimate deserves."""
+    value, unit = format_latency(float(f"{microseconds:.{digits}g}")).split()
     return f"{float(value.replace(',', '')):g} {unit}"
 
 

@@ -158,3 +158,11 @@ def test_nothing_in_a_file_can_move_the_terminals_cursor(store, tmp_path):
     said.append(gridstride("runs show", store.listing().summaries[0].id))
     assert all("A100" in each.output for each in (said[1], said[3]))
     assert all(each.output.replace("\n", "").isprintable() for each in said)
+
+
+def test_a_heatmaps_labels_are_rounded_once():
+    times = {(32, 1): 0.12346, (32, 2): 1.2, (64, 1): 0.01234, (64, 2): 0.5}
+    records = {f"{a},{b}": {"a": a, "b": b, "time": time} for (a, b), time in times.items()}
+    sweep = sweep_of({"tune_params_keys": ["a", "b"], "cache": records})
+    labels = sweep_figure(sweep, first_views(sweep)[0]).data[0]["text"]
+    assert labels == [["123 µs", "12.3 µs"], ["1.2 ms", "500 µs"]]

@@ -21,6 +21,7 @@ from gridstride.explore.report.plots.sweep.cells import (
     compete,
     copies_us,
 )
+from gridstride.explore.wording import roughly
 from gridstride.kernels.units import format_latency
 
 _MOST_LABELLED_COLUMNS, _MOST_LABELLED_ROWS = 16, 20
@@ -40,7 +41,7 @@ def heatmap(sweep: Run, cells: Sequence[Cell], columns: int, rows: int) -> Figur
         shades[cell.y][cell.x] = math.log2(max(slowdown, 1) if ranked else latency)
         sign = look_of(sweep.source_of(cell.point)).sign if sweep.is_estimated else ""
         labels[cell.y][cell.x] = sign + (
-            f"{slowdown:,.2f}×" if cell.point.cases_us else _brief(latency)
+            f"{slowdown:,.2f}×" if cell.point.cases_us else roughly(latency, digits=3)
         )
     drawn = [shade for row in shades for shade in row if shade is not None]
     # Past four times the best, one bad setting is as bad as another.
@@ -95,10 +96,3 @@ def _add_badges(
             marker={"color": colour, "symbol": symbol, "size": 9 if roomy else 6, "line": rim},
             hoverinfo="skip",
         )
-
-
-def _brief(microseconds: float) -> str:
-    """Three digits."""
-    text, unit = format_latency(microseconds).split()
-    value = float(text.replace(",", ""))
-    return f"{value:.3g} {unit}" if value < 999 else f"{text} {unit}"
