@@ -59,6 +59,8 @@ def _gridstride() -> Callable[[], Pick]:
         goal="sweep",
     )
 
+    _ = WORKLOAD.calls  # which imports the ops, as making the other tools' buffers does
+
     def sweep() -> Pick:
         done = measure(question)
         assert [point.status for point in done.points] == ["ok"] * 60

@@ -57,6 +57,7 @@ FINALISTS = 16
 # For each call, less in a large mix. A sweep's finalists have had a full set of samples already.
 FINAL_SECONDS = {"sweep": 0.1, "best": 0.25}
 FINAL_ROUNDS = {"sweep": 16, "best": 48}  # at most, on a GPU, whose samples scatter little
+_FINAL_SAMPLES = 400  # of them all: where many are nearly tied, the pick matters less
 FINAL_CALLS = 8
 _LAUNCH_CALLS = 20  # many calls share this many calls' sampling time
 
@@ -378,13 +379,15 @@ class _Search:
         for number in numbers:
             self._to_compile.pop(number, None)
         upcoming = (self._space.trials[x] for x in islice(self._to_compile, MOST_UPCOMING))
-        goal, device = self._question.goal, self._question.device
+        most_rounds = MOST_ROUNDS
+        if fresh and self._question.device == "gpu" and self._question.goal in FINAL_ROUNDS:
+            most_rounds = min(FINAL_ROUNDS[self._question.goal], _FINAL_SAMPLES // len(trials))
         batch = Batch(
             upcoming=[x.candidate for x in upcoming if not isinstance(x.candidate, str)],
             workload=self._space.calls[trials[0].call],
             candidates=[trial.candidate for trial in trials],
             sampling=sampling,
-            most_rounds=FINAL_ROUNDS.get(goal, MOST_ROUNDS) if device == "gpu" else MOST_ROUNDS,
+            most_rounds=most_rounds,
             # A heat of a sample or two only picks who goes on, and is often unlucky.
             with_copy=fresh or (sampling.rounds or 0) >= FEWEST_ROUNDS,
             time_limit=self._question.time_limit,

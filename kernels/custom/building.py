@@ -14,7 +14,7 @@ from gridstride.kernels.names import spelt_name
 from gridstride.kernels.planning.knobs import Knobs, knob_value
 from gridstride.kernels.planning.sources import UsersProgram
 from gridstride.kernels.runtime.compiling import compiled
-from gridstride.kernels.runtime.cubins import read_cubin
+from gridstride.kernels.runtime.cubins import load_reader, read_cubin
 
 COMPILE_SECONDS = 180  # PyTorch's headers alone take nvcc about a minute
 
@@ -71,6 +71,7 @@ def build(source: CustomSource, architecture: int) -> Built:
 
 @lru_cache(maxsize=512)
 def _build(source: CustomSource, program: UsersProgram, architecture: int) -> Built:
+    load_reader()  # while the compile, if it was started ahead, goes on
     if not (made := compiled(program, architecture)).cubin:
         return Built(errors_in(made.log, source.code, source.kernel))
     for name in source.defines:

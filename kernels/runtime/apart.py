@@ -1,41 +1,115 @@
-"""Calling one of our functions in a process of its own, as a compiler may crash or never end."""
+"""Calling one of our functions in another process, as a compiler may crash or never end."""
 
+import os
 import pickle
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import IO, Any, TypeVar, cast
 
 from gridstride.kernels.errors import DeviceError, InputError
 
 T = TypeVar("T")
 
 _CRASHED = "The compiler crashed on this source, or ran out of memory. Simplify it."
+_IDLE_SECONDS = 30  # after which a process ends by itself
 
 
-def apart(function: Callable[..., T], *arguments: Any, seconds: float | None = None) -> T:
-    command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process:
+class _Process:
+    def __init__(self) -> None:
+        command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+        self._popen = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        self._answered = time.monotonic()
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._popen.poll() is None and time.monotonic() - self._answered < _IDLE_SECONDS / 2
+
+    def call(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        stdin, stdout = (cast(IO[bytes], x) for x in (self._popen.stdin, self._popen.stdout))
         try:
-            said, _ = process.communicate(pickle.dumps((function, arguments)), seconds)
-        except subprocess.TimeoutExpired:
-            import psutil
+            pickle.dump((function, arguments), stdin)
+            stdin.flush()
+            answer: T | Exception = pickle.load(stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self.close()
+            raise DeviceError(_CRASHED) from None
+        self._answered = time.monotonic()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
-            for each in (*psutil.Process(process.pid).children(recursive=True), process):
+    def kill(self) -> None:
+        """With any compiler that it started."""
+        import psutil
+
+        with suppress(psutil.Error):
+            for each in (*psutil.Process(self._popen.pid).children(recursive=True), self._popen):
                 each.kill()
-            raise InputError(
-                f"The compiler was stopped after {seconds} s. Unroll less, or simplify it."
-            ) from None
-    answer: T | Exception = DeviceError(_CRASHED) if process.returncode else pickle.loads(said)
-    if isinstance(answer, Exception):
-        raise answer
-    return answer
+
+    def close(self) -> None:
+        with suppress(OSError), self._popen:
+            self._popen.kill()
+
+
+def apart(function: Callable[..., T], *arguments: Any, seconds: float) -> T:
+    """In a fresh process."""
+    process, started = _Process(), time.monotonic()
+    (alarm := threading.Timer(seconds, process.kill)).start()
+    try:
+        return process.call(function, arguments)
+    except DeviceError:
+        if time.monotonic() - started < seconds:
+            raise
+        raise InputError(
+            f"The compiler was stopped after {seconds} s. Unroll less, or simplify it."
+        ) from None
+    finally:
+        alarm.cancel()
+        process.close()
+
+
+_OWN = threading.local()
+
+
+def in_this_threads_process(function: Callable[..., T], *arguments: Any) -> T:
+    """It is kept for the next call, as starting one takes longer than most compiles."""
+    process: _Process | None = getattr(_OWN, "process", None)
+    if not (process and process.is_waiting):
+        if process:
+            process.close()
+        process = _OWN.process = _Process()
+    return process.call(function, arguments)
+
+
+def _serve() -> None:
+    requests: SimpleQueue[tuple[Callable[..., object], tuple[Any, ...]]] = SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                requests.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(0)  # its caller has gone, even in mid-compile
+
+    threading.Thread(target=listen, daemon=True).start()
+    with suppress(Empty):
+        while True:
+            function, arguments = requests.get(timeout=_IDLE_SECONDS)
+            try:
+                outcome = function(*arguments)
+            except (DeviceError, InputError) as error:
+                outcome = error
+            pickle.dump(outcome, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":
-    asked, given = pickle.load(sys.stdin.buffer)
     try:
-        outcome = asked(*given)
-    except (DeviceError, InputError) as error:
-        outcome = error
-    sys.stdout.buffer.write(pickle.dumps(outcome))
+        _serve()
+    finally:
+        os._exit(1)  # a usual exit would wait for the thread that reads stdin

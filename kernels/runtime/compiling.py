@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from gridstride.kernels.errors import DeviceError, InputError
 from gridstride.kernels.files import cached_files
 from gridstride.kernels.planning.sources import Program, UsersProgram, fingerprint
-from gridstride.kernels.runtime.apart import apart
+from gridstride.kernels.runtime.apart import in_this_threads_process
 from gridstride.kernels.runtime.cpu.describe import cpu_spec
 from gridstride.kernels.runtime.nvcc import find_nvcc
 from gridstride.kernels.runtime.nvrtc import Compiled, nvrtc_version, with_nvrtc
-from gridstride.kernels.runtime.users_programs import compile_users, has_large_headers
+from gridstride.kernels.runtime.users_programs import compile_users
 
 _STARTED: dict[tuple[Program, int], Future[Compiled]] = {}
 _MOST_STARTED = 512
@@ -34,21 +34,18 @@ def compiled(program: Program, architecture: int, /) -> Compiled:
     return _kept(program, architecture, _compile)
 
 
-def start_compiling(programs: Iterable[Program], architecture: int) -> None:
-    """In the background, on every core."""
-    for program in programs:
-        if (program, architecture) not in _STARTED:
-            is_heavy = isinstance(program, UsersProgram) and has_large_headers(program)
-            how = _compile_apart if is_heavy else _compile
-            _STARTED[program, architecture] = _pool().submit(_kept, program, architecture, how)
-    for key in list(_STARTED)[:-_MOST_STARTED]:
+def compile_side_by_side(
+    now: Collection[Program], later: Iterable[Program], architecture: int
+) -> None:
+    """The later ones go on in the background, in place of any that still waited there."""
+    waiting = [key for key, each in _STARTED.items() if each.cancel()]
+    for key in {*waiting, *list(_STARTED)[:-_MOST_STARTED]}:
         del _STARTED[key]
-
-
-def compile_side_by_side(programs: Collection[Program], architecture: int) -> None:
-    start_compiling(programs if len(programs) > 1 else (), architecture)
-    for each in programs:
-        compiled(each, architecture)
+    for program in (*now, *later):
+        if (program, architecture) not in _STARTED:
+            how = _compile_apart if isinstance(program, UsersProgram) else _compile
+            _STARTED[program, architecture] = _pool().submit(_kept, program, architecture, how)
+    wait(_STARTED[each, architecture] for each in now)
 
 
 def machine_code(program: Program, architecture: int) -> Compiled:
@@ -93,8 +90,8 @@ def _compile(program: Program, architecture: int) -> Compiled:
 
 
 def _compile_apart(program: Program, architecture: int) -> Compiled:
-    """NVRTC's threads share a lock, which makes them slower than one on CUDA's large headers."""
+    """NVRTC's threads share a lock, so 16 do the work of 4. A crash, too, is this program's own."""
     try:
-        return apart(_compile, program, architecture)
+        return in_this_threads_process(compile_users, program, architecture)
     except (DeviceError, InputError) as error:
         return Compiled(f"nvrtc: error: {error}")

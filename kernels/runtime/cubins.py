@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import importlib
 import io
 import math
 import struct
@@ -45,6 +46,11 @@ def cubin_in(text: str) -> bytes | None:
         return base64.b64decode(text.removeprefix(_HEADING))
     except (binascii.Error, ValueError):
         raise InputError("The cubin's text has been changed. Open its file again.") from None
+
+
+def load_reader() -> None:
+    """Its import takes as long as a compile."""
+    importlib.import_module("elftools.elf.elffile")
 
 
 @lru_cache(maxsize=16)

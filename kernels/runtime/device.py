@@ -149,11 +149,8 @@ class Device(ABC):
         """Whole words of 8 bytes, from an array of this dtype. The sum wraps."""
         return int(words.view(np.uint64).sum())
 
-    def compile_ahead(self, plans: Sequence[Plan]) -> None:  # noqa: B027
-        """Compile side by side what checking these would compile one by one."""
-
-    def compile_later(self, plans: Sequence[Plan]) -> None:  # noqa: B027
-        """Start on what a later batch will need."""
+    def compile_ahead(self, now: Sequence[Plan], later: Sequence[Plan]) -> None:  # noqa: B027
+        """Side by side, what checking would compile one by one. It waits only for the first."""
 
     def variable(self, plan: Plan, symbol: str) -> Buffer:
         raise InputError("Only a GPU's kernels have variables to fill.")

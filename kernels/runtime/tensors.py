@@ -156,9 +156,7 @@ class Tensors:
         raise InputError("Only the ops' kernels can be traced.")
 
     def compile_ahead(self, plans: Sequence[Plan], upcoming: Sequence[Plan]) -> None:
-        if upcoming:  # behind these, so that no core waits for the slowest of them
-            self.device.compile_later([*plans, *upcoming])
-        self.device.compile_ahead([each for each in plans if each.launches])
+        self.device.compile_ahead([each for each in plans if each.launches], upcoming)
 
     def outputs(self) -> dict[str, list[float]]:
         """Some values of each reference that came from a user's own code."""

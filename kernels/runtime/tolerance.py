@@ -40,11 +40,12 @@ def usual_atol(due: np.ndarray, rtol: float) -> float:
     """
     with np.errstate(invalid="ignore"):
         sizes = np.abs(due.astype(float))
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    distinct, counts = np.unique(sizes, return_counts=True)
-    masks = distinct[(counts > len(sizes) / 10) & (distinct > 100 * distinct[:1])]
-    sizes = sizes[~np.isin(sizes, masks)]
-    return rtol * float(np.median(sizes)) if len(sizes) else 0.0
+    sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
+    later = sizes[len(sizes) // 10 :]
+    for mask in set(later[(later == sizes[: len(later)]) & (later > 100 * sizes[:1])].tolist()):
+        sizes = sizes[sizes != mask]
+    middle = sizes[(len(sizes) - 1) // 2 : len(sizes) // 2 + 1]
+    return rtol * float(middle.mean()) if len(sizes) else 0.0
 
 
 def tolerant(array: Array, rtol: float | None = None, atol: float | None = None) -> Array:

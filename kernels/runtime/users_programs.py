@@ -53,15 +53,6 @@ def entries_in(ptx: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"\.entry +([\w$]+)", ptx)))
 
 
-def has_large_headers(program: UsersProgram) -> bool:
-    """Any that is neither one of its own nor one that we stand in for."""
-    small = {*C_HEADERS, *(Path(name).name for name, _ in program.files)}
-    included = (
-        x for _, text in program.files for x in re.findall(r'include\s*[<"](.+?)[>"]', text)
-    )
-    return any(Path(each).name not in small for each in included)
-
-
 def compile_users(program: UsersProgram, architecture: int) -> Compiled:
     text = program.files[0][1]
     if cubin := cubin_in(text):

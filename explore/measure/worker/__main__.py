@@ -16,7 +16,6 @@ from gridstride.kernels.files import unusable_file
 from gridstride.kernels.runtime.cpu.describe import allowed_cores
 from gridstride.kernels.runtime.gpu.driver import open_first_card
 
-_STACK_BYTES = 2**26  # NVRTC recurses deeply, and can grow only the main thread's stack
 _FAULTS = {
     "misaligned address": "A load or store was wider than its address is aligned: check each cast "
     "to a vector type, and the offset that it is made at.",
@@ -41,7 +40,6 @@ def _listen(requests: SimpleQueue[bytes]) -> None:
 
 def serve(kind: DeviceKind, import_ahead: list[str]) -> None:
     allowed_cores()  # before any library narrows them
-    threading.stack_size(_STACK_BYTES)
     # Slurm signals every process of a job. This one ends with the app, once that has saved.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # Whatever a library prints must not land among the replies.

@@ -229,7 +229,7 @@ class Bench:
             on_step(Step(doing="Preparing", seconds=seconds))
             self._make_room(size)
             if workload.code and ahead:
-                device.compile_later(self._legal_plans(workload, [KernelChoice(), *ahead]))
+                device.compile_ahead([], self._legal_plans(workload, [KernelChoice(), *ahead]))
             loaded = _Loaded(workload, op_named(workload.op).tensors(call, device), size)
             device.set_up()
             on_step(Step(doing="Preparing", seconds=time_limit + _SLACK_SECONDS + preparing / 10))

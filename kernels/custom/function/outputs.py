@@ -18,9 +18,11 @@ from gridstride.kernels.custom.function.arguments import (
     views_in,
 )
 from gridstride.kernels.errors import InputError, RaisedError, first_line, quoted
+from gridstride.kernels.planning.dtypes import DType
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.runtime.checking import Verified, verify, with_due_changes
 from gridstride.kernels.runtime.device import Array, Buffer, Enqueue, Mismatch
+from gridstride.kernels.runtime.threads import on_all_cores
 from gridstride.kernels.runtime.tolerance import RELATIVE_TOLERANCES, on_host, tolerant
 from gridstride.kernels.units import counted
 
@@ -29,6 +31,7 @@ PARTLY_WRITTEN = "It leaves part of an output as it was."
 USUALLY_LOOKED_AT, MOST_LOOKED_AT = 8, 64
 _MOST_CALLS = 5  # in one check
 _LARGE_BYTES = 2**25  # from which malloc takes fresh pages, and held results would be a burden
+_CAST_AT_ONCE = 2**19
 _COMPILING_SECONDS = 0.01  # the timer plans by a check's times, so they must not be a first call's
 
 
@@ -241,11 +244,8 @@ class Outputs:
         """Nothing, if the cast would overflow or drop a fraction as the function may have."""
         flat = due.copy()
         if due.dtype != own.dtype:
-            with np.errstate(all="ignore"):
-                values = (exact := on_host(flat).view(due.dtype.numpy)).astype(own.dtype.numpy)
-                overflowed = np.isfinite(exact) & ~np.isfinite(values)
-                if (overflowed if own.dtype.c_float else values != exact).any():
-                    return None
+            if (values := _cast(on_host(flat).view(due.dtype.numpy), own.dtype)) is None:
+                return None
             flat = self._device.arrays.asarray(values.view(np.uint8))
         return self._tolerant(replace(own, reference=flat, against="the reference"), [due])
 
@@ -254,6 +254,19 @@ class Outputs:
         loosest = max(array.rtol, *(RELATIVE_TOLERANCES.get(name, 0) for name in names))
         rules = self._rules
         return tolerant(array, loosest if rules.rtol is None else rules.rtol, rules.atol)
+
+
+def _cast(exact: np.ndarray, dtype: DType) -> np.ndarray | None:
+    values = np.empty(len(exact), dtype.numpy)
+
+    def spoils(start: int) -> bool:
+        given, made = (each[start : start + _CAST_AT_ONCE] for each in (exact, values))
+        with np.errstate(all="ignore"):
+            made[:] = given
+            lost = np.isfinite(given) & ~np.isfinite(made) if dtype.c_float else made != given
+        return bool(lost.any())
+
+    return None if any(on_all_cores(spoils, range(0, len(exact), _CAST_AT_ONCE))) else values
 
 
 def find_outputs(

@@ -18,7 +18,7 @@ from gridstride.kernels.planning.geometry import DriverAnswer, Probe
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.sources import program_of
 from gridstride.kernels.runtime.checking import Bound, verify
-from gridstride.kernels.runtime.compiling import compile_side_by_side, compiled, start_compiling
+from gridstride.kernels.runtime.compiling import compile_side_by_side, compiled
 from gridstride.kernels.runtime.cubins import read_cubin
 from gridstride.kernels.runtime.device import (
     Array,
@@ -175,12 +175,9 @@ class Gpu(Device):
                 meanwhile.submit(compiled, program, self.spec.architecture)
             yield
 
-    def compile_ahead(self, plans: Sequence[Plan]) -> None:
-        programs = {plan.kernel.program(plan) for plan in plans}
-        compile_side_by_side(programs, self.spec.architecture)
-
-    def compile_later(self, plans: Sequence[Plan]) -> None:
-        start_compiling((plan.kernel.program(plan) for plan in plans), self.spec.architecture)
+    def compile_ahead(self, now: Sequence[Plan], later: Sequence[Plan]) -> None:
+        first, then = ([plan.kernel.program(plan) for plan in each] for each in (now, later))
+        compile_side_by_side(first, then, self.spec.architecture)
 
     def variable(self, plan: Plan, symbol: str) -> Buffer:
         memory = load(program := plan.kernel.program(plan)).module.get_global(symbol)

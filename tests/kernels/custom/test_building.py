@@ -109,9 +109,3 @@ def test_infinity_needs_only_the_header_that_the_message_names(monkeypatch, stor
     code = "__global__ void k(float* x) { *x = *x > M_PI ? -INFINITY : NAN; }"
     assert "Include <cmath>" in build(CustomSource(code).at("k", {}), 90).errors[0].text
     assert not build(CustomSource(f"#include <cmath>\n{code}").at("k", {}), 90).errors
-
-
-@pytest.mark.parametrize(("header", "is_large"), [("math.h", False), ("cuda_fp16.h", True)])
-def test_only_a_source_with_large_headers_is_worth_a_process_of_its_own(header, is_large):
-    program = CustomSource(f"#include <{header}>\n{SAXPY}").at("saxpy", {}).program
-    assert users_programs.has_large_headers(program) == is_large

@@ -6,6 +6,7 @@ from gridstride.explore.workloads.kernel_file import read_description_file
 from gridstride.kernels.custom.building import build, check_effects
 from gridstride.kernels.custom.source import CustomSource, source_at
 from gridstride.kernels.errors import InputError
+from gridstride.kernels.files import cache_folder
 from gridstride.kernels.runtime import compiling, users_programs
 from gridstride.kernels.runtime.compiling import compile_side_by_side, compiled
 from gridstride.kernels.runtime.nvcc import find_nvcc
@@ -144,7 +145,7 @@ def test_a_changed_header_in_a_folder_is_compiled_anew(tmp_path, monkeypatch):
 
 def test_variants_compile_side_by_side_and_one_may_fail():
     programs = [CustomSource(SHARING).at("k", {"SIZE": size}).program for size in (7, -1)]
-    compile_side_by_side(programs, 89)
+    compile_side_by_side(programs, [], 89)
     assert [bool(compiled(each, 89).cubin) for each in programs] == [True, False]
 
 
@@ -183,3 +184,11 @@ def test_init_leaves_room_for_n_rows(tmp_path):
     (file := tmp_path / "rows.cu").write_text(code)
     assert gridstride("init", file).exit_code == 0
     assert file.with_suffix(".toml").read_text().count('length = "n * cols"') == 2
+
+
+def test_what_is_wanted_now_does_not_wait_behind_what_was_queued_for_later(store):
+    *later, now = (CustomSource(f"{SAXPY}// {n}").at("saxpy", {}).program for n in range(300))
+    compile_side_by_side([], later, 86)
+    compile_side_by_side([now], [], 86)
+    assert compiled(now, 86).cubin
+    assert 0 < len(list(cache_folder("gpu").glob("*.cubin"))) < 200

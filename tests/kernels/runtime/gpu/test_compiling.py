@@ -78,7 +78,7 @@ def test_compiling_leaves_the_driver_alone(tmp_path, monkeypatch):
     subprocess.run(command, input=driver, text=True, check=True)
     (tmp_path / "libcuda.so").symlink_to("libcuda.so.1")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    assert "bytes spill stores" in apart(with_nvrtc, launcher.UPLOAD, 90).log
+    assert "bytes spill stores" in apart(with_nvrtc, launcher.UPLOAD, 90, seconds=60).log
 
 
 @pytest.mark.parametrize("name", ["pad_flat", "tile_staged", "upsample_strips", "upsample_staged"])

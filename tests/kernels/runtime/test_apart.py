@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from gridstride.kernels.errors import DeviceError, InputError
+from gridstride.kernels.runtime import apart as module
+from gridstride.kernels.runtime.apart import apart, in_this_threads_process
+
+
+def test_a_thread_keeps_its_process_until_that_crashes():
+    first = in_this_threads_process(os.getpid)
+    assert in_this_threads_process(os.getpid) == first != os.getpid()
+    with pytest.raises(DeviceError, match="crashed"):
+        in_this_threads_process(os._exit, 3)
+    assert in_this_threads_process(os.getpid) not in (first, os.getpid())
+
+
+def test_a_process_that_may_be_about_to_end_is_given_no_work(monkeypatch):
+    first = in_this_threads_process(os.getpid)
+    monkeypatch.setattr(module, "_IDLE_SECONDS", 0)
+    assert in_this_threads_process(os.getpid) != first
+    assert not psutil.pid_exists(first)
+
+
+def test_one_that_never_ends_is_stopped():
+    with pytest.raises(InputError, match=r"stopped after 0\.5 s"):
+        apart(time.sleep, 600, seconds=0.5)
+
+
+def test_none_outlives_its_caller_even_in_mid_work():
+    program = (
+        "import os, time\n"
+        "from gridstride.kernels.runtime.apart import in_this_threads_process as call\n"
+        "print(call(os.getpid), flush=True)\n"
+        "call(time.sleep, 600)"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as caller:
+        process = psutil.Process(int(caller.stdout.readline()))
+        caller.kill()
+    deadline = time.monotonic() + 30
+    while psutil.pid_exists(process.pid) and process.status() != psutil.STATUS_ZOMBIE:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
