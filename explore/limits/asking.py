@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from operator import index
 from typing import Any
 
-from gridstride.explore.limits.prediction import three_axes
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.numbers import read_bytes, read_signed, whole_numbers
 from gridstride.kernels.planning.cards import Dim3
@@ -75,6 +74,16 @@ def _named(read: Callable[[str, Any], int], name: str, value: Any) -> int:
 
 def _axes(value: Any, name: str) -> Dim3:
     if isinstance(value, str):
-        return three_axes(whole_numbers(value, f"--{name}"), name)
-    sizes = value if isinstance(value, tuple | list) else [value]
-    return three_axes(tuple(_named(_whole, name, each) for each in sizes), name)
+        sizes = whole_numbers(value, f"--{name}")
+    else:
+        given = value if isinstance(value, tuple | list) else [value]
+        sizes = tuple(_named(_whole, name, each) for each in given)
+    if not 1 <= len(sizes) <= 3:
+        raise InputError(f"A {name} has 1 to 3 axes, not {len(sizes)}. Write it as x,y,z.")
+    if min(sizes) < 0:
+        raise InputError(
+            f"The {name} has a negative size. If an `int` overflowed on the way, "
+            "work the size out in 64 bits."
+        )
+    x, y, z = (*sizes, 1, 1)[:3]
+    return x, y, z

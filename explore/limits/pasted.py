@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from gridstride.explore.limits.cuda_errors import CudaError, error_in
 from gridstride.explore.limits.host_code import HostCode, numba_as_c
 from gridstride.explore.limits.prediction import Prediction
 from gridstride.kernels.custom.constants import without_comments
@@ -16,78 +17,6 @@ from gridstride.kernels.units import dimensions
 
 LONGEST = 100_000  # characters
 
-_AXES = ("grid.x", "grid.y", "grid.z", "block.x", "block.y", "block.z", "block.threads")
-_FIND_IT = "Run with CUDA_LAUNCH_BLOCKING=1, so that the error names the launch."
-
-
-@dataclass(frozen=True)
-class KnownError:
-    pattern: str
-    name: str
-    limits: tuple[str, ...]  # that cause it
-    next_step: str
-
-
-ERRORS = (
-    KnownError(
-        "invalid configuration argument|InvalidConfiguration",
-        "invalid configuration argument",
-        _AXES,
-        f"{_FIND_IT} Print its grid and block: look for a 0, and for a batch on grid.y or grid.z.",
-    ),
-    KnownError(
-        "too many resources requested|LAUNCH_?OUT_?OF_?RESOURCES",
-        "too many resources requested for launch",
-        ("registers",),
-        "Print the block, and the kernel's registers from `--ptxas-options=-v` or `num_regs`.",
-    ),
-    KnownError(
-        "too many blocks in cooperative|COOPERATIVE_?LAUNCH_?TOO_?LARGE",
-        "too many blocks in cooperative launch",
-        ("cooperative",),
-        "Print the grid, the card's SMs, and `cudaOccupancyMaxActiveBlocksPerMultiprocessor`. If "
-        "that is 0, a block has too many registers or too much shared memory.",
-    ),
-    KnownError(
-        "cluster misconfiguration|INVALID_?CLUSTER_?SIZE",
-        "cluster misconfiguration",
-        ("cluster.size", "cluster.grid"),
-        "Print the grid and the cluster.",
-    ),
-    KnownError(
-        r"CUDA_ERROR_INVALID_VALUE|cudaErrorInvalidValue|(?<!22\] )\binvalid argument",
-        "invalid argument",
-        (*_AXES, "launch_bounds", "shared"),
-        f"{_FIND_IT} Print its grid, block and dynamic shared bytes. Calls that launch nothing, "
-        "such as a copy, give this error too.",
-    ),
-    KnownError(
-        "misaligned.?address",
-        "misaligned address",
-        (),
-        "Print each address modulo 16 that is cast to a vector type, or run compute-sanitizer.",
-    ),
-    KnownError(
-        "illegal memory access|ILLEGAL_?ADDRESS",
-        "an illegal memory access",
-        (),
-        "Run compute-sanitizer. Print the elements too: past 2,147,483,647 an `int` index wraps.",
-    ),
-    KnownError(
-        "no kernel image|NO_BINARY_FOR_GPU",
-        "no kernel image is available",
-        (),
-        "Print the card's compute capability, and build for it.",
-    ),
-    KnownError(
-        "out of resource: tensor memory",
-        "out of resource: tensor memory",
-        (),
-        "Print the block sizes and lower them: an accumulator must fit in the SM's 512 columns.",
-    ),
-    KnownError("out.of.memory", "out of memory", (), "Print what is allocated, with `nvidia-smi`."),
-)
-
 
 @dataclass
 class Pasted:
@@ -95,7 +24,7 @@ class Pasted:
     gpu: str = ""
     read: list[str] = field(default_factory=list)  # in words
     open: list[str] = field(default_factory=list)  # what it mentions, and does not give
-    error: KnownError | None = None
+    error: CudaError | None = None
     advice: str = ""  # in the words of the tool that printed it
 
     @property
@@ -170,7 +99,7 @@ _OPT_IN = re.compile(
 def read_pasted(text: str) -> Pasted:
     if len(text) > LONGEST:
         raise InputError(f"The text is past {LONGEST:,} characters. Paste the lines that matter.")
-    found = Pasted(error=next((x for x in ERRORS if re.search(x.pattern, text, re.I)), None))
+    found = Pasted(error=error_in(text))
     for name, pattern in _PLAIN.items():
         for each in re.finditer(pattern, text):
             found.take(name, int(each[1]) if each[1] else int(each[2], 16))

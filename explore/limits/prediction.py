@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from gridstride.kernels.errors import InputError
-from gridstride.kernels.planning.cards import Dim3, GpuSpec
+from gridstride.explore.limits import cuda_errors as cuda
+from gridstride.kernels.planning.cards import GpuSpec
 from gridstride.kernels.planning.geometry import Probe, largest_cluster
 from gridstride.kernels.planning.limits import Fix, Violation, fixes, violations
 from gridstride.kernels.planning.occupancy import (
@@ -20,21 +20,7 @@ from gridstride.kernels.planning.occupancy import (
 from gridstride.kernels.units import ceil_div, counted, format_share, round_up
 
 SUCCESS = "CUDA_SUCCESS"
-INVALID_VALUE = "CUDA_ERROR_INVALID_VALUE"
-OUT_OF_RESOURCES = "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"
-MISALIGNED = "CUDA_ERROR_MISALIGNED_ADDRESS"
-BAD_CLUSTER = "CUDA_ERROR_INVALID_CLUSTER_SIZE"
-TOO_LARGE = "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE"
 COMPILE_ERROR = "ptxas"
-
-# In the order in which a driver looks, once the dimensions and launch bounds have passed.
-_STATUSES = {
-    "cluster.size": BAD_CLUSTER,
-    "cluster.grid": BAD_CLUSTER,
-    "cooperative": TOO_LARGE,
-    "shared": INVALID_VALUE,
-    "registers": OUT_OF_RESOURCES,
-}
 
 LARGEST_NUMBER = 2**32 - 1  # a launch's numbers are unsigned ints
 _INT_MAX = 2**31 - 1
@@ -90,14 +76,20 @@ class Prediction:
         """The first thing to go wrong, from compiling to finishing."""
         if self.probe.resources.static_shared > self.gpu.shared_default:
             return COMPILE_ERROR
+        return self.error.status if self.error else SUCCESS
+
+    @property
+    def error(self) -> cuda.CudaError | None:
+        """The driver's, in the order in which it looks."""
         broken = {each.limit for each in self.violations}
-        if broken - _STATUSES.keys():
-            return INVALID_VALUE
+        if broken.intersection(cuda.BAD_DIMENSIONS.limits) or "launch_bounds" in broken:
+            return cuda.INVALID_VALUE
         if broken and self.probe.cooperative and not self.slots:
             broken.add("cooperative")
-        if broken:
-            return next(status for limit, status in _STATUSES.items() if limit in broken)
-        return MISALIGNED if self.probe.misaligned else SUCCESS
+        for error in (cuda.BAD_CLUSTER, cuda.TOO_LARGE, cuda.INVALID_VALUE, cuda.OUT_OF_RESOURCES):
+            if broken.intersection(error.limits):
+                return error
+        return cuda.MISALIGNED if self.probe.misaligned else None
 
     @property
     def fault(self) -> str | None:
@@ -191,42 +183,19 @@ class Prediction:
         return [Gauge(limit, *reading, limit in broken) for limit, reading in readings.items()]
 
 
-def three_axes(sizes: tuple[int, ...], name: str) -> Dim3:
-    if not 1 <= len(sizes) <= 3:
-        raise InputError(f"A {name} has 1 to 3 axes, not {len(sizes)}. Write it as x,y,z.")
-    if min(sizes) < 0:
-        raise InputError(
-            f"The {name} has a negative size. If an `int` overflowed on the way, "
-            "work the size out in 64 bits."
-        )
-    x, y, z = (*sizes, 1, 1)[:3]
-    return x, y, z
-
-
-_DESCRIPTIONS = {
-    INVALID_VALUE: "invalid argument",
-    OUT_OF_RESOURCES: "too many resources requested for launch",
-    BAD_CLUSTER: "a kernel launch error has occurred due to cluster misconfiguration",
-    TOO_LARGE: "too many blocks in cooperative launch",
-}
-
-
 def error_texts(prediction: Prediction) -> dict[str, str]:
-    probe, status = prediction.probe, prediction.status
-    if prediction.ok:
+    probe, error = prediction.probe, prediction.error
+    if not error:
         return {}
-    if status == COMPILE_ERROR:
+    if prediction.status == COMPILE_ERROR:
         sizes = f"{probe.resources.static_shared:#x} bytes, {prediction.gpu.shared_default:#x} max"
         return {"The compiler": f"ptxas error: Entry function uses too much shared data ({sizes})"}
-    if status == MISALIGNED:
-        return {
-            "CuPy": "CUDARuntimeError: cudaErrorMisalignedAddress: misaligned address",
-            "PyTorch": "CUDA error: misaligned address",
-        }
-    # The runtime API, which PyTorch uses, has words of its own for bad dimensions.
-    dimensions = any(each.limit.startswith(("grid", "block")) for each in prediction.violations)
-    runtime = "invalid configuration argument" if dimensions else _DESCRIPTIONS[status]
-    cupy = f"CUDADriverError: {status}: {_DESCRIPTIONS[status]}"
+    cupy = f"CUDADriverError: {error.status}: {error.description}"
+    if error is cuda.MISALIGNED:
+        cupy = f"CUDARuntimeError: cudaErrorMisalignedAddress: {error.description}"
     if 0 in (*probe.grid, *probe.block):
         cupy = "No error: RawKernel takes a zero dimension without a word."
-    return {"CuPy": cupy, "PyTorch": f"CUDA error: {runtime}"}
+    # The runtime API, which PyTorch uses, has words of its own for bad dimensions.
+    if any(each.limit in cuda.BAD_DIMENSIONS.limits for each in prediction.violations):
+        error = cuda.BAD_DIMENSIONS
+    return {"CuPy": cupy, "PyTorch": f"CUDA error: {error.description}"}

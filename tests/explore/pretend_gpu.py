@@ -7,7 +7,8 @@ import random
 
 import numpy as np
 
-from gridstride.explore.limits.prediction import MISALIGNED, SUCCESS, Prediction
+from gridstride.explore.limits.cuda_errors import MISALIGNED
+from gridstride.explore.limits.prediction import SUCCESS, Prediction
 from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.worker import messages
 from gridstride.explore.measure.worker.lock import DeviceLock
@@ -62,7 +63,7 @@ class PretendQueue:
                 records["start"], records["end"], records["sm"] = order, order + 900, order % 100
                 return messages.Traced(timeline=timeline_of(plan, records))
         status = Prediction(self.spec, request.probe).status
-        launched = status in (SUCCESS, MISALIGNED)
+        launched = status in (SUCCESS, MISALIGNED.status)
         answer = DriverAnswer(SUCCESS, status) if launched else DriverAnswer(status)
         return messages.Tried(answer=answer)
 
