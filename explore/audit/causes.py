@@ -1,18 +1,19 @@
 """What can be wrong with one launch, how much of its time that can cost, and what to do."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from gridstride.explore.audit.inputs import tensors_of
 from gridstride.explore.audit.profile import Caller, Launch
+from gridstride.explore.limits.prediction import Prediction
 from gridstride.explore.model.calibration import carried, usual_calibration
 from gridstride.kernels.names import COMMUNICATION, LIBRARY, purpose_of
 from gridstride.kernels.planning.cards import WARP, GpuSpec, as_listed
 from gridstride.kernels.planning.geometry import Probe
-from gridstride.kernels.planning.occupancy import Occupancy, Resources, last_wave, occupancy
-from gridstride.kernels.units import ceil_div, counted, format_latency, format_share, round_up
+from gridstride.kernels.planning.occupancy import Occupancy, Resources, most_registers, occupancy
+from gridstride.kernels.units import counted, format_latency, format_share, round_up
 
 OVERLAPPED, SOUND = "overlapped", "sound"
 TINY, UNJUDGED = "tiny_kernels", "unjudged"
@@ -64,14 +65,14 @@ class Site:
         return self.launch.probe
 
     @cached_property
-    def occupancy(self) -> Occupancy | None:
+    def prediction(self) -> Prediction | None:
         """None too if that card could not have run it."""
-        held = (
-            self.gpu
-            and self.probe
-            and _held(self.gpu, self.probe.block_threads, self.probe.resources)
-        )
-        return held if held and held.blocks_per_sm else None
+        found = self.gpu and self.probe and _predicted(self.gpu, self.probe)
+        return found if found and found.slots else None
+
+    @property
+    def occupancy(self) -> Occupancy | None:
+        return self.prediction.occupancy if self.prediction else None
 
     @property
     def purpose(self) -> str:
@@ -81,10 +82,9 @@ class Site:
     @property
     def fills_the_card(self) -> bool:
         """With a block for each SM, and over a quarter of those that it has room for."""
-        if not (self.gpu and self.probe and self.occupancy):
+        if not (launch := self.prediction):
             return False
-        blocks, sms = self.probe.blocks, self.gpu.sms
-        return blocks >= sms and blocks > sms * self.occupancy.blocks_per_sm / 4
+        return launch.probe.blocks >= launch.gpu.sms and launch.probe.blocks > launch.slots / 4
 
     @property
     def floor_us(self) -> float:
@@ -99,18 +99,17 @@ class Site:
 
     @cached_property
     def suspicions(self) -> list[Suspicion]:
-        if self.purpose or not (self.gpu and self.probe and self.occupancy):
+        if self.purpose or not self.prediction:
             return []
-        found = (x for rule in _RULES for x in rule(self, self.gpu, self.probe, self.occupancy))
+        found = (x for rule in _RULES for x in rule(self, self.prediction))
         return [each for each in found if each.share >= _WORTH_SAYING or each.kind == "grid_limit"]
 
 
-_held = lru_cache(maxsize=4096)(occupancy)
+_predicted = lru_cache(maxsize=4096)(Prediction)
 
 
-def _waves(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator[Suspicion]:
-    blocks, slots = probe.blocks, gpu.sms * held.blocks_per_sm
-    waves, last = ceil_div(blocks, slots), last_wave(blocks, slots)
+def _waves(site: Site, launch: Prediction) -> Iterator[Suspicion]:
+    gpu, blocks, slots, waves = launch.gpu, launch.probe.blocks, launch.slots, launch.waves
     # A whole number of blocks for each SM was sized for the card.
     if blocks < gpu.sms or (blocks % gpu.sms and not site.fills_the_card):
         yield Suspicion(
@@ -122,21 +121,21 @@ def _waves(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator[
             if _BY_CHANNEL.search(site.launch.name)
             else "Give it more blocks: split each one's work, or put several calls into one.",
         )
-    elif 1 < waves <= _MOST_WAVES and last < slots / 2:
+    elif 1 < waves <= _MOST_WAVES and launch.last_wave_share < 0.5:
         yield Suspicion(
             "last_wave",
             1 - blocks / (waves * slots),
             f"{blocks:,} blocks make {waves} waves of {slots:,}; the last is "
-            f"{format_share(last / slots)} full.",
+            f"{format_share(launch.last_wave_share)} full.",
             f"Do the work in {(waves - 1) * slots:,} blocks, or in many more and smaller ones.",
         )
 
 
-def _starts(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator[Suspicion]:
-    each_us = (carried(gpu) or usual_calibration()).device_costs["block"]
+def _starts(site: Site, launch: Prediction) -> Iterator[Suspicion]:
+    probe, slots = launch.probe, launch.slots
+    each_us = (carried(launch.gpu) or usual_calibration()).device_costs["block"]
     starting_us, mean_us = probe.blocks * each_us, site.total_us / site.launches
     if starting_us > mean_us / 2 > 0 and not _FULL_BLOCKS.search(site.launch.name):
-        slots = gpu.sms * held.blocks_per_sm
         yield Suspicion(
             "block_starts",
             min(starting_us / mean_us, 1) * (1 - slots / probe.blocks),
@@ -148,11 +147,12 @@ def _starts(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator
         )
 
 
-def _occupancy(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator[Suspicion]:
+def _occupancy(site: Site, launch: Prediction) -> Iterator[Suspicion]:
     """Only where blocks wait for room, and one resource alone keeps them out."""
-    if held.fraction >= 0.5 or probe.blocks <= gpu.sms * held.blocks_per_sm:
+    probe, held = launch.probe, launch.occupancy
+    if held.fraction >= 0.5 or launch.waves == 1:
         return
-    if lift := _lift(gpu, probe.block_threads, probe.resources):
+    if lift := _lift(launch.gpu, probe.block_threads, probe.resources):
         advice, better = lift
         yield Suspicion(
             "occupancy",
@@ -170,12 +170,7 @@ def _lift(gpu: GpuSpec, threads: int, asked: Resources) -> tuple[str, Occupancy]
         return None
     wanted, steps = held.blocks_per_sm + 1, []
     if "registers" in held.limited_by:
-        fewer = (replace(asked, registers=count) for count in range(asked.registers, 0, -1))
-        asked = next(
-            x
-            for x in fewer
-            if x.registers == 1 or occupancy(gpu, threads, x).allowed_by["registers"] >= wanted
-        )
+        asked = replace(asked, registers=most_registers(gpu, threads, asked, wanted) or 1)
         steps.append(f"{asked.registers} registers (`__launch_bounds__({threads}, {wanted})`)")
     if "shared memory" in held.limited_by:
         room = (
@@ -186,8 +181,8 @@ def _lift(gpu: GpuSpec, threads: int, asked: Resources) -> tuple[str, Occupancy]
     return f"At most {' and '.join(steps)}", occupancy(gpu, threads, asked)
 
 
-def _warps(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator[Suspicion]:
-    if (threads := probe.block_threads) % WARP:
+def _warps(site: Site, launch: Prediction) -> Iterator[Suspicion]:
+    if (threads := launch.probe.block_threads) % WARP:
         lanes = round_up(threads, WARP)
         yield Suspicion(
             "partial_warps",
@@ -198,10 +193,10 @@ def _warps(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator[
         )
 
 
-def _growth(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator[Suspicion]:
+def _growth(site: Site, launch: Prediction) -> Iterator[Suspicion]:
     """A small axis is often a multiple of the batch by chance, and far from the limit anyway."""
-    axis = max((1, 2), key=probe.grid.__getitem__)
-    blocks, most, name = probe.grid[axis], gpu.max_grid[axis], f"grid.{'xyz'[axis]}"
+    axis = max((1, 2), key=launch.probe.grid.__getitem__)
+    blocks, most, name = launch.probe.grid[axis], launch.gpu.max_grid[axis], f"grid.{'xyz'[axis]}"
     if not 1024 <= blocks < most:
         return
     batch = next((each.shape[0] for each in tensors_of(site.caller)), 0)
@@ -219,10 +214,4 @@ def _growth(site: Site, gpu: GpuSpec, probe: Probe, held: Occupancy) -> Iterator
         yield Suspicion("grid_limit", 0, said, advice)
 
 
-_RULES: tuple[Callable[[Site, GpuSpec, Probe, Occupancy], Iterator[Suspicion]], ...] = (
-    _waves,
-    _starts,
-    _occupancy,
-    _warps,
-    _growth,
-)
+_RULES = (_waves, _starts, _occupancy, _warps, _growth)

@@ -55,7 +55,7 @@ def command(file: Path, gpu: str | None, show: str | None, as_json: bool, **flag
             "registers": built.registers,
             "spilled_bytes": built.spilled_bytes,
             "static_shared": built.static_shared,
-            "max_block_threads": verdict.most_threads,
+            "max_block_threads": verdict.prediction.max_block_threads,
             "blocks_per_sm": verdict.prediction.occupancy.blocks_per_sm,
             "occupancy": verdict.prediction.occupancy.fraction,
             "ptx": built.ptx,

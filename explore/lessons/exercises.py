@@ -12,7 +12,6 @@ from gridstride.explore.wording import roughly
 from gridstride.kernels.ops import built_in_op
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.cards import CARDS, CpuSpec
-from gridstride.kernels.planning.occupancy import last_wave
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.units import ceil_div, counted, format_share
 from gridstride.kernels.workload import Workload
@@ -53,10 +52,6 @@ def _near_the_best_cap(v: Values, plan: Plan) -> str:
     best = min(usual_calibration().latency_us(_cat(v.giant, v.small, each)) for each in CAPS)
     slower = usual_calibration().latency_us(plan) / best
     return f"By the estimate, another cap is {slower:.1f} times as fast." if slower > 1.1 else ""
-
-
-def _last_wave(launch: Prediction) -> float:
-    return last_wave(launch.probe.blocks, launch.slots) / launch.slots
 
 
 EXERCISES = {
@@ -221,7 +216,9 @@ EXERCISES = {
         {"grain": Control("Grain", lambda _: 1)},
         lambda v: _on("t4", grid=ceil_div(v.n, 256 * v.grain) if v.grain else 0, block=256),
         lambda _, p: (
-            f"The last wave is {format_share(_last_wave(p))} full." if _last_wave(p) < 0.9 else ""
+            f"The last wave is {format_share(p.last_wave_share)} full."
+            if p.last_wave_share < 0.9
+            else ""
         ),
         "waves",
     ),

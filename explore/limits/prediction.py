@@ -68,6 +68,15 @@ class Prediction:
         return self.gpu.sms * self.occupancy.blocks_per_sm
 
     @property
+    def waves(self) -> int:
+        return ceil_div(self.probe.blocks, self.slots)
+
+    @property
+    def last_wave_share(self) -> float:
+        """How full that wave is."""
+        return last_wave(self.probe.blocks, self.slots) / self.slots
+
+    @property
     def ok(self) -> bool:
         return self.status == SUCCESS
 
@@ -143,8 +152,8 @@ class Prediction:
         if blocks <= slots:
             return f"One wave, with {blocks:,} of the {slots:,} blocks that the SMs have room for."
         return (
-            f"{counted(blocks, 'block')} in {counted(ceil_div(blocks, slots), 'wave')} of "
-            f"{slots:,}; the last has {last:,} and is {format_share(last / slots)} full."
+            f"{counted(blocks, 'block')} in {counted(self.waves, 'wave')} of "
+            f"{slots:,}; the last has {last:,} and is {format_share(self.last_wave_share)} full."
         )
 
     @property

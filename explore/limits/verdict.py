@@ -32,10 +32,6 @@ class Verdict:
         return ""
 
     @property
-    def most_threads(self) -> int:
-        return self.prediction.max_block_threads
-
-    @property
     def finding(self) -> str:
         if self.problem:
             return self.problem
@@ -45,8 +41,8 @@ class Verdict:
         )
         return (
             f"On the {gpu.name} it takes {counted(built.registers, 'register')}{spills}. A block "
-            f"can have up to {self.most_threads:,} threads, and at {self.plan.block_threads:,} "
-            f"occupancy is {self.prediction.occupancy.summary}."
+            f"can have up to {self.prediction.max_block_threads:,} threads, and at "
+            f"{self.plan.block_threads:,} occupancy is {self.prediction.occupancy.summary}."
         )
 
     @property

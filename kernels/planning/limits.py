@@ -17,6 +17,7 @@ from gridstride.kernels.planning.occupancy import (
     MAX_THREAD_REGISTERS,
     Resources,
     max_block_threads,
+    most_registers,
     shared_fits,
 )
 from gridstride.kernels.units import ceil_div, counted, dimensions, round_up
@@ -111,13 +112,12 @@ def _mend_block(gpu: GpuSpec, fix: Fix) -> Iterator[Fix]:
     swapped = replace(launch, grid=launch.grid[::-1], block=launch.block[::-1])
     if _block_fits(gpu, swapped):
         yield fix.then("swap x and z, in the block and in the grid", swapped)
-    held = (replace(asked, registers=count) for count in range(MAX_THREAD_REGISTERS, 0, -1))
-    fewer = next((each for each in held if threads <= max_block_threads(gpu, each)), None)
-    if fewer and asked.registers <= MAX_THREAD_REGISTERS and fewer.registers < asked.registers:
+    fewer = most_registers(gpu, threads, asked, blocks=1)
+    if 0 < fewer < asked.registers <= MAX_THREAD_REGISTERS:
         how = f"__launch_bounds__({threads})"
-        how = f"--maxrregcount={fewer.registers}" if asked.launch_bounds == threads else how
-        step = f"hold the kernel to {fewer.registers} registers with `{how}`"
-        yield fix.then(step, replace(launch, resources=fewer))
+        how = f"--maxrregcount={fewer}" if asked.launch_bounds == threads else how
+        step = f"hold the kernel to {fewer} registers with `{how}`"
+        yield fix.then(step, replace(launch, resources=replace(asked, registers=fewer)))
 
 
 def _block_fits(gpu: GpuSpec, launch: Geometry) -> bool:

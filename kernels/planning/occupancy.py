@@ -1,6 +1,6 @@
 """How many blocks an SM holds at once, and which resource stops it holding more."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gridstride.kernels.planning.cards import WARP, GpuSpec
 from gridstride.kernels.units import ceil_div, round_up
@@ -89,6 +89,15 @@ def occupancy(gpu: GpuSpec, threads: int, resources: Resources) -> Occupancy:
         fits = shared_fits(gpu, resources)
         allowed_by["shared memory"] = gpu.shared_per_sm // granted if fits else 0
     return Occupancy(allowed_by, min(allowed_by.values()) * warps / sm_warps)
+
+
+def most_registers(gpu: GpuSpec, threads: int, resources: Resources, blocks: int) -> int:
+    """Of those asked for, the most with which an SM has registers for so many blocks, or 0."""
+    for count in range(min(resources.registers, MAX_THREAD_REGISTERS), 0, -1):
+        held = occupancy(gpu, threads, replace(resources, registers=count))
+        if held.allowed_by.get("registers", 0) >= blocks:
+            return count
+    return 0
 
 
 def _warps_within(room: int, registers: int, files: int = _SM_QUARTERS) -> int:

@@ -5,7 +5,6 @@ import streamlit as st
 from gridstride.explore.audit.causes import CAUSES, Site
 from gridstride.explore.audit.inputs import regrid_lines, workload_of
 from gridstride.explore.audit.judging import Kernel
-from gridstride.explore.limits.prediction import Prediction
 from gridstride.explore.report.audit import caller_row, finding_words, launch_words, resource_words
 from gridstride.explore.report.plots.limits import last_waves_figure
 from gridstride.explore.report.plots.waves import occupancy_figure
@@ -34,7 +33,7 @@ def audited_kernel(kernel: Kernel) -> None:
     about = [resource_words(site.launch), *caller_row(site).values()]
     captions([" · ".join(filter(None, about))])
     _leads(site)
-    if site.gpu and site.probe and site.occupancy and (held := Prediction(site.gpu, site.probe)).ok:
+    if (held := site.prediction) and held.ok:
         left, right = st.columns(2, gap="medium")
         with left:
             chart(last_waves_figure(held), "waves", "The last waves", held.waves_line)
