@@ -1,6 +1,7 @@
 """Errors whose message is written for the user: it names the cause and the fix."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -18,6 +19,15 @@ class UnavailableError(Exception):
 
 class RaisedError(Exception):
     """Somebody's function raised, and left the device fit for the next."""
+
+
+@contextmanager
+def found_in(place: str) -> Iterator[None]:
+    """Bad input is then named by its field or its line."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def first_line(error: BaseException) -> str:

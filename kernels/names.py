@@ -93,7 +93,7 @@ _ON_PURPOSE = {  # by names that only libraries give, since a user's own `sgemm`
 @lru_cache(maxsize=4096)
 def purpose_of(name: str) -> str:
     """Why its grid is as it is, if a library chose that. Its parameters' types say nothing."""
-    bare = demangled(name)[:20_000]
+    bare = demangled(name)[:_LONGEST]
     for _ in range(12):
         bare = re.sub(r"<[^<>]*>|\([^()]*\)", "", bare)
     bare = f"{bare} {readable_name(name)}"

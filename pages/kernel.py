@@ -38,6 +38,7 @@ from gridstride.pages.widgets.kernel_form import (
     as_lines,
     description_of,
     folders_in,
+    launch_fields,
     named_lines,
     rows_of,
 )
@@ -205,11 +206,7 @@ def guess_arguments(code: str, kernel: str, found: Inspection) -> None:
     guess = {
         "arguments": rows_of(likely["arguments"], likely["globals"]),
         "values": as_lines(likely["values"]),
-    }
-    guess |= {
-        "grid": ", ".join(likely["grid"]),
-        "block": ", ".join(likely["block"]),
-        "shared": likely["shared"],
+        **launch_fields(likely),
         "start.block": str(likely.get("start", LAUNCH_KNOBS)["block"]),
     }
     if guess == last and held["arguments"] and not asked:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from gridstride.explore.audit.callers import Innermost, Moments
 from gridstride.explore.audit.profile import Caller, Profile, launch_of
-from gridstride.explore.reading.documents import file_content, unpacked
-from gridstride.explore.reading.large import Source
+from gridstride.explore.reading.large import Source, held_whole
 from gridstride.kernels.errors import InputError, printable
 
 MAGIC = b"SQLite format 3\0"
@@ -51,9 +50,8 @@ def _connection(source: Source) -> sqlite3.Connection:
         with source.open("rb") as file:
             if file.read(len(MAGIC)) == MAGIC:
                 return sqlite3.connect(f"{source.resolve().as_uri()}?immutable=1", uri=True)
-        source = file_content(source)
     database = sqlite3.connect(":memory:")
-    content = unpacked(source)
+    content = held_whole(source)
     database.deserialize(content[:18] + b"\1\1" + content[20:])  # memory can have no log beside it
     return database
 

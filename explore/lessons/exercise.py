@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -35,7 +35,7 @@ class Exercise:
     controls: Mapping[str, Control]
     launch: Callable[[Values], Prediction | Plan]
     rule: Callable[[Values, Any], str]  # what a legal launch still lacks
-    picture: str = field(default="limits")
+    picture: str = "limits"
 
     def numbers(self, seed: int) -> dict[str, int]:
         return self.draw(random.Random(f"{seed} {self.title}"))

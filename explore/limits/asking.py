@@ -1,11 +1,11 @@
 """A launch from the values of a command, a page or a Python call, as numbers or as typed."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from operator import index
 from typing import Any
 
-from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.errors import InputError, found_in, quoted
 from gridstride.kernels.numbers import read_bytes, read_signed, whole_numbers
 from gridstride.kernels.planning.cards import Dim3
 from gridstride.kernels.planning.geometry import Probe
@@ -31,7 +31,8 @@ def probe_from(given: Mapping[str, Any]) -> Probe:
         values["launch_bounds"] = re.sub(r", *\d{1,2}$", "", bounds)
 
     def count(name: str) -> int:
-        return _named(count_from, name, values[name])
+        with found_in(name.replace("_", "-")):
+            return count_from(name, values[name])
 
     shared = count("static_shared"), count("dynamic_shared")
     return Probe(
@@ -65,19 +66,13 @@ def count_from(name: str, value: Any) -> int:
     return count
 
 
-def _named(read: Callable[[str, Any], int], name: str, value: Any) -> int:
-    try:
-        return read(name, value)
-    except InputError as error:
-        raise InputError(f"{name.replace('_', '-')}: {error}") from None
-
-
 def _axes(value: Any, name: str) -> Dim3:
     if isinstance(value, str):
         sizes = whole_numbers(value, f"--{name}")
     else:
         given = value if isinstance(value, tuple | list) else [value]
-        sizes = tuple(_named(_whole, name, each) for each in given)
+        with found_in(name):
+            sizes = tuple(_whole(name, each) for each in given)
     if not 1 <= len(sizes) <= 3:
         raise InputError(f"A {name} has 1 to 3 axes, not {len(sizes)}. Write it as x,y,z.")
     if min(sizes) < 0:

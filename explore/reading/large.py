@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from gridstride.explore.reading.documents import file_content, is_gzipped, unpacking
+from gridstride.explore.reading.documents import file_content, is_gzipped, unpacked, unpacking
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.units import format_bytes
 
@@ -21,6 +21,11 @@ PIECE = 2**20
 def rereadable(source: Source) -> Source:
     """A pipe can be read only once, so it is held, up to the limit of other files."""
     return file_content(source) if isinstance(source, Path) and not source.is_file() else source
+
+
+def held_whole(source: Source) -> bytes:
+    """Unpacked, for a reader that cannot take a stream. The limit of other files applies."""
+    return unpacked(file_content(source) if isinstance(source, Path) else source)
 
 
 @contextmanager

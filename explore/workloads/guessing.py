@@ -1,6 +1,7 @@
 """A first description of pasted source, for the user to correct."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,12 @@ from gridstride.kernels.planning.dtypes import ALL_DTYPES
 from gridstride.kernels.runtime.cubins import cubin_in, read_cubin
 from gridstride.kernels.runtime.device import Role
 from gridstride.kernels.runtime.users_programs import entries_in, is_ptx
+
+USUAL_LAUNCH: Mapping[str, Any] = {
+    "grid": ("ceil(n / (block * grain))",),
+    "block": ("block",),
+    "shared": "0",
+}
 
 _ATTRIBUTE = re.compile(
     r"__(?:launch_bounds|maxnreg|cluster_dims)__\s*\((?:[^()]|\([^()]*\)){0,200}\)"
@@ -121,11 +128,7 @@ def likely_launch(code: str, kernel: str, built: Built) -> dict[str, Any]:
     elif sizes[1:]:
         values = {name: "1024" for name in sizes if name != "n"}
         values["n"] = " * ".join(list(values)[:2])
-    launch: dict[str, Any] = {
-        "grid": ["ceil(n / (block * grain))"],
-        "block": ["block"],
-        "shared": "0",
-    }
+    launch = dict(USUAL_LAUNCH)
     across, down = [*(each for each in values if each != "n"), "4096", "4096"][:2]
     named = [re.search(rf"(?i)\b\w*block_?(size|dim)_?{axis}\b", found.body) for axis in "xy"]
     if "threadIdx.y" in found.body:

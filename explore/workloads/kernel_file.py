@@ -50,7 +50,8 @@ def source_text(content: bytes, name: str) -> str:
     """Of CUDA C++, PTX or a cubin."""
     if content.startswith(ELF):
         read_cubin(content)
-    return text_of(cubin_as_text(content).encode() if content.startswith(ELF) else content, name)
+        content = cubin_as_text(content).encode()
+    return text_of(content, name)
 
 
 def headers_of_source(code: str, source: str, neighbours: Neighbours) -> dict[str, str]:
@@ -75,11 +76,10 @@ def headers_of_source(code: str, source: str, neighbours: Neighbours) -> dict[st
 
 
 def read_description(content: bytes, neighbours: Neighbours) -> Description:
+    toml = text_of(content, "The description")
     try:
-        document = tomllib.loads(text_of(content, "The description"))
+        document = tomllib.loads(toml)
     except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
         raise InputError(
             f"The description is not valid TOML: {str(error)[:200]}. Mend it there."
         ) from None
@@ -122,8 +122,7 @@ def described(values: Mapping[str, Any]) -> Description:
 def with_files(description: Description, neighbours: Neighbours) -> Description:
     named = {name for argument in description.everything for name in argument.files}
     given = {name: content for name in sorted(named) if (content := neighbours(name)) is not None}
-    files = {name: digest for name, digest in description.files.items() if name in named}
-    files |= {name: keep_file(name, content) for name, content in given.items()}
+    files = {name: keep_file(name, content) for name, content in given.items()}
     return description.model_copy(update={"files": files})
 
 

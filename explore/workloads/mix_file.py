@@ -1,13 +1,12 @@
 """The mix file: workloads with weights. A PyTorch profiler trace is read in its place too."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from gridstride.explore.reading.documents import file_content, first_problem, parsed, unpacked_text
-from gridstride.explore.reading.large import Source, rereadable
+from gridstride.explore.reading.documents import decoded, first_problem, parsed
+from gridstride.explore.reading.large import Source, held_whole, rereadable
 from gridstride.explore.reading.trace import is_trace
 from gridstride.explore.workloads.distributions import (
     Distribution,
@@ -17,7 +16,7 @@ from gridstride.explore.workloads.distributions import (
 )
 from gridstride.explore.workloads.mix import MAX_CASES, MAX_SHAPES, Case, Mix
 from gridstride.explore.workloads.profiler_trace import Trace
-from gridstride.kernels.errors import InputError
+from gridstride.kernels.errors import InputError, found_in
 from gridstride.kernels.ops import built_in_op
 from gridstride.kernels.ops.op import Op
 from gridstride.kernels.planning.call import MAX_ALIGNMENT, Shape
@@ -62,7 +61,7 @@ def read_mix(source: Source, trace_dtype: str = "float32", insist: bool = False)
 def read_workloads(given: Source) -> Mix | Trace:
     if is_trace(given := rereadable(given)):
         return Trace(given)
-    document = parsed(unpacked_text(file_content(given) if isinstance(given, Path) else given))
+    document = parsed(decoded(held_whole(given)))
     if not isinstance(document, dict) or not {"workloads", "op"} & document.keys():
         raise InputError(
             "This is neither a mix, which has `op` and `workloads`, nor a PyTorch profiler trace, "
@@ -76,7 +75,7 @@ def read_workloads(given: Source) -> Mix | Trace:
         raise InputError(f"In this mix, {first_problem(error)}.") from None
     op, cases, shapes = built_in_op(file.op), list[Case](), 0
     for number, entry in enumerate(file.workloads, 1):
-        try:
+        with found_in(f"Workload {number:,} of the mix"):
             source = _source(entry)
             shapes += entry.draws * (
                 source.count if isinstance(source, Distribution) else len(source)
@@ -87,8 +86,6 @@ def read_workloads(given: Source) -> Mix | Trace:
                     "limits. Give fewer."
                 )
             cases += _cases(op, entry, source)
-        except InputError as error:
-            raise InputError(f"Workload {number:,} of the mix: {error}") from None
     return Mix(tuple(cases), tuple(file.notes))
 
 

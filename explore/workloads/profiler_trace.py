@@ -147,4 +147,5 @@ def _case(cat: _Cat, count: int, dtype: str) -> Case | None:
         has_output = workload.calls[0].elements
     except InputError:
         return None
-    return Case(workload, count, beyond_cap=STRIDED * cat.strided) if has_output else None
+    beyond_cap = STRIDED if cat.strided else ""
+    return Case(workload, count, beyond_cap=beyond_cap) if has_output else None

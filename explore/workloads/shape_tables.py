@@ -5,7 +5,7 @@ import math
 import re
 from itertools import zip_longest
 
-from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.errors import InputError, found_in, quoted
 from gridstride.kernels.numbers import has_thousands, looks_grouped, read_size
 from gridstride.kernels.workload import MAX_TENSORS
 
@@ -68,7 +68,7 @@ def _table(lines: dict[int, str], header: str, notes: list[str]) -> dict[int, st
         role = _meaning_of_size([cell for row in rows.values() for cell in row[columns[0] :][:1]])
     shapes, left = {}, MAX_TENSORS + 1
     for number, row in rows.items():
-        try:
+        with found_in(f"Line {number + 1:,}"):
             if any(row[len(names) :]):
                 cause = f"It has {len(row)} cells but the header has {len(names)}."
                 raise InputError(f"{cause} Put quotes or brackets around a shape with commas.")
@@ -76,8 +76,6 @@ def _table(lines: dict[int, str], header: str, notes: list[str]) -> dict[int, st
             shape = _shape([row[i] for i in columns], role, by_role.get("numel", ""))
             left -= (count := min(read_size(by_role.get("count", "1")), left))
             shapes[number] = shape * count
-        except InputError as error:
-            raise InputError(f"Line {number + 1:,}: {error}") from None
     return shapes
 
 

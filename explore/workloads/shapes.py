@@ -7,7 +7,7 @@ from itertools import islice
 
 from gridstride.explore.reading.documents import decoded
 from gridstride.explore.workloads.shape_tables import without_headings
-from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.errors import InputError, found_in, quoted
 from gridstride.kernels.numbers import looks_grouped, read_size, refuse_thousands
 from gridstride.kernels.planning.call import Shape
 from gridstride.kernels.units import counted, dimensions, format_bytes
@@ -60,13 +60,13 @@ def _shapes_in(text: str) -> Iterator[Shape]:
     text = re.sub(_AXES, lambda axes: axes[0].replace("\n", " ") + "\n" * axes[0].count("\n"), text)
     opened = list[int]()  # the line of each bracket that is still open
     for number, line in enumerate(text.split("\n"), 1):
-        try:
+        if not line.strip(' \t,;"'):
+            continue
+        with found_in(f"Line {number:,}"):
             if opened or re.search(r"[()\[\]x×X]", line):
                 yield from _marked(_LABEL.sub("", line), opened, number)
-            elif line.strip(' \t,;"'):
+            else:
                 yield _axes(line.rstrip(" \t,;"))
-        except InputError as error:
-            raise InputError(f"Line {number:,}: {error}") from None
     if opened:
         raise InputError(f"Line {opened[-1]:,}: A bracket is never closed. Close it.")
 

@@ -18,7 +18,7 @@ from gridstride.explore.report.plots.limits import (
 )
 from gridstride.explore.report.plots.threads import threads_caption, threads_figure
 from gridstride.explore.report.plots.waves import occupancy_figure
-from gridstride.kernels.errors import InputError
+from gridstride.kernels.errors import InputError, found_in
 from gridstride.kernels.planning.plan import Plan
 from gridstride.pages.widgets.charts import chart
 from gridstride.pages.widgets.desk import keep, kept_control
@@ -85,10 +85,8 @@ def _controls(exercise: Exercise, seed: int, key: str) -> Attempt:
             answer[name] = row.text_input(label, str(start), width=150, **kept)
     for name, control in exercise.controls.items():
         if isinstance(text := answer[name], str) and not control.options:
-            try:
+            with found_in(control.label):
                 answer[name] = whole(0, _LARGEST)(text)
-            except InputError as error:
-                raise InputError(f"{control.label}: {error}") from None
     return answer
 
 

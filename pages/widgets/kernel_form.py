@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from gridstride.explore.measure.typed_values import listed_values
+from gridstride.explore.workloads.guessing import USUAL_LAUNCH
 from gridstride.explore.workloads.kernel_file import described, folders_from
 from gridstride.kernels.custom.description import LAUNCH_KNOBS, Argument, Description
 from gridstride.kernels.errors import InputError, quoted
@@ -16,11 +17,21 @@ COLUMNS = ("name", "dtype", "role", "length", "value", "initial", "expected", "f
 SCALAR, GLOBAL = "scalar", "global "
 ROLES = [*get_args(Role), SCALAR, *(GLOBAL + each for each in get_args(Role))]
 
+
+def launch_fields(launch: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "grid": ", ".join(launch["grid"]),
+        "block": ", ".join(launch["block"]),
+        "shared": launch["shared"],
+    }
+
+
 BLANK: Mapping[str, Any] = {
     **dict.fromkeys(("code", "kernel", "values", "constants", "sweep", "rtol", "atol"), ""),
     **dict.fromkeys(("restrictions", "options", "include", "budget"), ""),
-    **{"headers": {}},
-    **{"grid": "ceil(n / (block * grain))", "block": "block", "shared": "0", "arguments": []},
+    "headers": {},
+    "arguments": [],
+    **launch_fields(USUAL_LAUNCH),
     **{f"start.{name}": str(value) for name, value in LAUNCH_KNOBS.items()},
 }
 
@@ -29,10 +40,9 @@ def form_of(description: Description) -> dict[str, Any]:
     sweep = {name: ", ".join(values) for name, values in description.sweep.items()}
     return {
         **BLANK,
-        **description.model_dump(include={"code", "kernel", "shared", "headers"}),
+        **description.model_dump(include={"code", "kernel", "headers"}),
         **{f"start.{name}": value for name, value in description.start.items()},
-        "grid": ", ".join(description.grid),
-        "block": ", ".join(description.block),
+        **launch_fields(dict(description)),
         "values": as_lines(description.values),
         "constants": as_lines(description.constants),
         "sweep": as_lines(sweep),

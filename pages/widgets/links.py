@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.errors import InputError, found_in, quoted
 from gridstride.kernels.numbers import read_signed
 from gridstride.pages.widgets.desk import kept_control
 
@@ -183,9 +183,7 @@ def typed(
     text = place.text_input(label, default, **bind(name, key, default, readable), **more)
 
     def value() -> T:
-        try:
+        with found_in(label):
             return read(text)
-        except InputError as error:
-            raise InputError(f"{label}: {error}") from None
 
     return value
