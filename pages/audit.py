@@ -19,7 +19,14 @@ from gridstride.kernels.planning.cards import GpuSpec, card_named
 from gridstride.pages.widgets.audited_kernel import audited_kernel
 from gridstride.pages.widgets.charts import chart
 from gridstride.pages.widgets.desk import kept_control
-from gridstride.pages.widgets.display import captions, download, finding, plain, table
+from gridstride.pages.widgets.display import (
+    captions,
+    download,
+    finding,
+    plain,
+    table,
+    table_to_pick_from,
+)
 from gridstride.pages.widgets.links import typed
 from gridstride.pages.widgets.page import show_page
 from gridstride.pages.widgets.uploads import upload_control
@@ -91,19 +98,12 @@ def audit(headline: DeltaGenerator) -> None:
 def ranked(found: Audit) -> None:
     rows = words.kernel_rows(found, MOST_ROWS)
     key = f"audit.kernel.{found.launches}.{found.kernel_us}.{len(found.cards)}"
-
-    def pick() -> None:
-        for row in st.session_state[f"{key}.rows"].selection.rows:
-            st.session_state[key] = row
-
     st.markdown("**Kernels**, by the most that a better launch could save")
-    height = 38 + 35 * min(len(rows), 8)
-    st.dataframe(
+    table_to_pick_from(
         rows,
-        height=height,
-        hide_index=True,
-        key=f"{key}.rows",
-        on_select=pick,
+        f"{key}.rows",
+        lambda numbers: st.session_state.update({key: numbers[0]}),
+        tallest=318,  # eight rows
         selection_mode="single-row",
         column_config={"kernel": st.column_config.TextColumn(width=260)},
     )

@@ -11,7 +11,7 @@ from gridstride.explore.measure.run import Run
 from gridstride.explore.measure.tracing import choices_to_compare
 from gridstride.explore.measure.worker.messages import DeviceKind
 from gridstride.explore.report.findings import plan_finding, preset_refusals, run_finding
-from gridstride.explore.report.tables import result_rows, terms_line, totals_line
+from gridstride.explore.report.tables import terms_line, totals_line
 from gridstride.explore.runs.keeping import SavedRun, measure_and_keep
 from gridstride.explore.runs.library import own_calibration
 from gridstride.explore.workloads.plans import Plans, name_among, plan_presets, plan_workload
@@ -23,12 +23,12 @@ from gridstride.kernels.units import dimensions
 from gridstride.kernels.workload import Workload, op_named
 from gridstride.pages.widgets.device import (
     device_control,
-    local_device,
+    local_kind,
     no_gpu_line,
     timing_controls,
     use_local_device,
 )
-from gridstride.pages.widgets.display import captions, finding, plain, table
+from gridstride.pages.widgets.display import captions, finding, plain
 from gridstride.pages.widgets.handover import open_in
 from gridstride.pages.widgets.jobs import (
     is_running,
@@ -42,6 +42,7 @@ from gridstride.pages.widgets.links import select
 from gridstride.pages.widgets.page import show_page
 from gridstride.pages.widgets.pictures import plan_details, plan_pictures
 from gridstride.pages.widgets.results import (
+    earlier_result,
     estimate_section,
     result_figures,
     result_tables,
@@ -147,11 +148,11 @@ def launch_button(
         st.session_state["explore.launch"] = True
 
     place.space(12)
-    if obstacle := why_not(kind or ("gpu" if local_device() == "GPU" else "cpu")):
+    if obstacle := why_not(kind or local_kind()):
         place.caption("Nothing can be launched here.", help=plain(obstacle))
         return False
     pressed = place.button(
-        "Launch" if kind else f"Launch on the {local_device()}",
+        "Launch" if kind else f"Launch on the {local_kind().upper()}",
         type="primary",
         width="stretch",
         disabled=is_running(JOB),
@@ -185,12 +186,7 @@ def results(run: Run | None, kept: SavedRun | None) -> None:
     if kept:
         saved_line(kept)
     elif (latest := latest_result(JOB)) and not is_running(JOB):
-        with st.expander(
-            "The last launch, made with other settings", expanded=bool(latest.problem)
-        ):
-            st.markdown(plain(f"{run_finding(latest.run)} Latencies {latest.run.provenance}."))
-            table(result_rows(latest.run))
-            saved_line(latest)
+        earlier_result("The last launch, made with other settings", latest)
 
 
 show_page("explore", explore)

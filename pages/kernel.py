@@ -69,7 +69,7 @@ def your_kernel(headline: DeltaGenerator) -> None:
         card = card_control(st)
         timing = timing_controls(st, st, on_cpu=False)
         building = form.compiler_controls()
-        sizes_of = sizes_control(st, "custom.sizes", "n = 2^12..2^24")
+        sizes_of = sizes_control("custom.sizes", "n = 2^12..2^24")
         save_place = st.container()
     answer = st.container()
     source = form.source_controls()

@@ -17,7 +17,7 @@ from gridstride.kernels.units import counted
 from gridstride.pages.widgets.charts import chart
 from gridstride.pages.widgets.deleting import AGAINST, FILTER, OPENED, delete_control, undo_line
 from gridstride.pages.widgets.desk import keep
-from gridstride.pages.widgets.display import captions, finding, plain, table
+from gridstride.pages.widgets.display import captions, finding, plain, table, table_to_pick_from
 from gridstride.pages.widgets.jobs import job_result
 from gridstride.pages.widgets.links import bind, yes_or_no
 from gridstride.pages.widgets.page import show_page
@@ -127,20 +127,17 @@ def repeating() -> Any:
 def run_list(shown: list[Summary]) -> None:
     key = f"runs.list.{hash(tuple(each.id for each in shown))}"
 
-    def open_selected() -> None:
-        if ids := [shown[row].id for row in sorted(st.session_state[key].selection.rows)]:
-            st.session_state.update({OPENED: ids[0], AGAINST: ids[-1] if ids[1:] else None})
+    def open_rows(numbers: list[int]) -> None:
+        ids = [shown[number].id for number in numbers]
+        st.session_state.update({OPENED: ids[0], AGAINST: ids[-1] if ids[1:] else None})
 
     if shown:
-        rows = [each.row() for each in shown]
-        height = min(38 + 35 * len(rows), 250)
         widths = {"saved": 125, "name": 170, "op": 75, "what": 270, "recorded latency": 115}
-        st.dataframe(
-            rows,
-            hide_index=True,
-            height=height,
-            key=key,
-            on_select=open_selected,
+        table_to_pick_from(
+            [each.row() for each in shown],
+            key,
+            open_rows,
+            tallest=250,
             column_order=[*widths, "device", "kind", "id"],
             column_config={name: st.column_config.Column(width=n) for name, n in widths.items()},
         )

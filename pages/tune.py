@@ -24,13 +24,13 @@ from gridstride.kernels.workload import op_named
 from gridstride.pages.widgets.axes import searched_axes, sweep_axes
 from gridstride.pages.widgets.device import (
     device_control,
-    local_device,
+    local_kind,
     no_gpu_line,
     timing_controls,
     use_local_device,
 )
 from gridstride.pages.widgets.dispatch import budget_control, dispatch_results, sizes_control
-from gridstride.pages.widgets.display import captions, finding, plain, table
+from gridstride.pages.widgets.display import captions, finding, table
 from gridstride.pages.widgets.jobs import (
     answer_to,
     is_running,
@@ -41,9 +41,8 @@ from gridstride.pages.widgets.library_calls import library_calls
 from gridstride.pages.widgets.links import bind, one_of
 from gridstride.pages.widgets.measuring import tuning_section
 from gridstride.pages.widgets.mix import mix_controls
-from gridstride.pages.widgets.navigation import page_file
 from gridstride.pages.widgets.page import show_page
-from gridstride.pages.widgets.results import saved_line
+from gridstride.pages.widgets.results import earlier_result, run_link
 from gridstride.pages.widgets.sweep import sweep_results
 from gridstride.pages.widgets.visitor import visitor
 
@@ -79,9 +78,9 @@ def tune(headline: DeltaGenerator) -> None:
     kind = kind_of(device)
     timing = timing_controls(cache_place, limit_place, kind == "cpu")
     with st.sidebar:
-        wanted = mix_controls()
-        sizes_of = sizes_control(st, "tune.sizes", "2^12..2^24")
-    mix, op = wanted.mix, op_named(wanted.mix.op)
+        mix, objective = mix_controls()
+        sizes_of = sizes_control("tune.sizes", "2^12..2^24")
+    op = op_named(mix.op)
     preset = preset_control(preset_place, op, device)
     choice = knob_controls(
         mix.heaviest if mix.cases[1:] else mix.cases[0].workload, preset, device, places
@@ -99,7 +98,7 @@ def tune(headline: DeltaGenerator) -> None:
         device=kind or "gpu",
         axes=axes,
         goal="sweep" if goal == "sweep" else "best",
-        objective=wanted.objective,
+        objective=objective,
         sampling=Sampling(timing.cold),
         time_limit=timing.time_limit,
         budget=budget,
@@ -133,9 +132,7 @@ def measured(
     if is_running(JOB):
         return
     if isinstance(latest := latest_result(JOB), SavedRun):
-        with st.expander("The last result, for other settings", expanded=bool(latest.problem)):
-            st.markdown(plain(f"{sweep_finding(latest.run)} Latencies {latest.run.provenance}."))
-            saved_line(latest)
+        earlier_result("The last result, for other settings", latest)
     st.caption(
         "Every configuration's output is checked before it is timed. Points appear as they come."
     )
@@ -148,11 +145,10 @@ def estimated(
     headline: DeltaGenerator,
     place: DeltaGenerator,
 ) -> None:
-    if not why_not("gpu" if local_device() == "GPU" else "cpu"):
+    if not why_not(local_kind()):
         about = "Switch to this machine's device. Nothing starts until you say."
-        place.button(
-            f"Use the {local_device()}", on_click=use_local_device, width="stretch", help=about
-        )
+        label = f"Use the {local_kind().upper()}"
+        place.button(label, on_click=use_local_device, width="stretch", help=about)
     library = visitor().library
     captions([no_gpu_line()])
     if not (calibration := library.calibration(gpu, question.mix.op)):
@@ -161,13 +157,7 @@ def estimated(
         return estimated_rule(question, sizes, gpu, calibration, headline)
     first, *others = question.mix.cases
     if not others and (recorded := library.sweep_id(first.workload, gpu)):
-        label = "A real sweep of this workload was recorded on this card"
-        st.page_link(
-            page_file("runs"),
-            label=label,
-            icon=":material/history:",
-            query_params={"run": recorded},
-        )
+        run_link("A real sweep of this workload was recorded on this card", recorded)
     work = partial(replayed, question, calibration, library.recorded)
     sweep: Run | None = answer_to("tune.estimate", work, (question, gpu), "Estimate")
     if sweep:

@@ -4,9 +4,8 @@ import streamlit as st
 
 from gridstride.explore.runs.catalogue import Catalogue
 from gridstride.explore.runs.store import KEPT_DAYS
-from gridstride.kernels.errors import InputError
 from gridstride.pages.widgets.desk import keep
-from gridstride.pages.widgets.display import plain
+from gridstride.pages.widgets.display import plain, toast_on_failure
 
 OPENED, AGAINST, FILTER = "runs.opened", "runs.against", "runs.filter"
 _DELETED = "runs.deleted"
@@ -19,11 +18,9 @@ def delete_control(run_id: str, catalogue: Catalogue, where: str) -> None:
     file_id, words = found
 
     def delete() -> None:
-        try:
+        with toast_on_failure("It was not deleted."):
             catalogue.store.delete(file_id)
             st.session_state[_DELETED] = found
-        except (InputError, OSError) as error:
-            st.toast(plain(f"It was not deleted. {error}"))
 
     key = f"delete.{where}.{file_id}"
     with st.popover("Delete", icon=":material/delete:", key=key):
@@ -40,11 +37,9 @@ def undo_line(catalogue: Catalogue) -> None:
 
     def restore() -> None:
         st.session_state[_DELETED] = None
-        try:
+        with toast_on_failure("It was not brought back."):
             catalogue.store.restore(file_id)
             st.session_state.update({OPENED: file_id, FILTER: ""})
-        except (InputError, OSError) as error:
-            st.toast(plain(f"It was not brought back. {error}"))
 
     with st.container(horizontal=True, vertical_alignment="center"):
         st.info(plain(f"Deleted {words}."))

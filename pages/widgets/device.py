@@ -1,6 +1,6 @@
 """Choosing the device to plan for and launch on, and how to time there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,7 @@ import streamlit as st
 
 from gridstride.explore.measure.devices import installed_gpu, kind_of, why_not
 from gridstride.explore.measure.question import DEFAULT_TIME_LIMIT
+from gridstride.explore.measure.worker.messages import DeviceKind
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.cards import (
     CARDS,
@@ -62,7 +63,7 @@ def card_control(place: Any) -> GpuSpec:
         return card.name + (" (installed)" if kind_of(card) else "")
 
     about = f"The card to work things out for. Launches are made on the installed one. {_ANY_CARD}"
-    return as_gpu(_picked(place, "GPU", "gpu", CARD, {**_cards()}, label, about))
+    return as_gpu(_picked(place, "GPU", "gpu", CARD, _cards(), label, about))
 
 
 def _picked(
@@ -70,7 +71,7 @@ def _picked(
     label: str,
     name: str,
     key: str,
-    devices: dict[str, DeviceSpec],
+    devices: Mapping[str, DeviceSpec],
     words: Callable[[DeviceSpec], str],
     about: str,
 ) -> DeviceSpec:
@@ -118,8 +119,8 @@ def timing_controls(cache_place: Any, limit_place: Any, on_cpu: bool) -> Timing:
     return Timing(cache == "cold", limit)
 
 
-def local_device() -> str:
-    return "GPU" if installed_gpu() else "CPU"
+def local_kind() -> DeviceKind:
+    return "gpu" if installed_gpu() else "cpu"
 
 
 def use_local_device() -> None:
@@ -142,7 +143,7 @@ def no_gpu_line() -> str:
 def _cards() -> dict[str, GpuSpec]:
     """The installed one first, and then those that were recorded."""
     gpu = installed_gpu()
-    cards = {**({card_name(gpu): gpu} if gpu else {})}
+    cards = {card_name(gpu): gpu} if gpu else {}
     for name, recorded in visitor().library.cards.items():
         cards.setdefault(name, CARDS.get(name, recorded))
     return cards | {name: card for name, card in CARDS.items() if name not in cards}

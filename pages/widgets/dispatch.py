@@ -30,10 +30,10 @@ from gridstride.pages.widgets.visitor import visitor
 _VISITORS_BUDGET = 60
 
 
-def sizes_control(place: Any, key: str, example: str) -> Callable[[Question], Sizes | None]:
+def sizes_control(key: str, example: str) -> Callable[[Question], Sizes | None]:
     about = "A list, or a range that doubles. The answer is then a setting for each range of size."
     bound = bind("sizes", key, "", str)
-    text = place.text_input("Sizes, for a dispatch rule", placeholder=example, help=about, **bound)
+    text = st.text_input("Sizes, for a dispatch rule", placeholder=example, help=about, **bound)
     return lambda question: read_sizes(text, question) if text.strip() else None
 
 

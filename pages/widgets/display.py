@@ -1,12 +1,14 @@
 """Putting text, figures and tables on a page, the same way everywhere."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import streamlit as st
 
 from gridstride.explore.wording import Row
+from gridstride.kernels.errors import InputError
 
 _MOST_PLAIN_ROWS = 12
 _LONGEST_SHOWN = 30_000  # characters of code
@@ -34,6 +36,28 @@ def table(rows: Sequence[Row], title: str = "") -> None:
     elif rows:
         text = [{plain(heading): plain(cell) for heading, cell in each.items()} for each in rows]
         st.table(text, hide_index=True, border="horizontal")
+
+
+def table_to_pick_from(
+    rows: Sequence[Row], key: str, on_pick: Callable[[list[int]], None], tallest: int, **more: Any
+) -> None:
+    """`on_pick` is given the numbers of the ticked rows, if there are any."""
+
+    def picked() -> None:
+        if numbers := sorted(st.session_state[key].selection.rows):
+            on_pick(numbers)
+
+    height = min(38 + 35 * len(rows), tallest)
+    st.dataframe(rows, hide_index=True, height=height, key=key, on_select=picked, **more)
+
+
+@contextmanager
+def toast_on_failure(outcome: str) -> Iterator[None]:
+    """For a callback that changes a file, and has no place on the page to explain itself."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        st.toast(plain(f"{outcome} {error}"), duration="long")
 
 
 def download(label: str, content: Any, name: str, place: Any = st, **more: Any) -> None:

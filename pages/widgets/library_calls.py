@@ -22,11 +22,10 @@ from gridstride.kernels.planning.cards import CpuSpec, DeviceSpec
 from gridstride.pages.widgets.charts import chart
 from gridstride.pages.widgets.display import captions, download, finding
 from gridstride.pages.widgets.jobs import is_running, job_result, start_job, with_spare_worker
-from gridstride.pages.widgets.links import bind, select, write
+from gridstride.pages.widgets.links import LONGEST_LINKED, bind, select, write
 from gridstride.pages.widgets.visitor import visitor
 
 JOB = "tune.regrid"
-_LONGEST_IN_A_LINK = 1_500
 
 
 def library_calls(
@@ -66,7 +65,7 @@ def _controls(place: DeltaGenerator) -> LibraryChoice:
         control = partial(st.text_area, height=220) if call.shapes[1:] else st.text_input
         about = "Of its inputs, one a line." if call.shapes[1:] else "Of its first argument."
         text = control("Shapes", usual, help=about, **bind("shapes", key, usual, str))
-        if len(text) > _LONGEST_IN_A_LINK:
+        if len(text) > LONGEST_LINKED:
             write("shapes", lambda: None)
         read = read_shapes(text)
         captions([read.summary])

@@ -12,6 +12,7 @@ from gridstride.pages.widgets.desk import kept_control
 
 T = TypeVar("T")
 
+LONGEST_LINKED = 1500  # characters, each of which may take three in an address
 _NEVER_LEFT_OUT = object()
 
 

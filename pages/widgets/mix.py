@@ -1,7 +1,5 @@
 """The controls that say what to tune for: one workload, several draws, or a file."""
 
-from dataclasses import dataclass
-
 import streamlit as st
 
 from gridstride.explore.measure.question import Objective
@@ -21,13 +19,7 @@ _KINDS = {"workload": "One workload", "draws": "Several draws", "mix": "A mix or
 _OBJECTIVES: dict[Objective, str] = {"mean": "mean slowdown", "worst": "worst slowdown"}
 
 
-@dataclass(frozen=True)
-class Goal:
-    mix: Mix
-    objective: Objective = "mean"
-
-
-def mix_controls() -> Goal:
+def mix_controls() -> tuple[Mix, Objective]:
     kind = st.radio(
         "Tune for",
         list(_KINDS),
@@ -37,17 +29,17 @@ def mix_controls() -> Goal:
         **bind("for", "tune.for", "workload", one_of(_KINDS)),
     )
     if kind == "workload":
-        return Goal(Mix.of(workload_controls()))
+        return Mix.of(workload_controls()), "mean"
     about = "Each workload's slowdown is against the best setting for it alone."
     shown = {"format_func": _OBJECTIVES.__getitem__, "help": about}
     objective: Objective = select(
         st, "Least", "objective", "tune.objective", _OBJECTIVES, "mean", **shown
     )
     if kind == "mix":
-        return Goal(_from_file(), objective)
+        return _from_file(), objective
     about = "From the seed on, one by one."
     draws = typed(st, "Draws", "draws", "tune.draws", "4", whole(2, MAX_CASES), help=about)
-    return Goal(Mix.of(workload_controls(), draws()), objective)
+    return Mix.of(workload_controls(), draws()), objective
 
 
 def _from_file() -> Mix:

@@ -22,7 +22,7 @@ from gridstride.pages.widgets.links import bind, one_of, typed, yes_or_no
 from gridstride.pages.widgets.visitor import visitor
 
 _KEY = "probe"
-_NUMBERS = {  # each one's label and help
+_CONTROLS = {  # each one's label and help
     **{f"grid.{axis}": (f"grid.{axis}", f"Blocks along {axis}.") for axis in "xyz"},
     **{f"block.{axis}": (f"block.{axis}", f"Threads along {axis}.") for axis in "xyz"},
     "registers": (
@@ -34,32 +34,40 @@ _NUMBERS = {  # each one's label and help
         "In `__shared__` arrays: 49152, 48 KB or 0xc000.",
     ),
     "dynamic_shared": ("Dynamic shared memory (bytes)", "Asked for at launch."),
+    "opt_in": (
+        "Opted in to more shared memory",
+        "`cudaFuncAttributeMaxDynamicSharedMemorySize` has been raised.",
+    ),
     "launch_bounds": ("Launch bounds", "The threads in its `__launch_bounds__`. 0 if it has none."),
+    "cluster": ("Cluster", "Blocks to a cluster, as x, y, z."),
+    "non_portable": (
+        "Non-portable clusters",
+        "`cudaFuncAttributeNonPortableClusterSizeAllowed` is set.",
+    ),
+    "cooperative": (
+        "Cooperative launch",
+        "All its blocks must be on the GPU at once, so that they can wait for each other.",
+    ),
     "elements": (
         "Elements indexed",
         "How many the kernel indexes, to see if 32-bit indices wrap. 0 if you do not know.",
     ),
+    "load_bytes": ("Widest load (bytes)", "16 for a `float4`, 4 for a `float`."),
+    "alignment": (
+        "Its address's alignment (bytes)",
+        "The largest power of two that divides the address loaded from.",
+    ),
 }
+_OPTIONS = {"load_bytes": VECTOR_WIDTHS, "alignment": alignments_for("uint8")}
 
 
 def control_values(probe: Probe) -> dict[str, Any]:
-    asked = probe.resources
-    numbers = (
-        *probe.grid,
-        *probe.block,
-        asked.registers,
-        asked.static_shared,
-        asked.dynamic_shared,
-        asked.launch_bounds,
-    )
-    texts = dict(zip(_NUMBERS, map(str, (*numbers, probe.elements)), strict=True))
-    others = {"load_bytes": probe.load_bytes, "alignment": probe.alignment}
-    flags = {
-        "opt_in": asked.opt_in,
-        "non_portable": probe.non_portable,
-        "cooperative": probe.cooperative,
-    }
-    return {**texts, **others, **flags, "cluster": ",".join(map(str, probe.cluster or ()))}
+    values = vars(probe) | vars(probe.resources)
+    for part in ("grid", "block"):
+        values |= {f"{part}.{axis}": size for axis, size in zip("xyz", values[part], strict=True)}
+    values["cluster"] = ",".join(map(str, probe.cluster or ()))
+    typed_in = [name for name in _CONTROLS if name not in _OPTIONS and type(values[name]) is int]
+    return {name: str(values[name]) if name in typed_in else values[name] for name in _CONTROLS}
 
 
 def show_probe(probe: Probe) -> None:
@@ -73,52 +81,29 @@ def probe_controls(opening: Probe, on_change: Any) -> Callable[[], Probe]:
     """What it returns reads them, once every control is drawn."""
     if f"{_KEY}.grid.x" not in st.session_state:
         show_probe(opening)
-    usual, columns = (
-        control_values(opening),
-        dict(zip(("grid", "block"), st.columns(2), strict=True)),
-    )
-
-    def number(name: str) -> Callable[[], int]:
-        (label, about), place = _NUMBERS[name], columns.get(name.partition(".")[0], st)
+    columns = dict(zip(("grid", "block"), st.columns(2), strict=True))
+    numbers: dict[str, Callable[[], int]] = {}
+    others: dict[str, Any] = {}
+    for name, usual in control_values(opening).items():
+        (label, about), key = _CONTROLS[name], f"{_KEY}.{name}"
         more = {"help": about, "on_change": on_change}
-        return typed(
-            place, label, name, f"{_KEY}.{name}", usual[name], partial(count_from, name), **more
-        )
-
-    def shared(name: str, about: str, read: Callable[[str], Any]) -> dict[str, Any]:
-        bound = bind(name, f"{_KEY}.{name}", usual[name], read)
-        return {"help": about, "on_change": on_change, **bound}
-
-    numbers = {name: number(name) for name in list(_NUMBERS)[:-2]}
-    about = "`cudaFuncAttributeMaxDynamicSharedMemorySize` has been raised."
-    opt_in = st.checkbox("Opted in to more shared memory", **shared("opt_in", about, yes_or_no))
-    numbers["launch_bounds"] = number("launch_bounds")
-    about = "Blocks to a cluster, as x, y, z."
-    cluster = st.text_input("Cluster", placeholder="none", **shared("cluster", about, str))
-    about = "`cudaFuncAttributeNonPortableClusterSizeAllowed` is set."
-    non_portable = st.checkbox("Non-portable clusters", **shared("non_portable", about, yes_or_no))
-    about = "All its blocks must be on the GPU at once, so that they can wait for each other."
-    cooperative = st.checkbox("Cooperative launch", **shared("cooperative", about, yes_or_no))
-    numbers["elements"] = number("elements")
-    about = "16 for a `float4`, 4 for a `float`."
-    load_bytes = st.selectbox(
-        "Widest load (bytes)", VECTOR_WIDTHS, **shared("load_bytes", about, one_of(VECTOR_WIDTHS))
-    )
-    alignments = alignments_for("uint8")
-    about = "The largest power of two that divides the address loaded from."
-    alignment = st.selectbox(
-        "Its address's alignment (bytes)",
-        alignments,
-        **shared("alignment", about, one_of(alignments)),
-    )
+        if options := _OPTIONS.get(name):
+            bound = bind(name, key, usual, one_of(options))
+            others[name] = st.selectbox(label, options, **bound, **more)
+        elif isinstance(usual, bool):
+            others[name] = st.checkbox(label, **bind(name, key, usual, yes_or_no), **more)
+        elif name == "cluster":
+            bound = bind(name, key, usual, str)
+            others[name] = st.text_input(label, placeholder="none", **bound, **more).strip()
+        else:
+            place = columns.get(name.partition(".")[0], st)
+            numbers[name] = typed(place, label, name, key, usual, partial(count_from, name), **more)
 
     def read() -> Probe:
-        values: dict[str, Any] = {name: each() for name, each in numbers.items()}
+        values = others | {name: each() for name, each in numbers.items()}
         for part in ("grid", "block"):
             values[part] = [values.pop(f"{part}.{axis}") for axis in "xyz"]
-        values |= {"opt_in": opt_in, "non_portable": non_portable, "cooperative": cooperative}
-        loads = {"load_bytes": load_bytes, "alignment": alignment}
-        return probe_from(values | loads | {"cluster": cluster.strip()})
+        return probe_from(values)
 
     return read
 

@@ -8,6 +8,7 @@ import streamlit as st
 from gridstride.explore.measure.run import Run
 from gridstride.explore.model.estimate import estimate_all, estimate_finding, uncalibrated
 from gridstride.explore.report.exports import EXPORTS
+from gridstride.explore.report.findings import run_finding
 from gridstride.explore.report.plots.estimates import breakdown_figure
 from gridstride.explore.report.plots.latency import run_figures
 from gridstride.explore.report.tables import copy_caveat, reasons, result_rows, shape_rows
@@ -73,10 +74,21 @@ def saved_line(kept: SavedRun) -> None:
         if kept.problem:
             st.button("Save again", key=f"save.{kept.id}", on_click=kept.save)
         else:
-            label, query = f"Saved as run {kept.id}", {"run": kept.id}
-            st.page_link(
-                page_file("runs"), label=label, icon=":material/history:", query_params=query
-            )
+            run_link(f"Saved as run {kept.id}", kept.id)
+
+
+def run_link(label: str, run_id: str) -> None:
+    query = {"run": run_id}
+    st.page_link(page_file("runs"), label=label, icon=":material/history:", query_params=query)
+
+
+def earlier_result(title: str, kept: SavedRun) -> None:
+    """Of a question that the controls no longer ask."""
+    with st.expander(title, expanded=bool(kept.problem)):
+        st.markdown(plain(f"{run_finding(kept.run)} Latencies {kept.run.provenance}."))
+        if kept.run.is_launch:
+            table(result_rows(kept.run))
+        saved_line(kept)
 
 
 def export_menu(file: Run, run_id: str) -> None:

@@ -11,9 +11,8 @@ from gridstride.explore.runs.catalogue import Catalogue
 from gridstride.explore.runs.keeping import run_again, why_not_again
 from gridstride.explore.runs.store import Store
 from gridstride.explore.runs.summary import fact_rows
-from gridstride.kernels.errors import InputError
 from gridstride.pages.widgets.deleting import OPENED, delete_control
-from gridstride.pages.widgets.display import captions, finding, plain, table
+from gridstride.pages.widgets.display import captions, finding, table, toast_on_failure
 from gridstride.pages.widgets.handover import open_question
 from gridstride.pages.widgets.jobs import is_running, start_job
 from gridstride.pages.widgets.pictures import launch_pictures
@@ -58,10 +57,8 @@ def _name_control(run_id: str, name: str, store: Store) -> None:
     key = f"name.{run_id}.{name}"
 
     def rename() -> None:
-        try:
+        with toast_on_failure("It was not renamed."):
             store.rename(run_id, st.session_state[key])
-        except (InputError, OSError) as error:
-            st.toast(plain(f"It was not renamed. {error}"), duration="long")
         st.session_state[OPENED] = run_id  # or the picker would keep its old label
 
     st.text_input(

@@ -27,13 +27,12 @@ from gridstride.pages.widgets.charts import chart
 from gridstride.pages.widgets.desk import keep
 from gridstride.pages.widgets.display import download, plain
 from gridstride.pages.widgets.fields import model_controls
-from gridstride.pages.widgets.links import bind, report, select, write
+from gridstride.pages.widgets.links import LONGEST_LINKED, bind, report, select, write
 from gridstride.pages.widgets.uploads import upload_control
 
 OWN_SHAPES = "own"
 _IN_A_FILE = "file"
 _TYPED, _UPLOADED, _LINKED = "shapes", "shapes.file", "shapes.linked"
-_LONGEST_LINKED = 1500  # characters, each of which may take three in an address
 
 
 def _distribution_key(op: Op) -> str:
@@ -108,7 +107,7 @@ def _own_shapes(op: Op) -> Callable[[], tuple[Shape, ...]]:
     def read() -> tuple[Shape, ...]:
         found = upload.read() if upload else read_shapes(text)
         note.caption(plain(found.summary))
-        if len(listed := shapes_as_text(found.shapes)) > _LONGEST_LINKED:
+        if len(listed := shapes_as_text(found.shapes)) > LONGEST_LINKED:
             note.caption("This list is too long for a link. Send it beside the link, as a file.")
             download("Download the list", listed, "shapes.txt", note)
         _link_to(listed)
@@ -124,7 +123,7 @@ def _link_to(text: str) -> None:
 
 def _as_linked(text: str) -> str:
     """A long list is only named, by which the tab that holds it knows it again."""
-    if len(text) <= _LONGEST_LINKED:
+    if len(text) <= LONGEST_LINKED:
         return text
     return f"{_IN_A_FILE}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
 
