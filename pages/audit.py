@@ -105,6 +105,8 @@ def ranked(found: Audit) -> None:
         lambda numbers: st.session_state.update({key: numbers[0]}),
         tallest=318,  # eight rows
         selection_mode="single-row",
+        # On a phone, only the first column is sure to be in sight.
+        column_order=sorted(rows[0], key=lambda name: name != "bound"),
         column_config={"kernel": st.column_config.TextColumn(width=260)},
     )
     heading = [

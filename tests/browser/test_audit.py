@@ -1,3 +1,5 @@
+import re
+
 from tests.browser.driving import (
     chart,
     expect,
@@ -28,3 +30,12 @@ def test_an_uploaded_trace_stays_and_a_row_leads_to_launch_limits_and_to_explore
     page.go_back()
     press(page, "Open in Explore")
     expect(page.get_by_role("textbox", name="Shapes")).to_have_value("64x500x100")
+
+
+def test_on_a_phone_the_bound_leads_the_table_and_a_ticked_row_opens(visit):
+    page = visit("audit", viewport={"width": 390, "height": 1500})
+    expect_every_chart_drawn(page)
+    table = page.get_by_test_id("stDataFrame")
+    expect(table.locator("th").first).to_have_text("bound")
+    table.click(position={"x": 17, "y": 88})  # the second row's box
+    expect(page.get_by_role("combobox", name="Kernel")).to_have_value(re.compile(r"^2\. "))
