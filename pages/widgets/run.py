@@ -79,12 +79,22 @@ def opened_run(run_id: str, file: Run, headline: DeltaGenerator, running: bool) 
     if file.is_launch:
         finding(run_finding(file), place=headline)
         result_figures(file)
-        launch_pictures(file, file.totals[file.chosen])
         result_tables(file)
-        if file.timelines:
-            st.markdown("**Block timeline**")
-            kept_timelines(file, [file.chosen, "best"])
+        _launch_section(file)
     else:
         finding(f"Recorded on {file.device_name}. {run_finding(file)}", place=headline)
         sweep_results(file, run_id, running)
     table(fact_rows(file), "About this run")
+
+
+def _launch_section(file: Run) -> None:
+    """Its pictures take longer to draw than the rest of the page, so they wait to be asked for."""
+    if file.asked.workload.is_users and not file.timelines:
+        return
+    label = "Its launch, in pictures"
+    if (unfolded := st.expander(label, key="runs.launch", on_change="rerun")).open:
+        with unfolded:
+            launch_pictures(file, file.totals[file.chosen])
+            if file.timelines:
+                st.markdown("**Block timeline**")
+                kept_timelines(file, [file.chosen, "best"])

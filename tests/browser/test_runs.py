@@ -102,3 +102,16 @@ def test_back_is_right_when_a_quick_page_writes_its_address_before_the_path_chan
         page.evaluate("(address) => history.pushState({}, '', address)", address)
     page.go_back()
     assert page.url.endswith("/runs?run=h100-5")
+
+
+def test_a_launchs_pictures_are_drawn_once_unfolded_and_stay_so_for_the_next_run(visit):
+    page = visit("runs?run=h100-1")
+    expect(chart(page, "latency")).to_be_attached()
+    settle(page)
+    expect(page.locator(".st-key-grid")).to_have_count(0)
+    page.get_by_text("Its launch, in pictures").click()
+    expect(chart(page, "timeline-best")).to_be_attached()
+    enter(page, "Filter", "pad")
+    expect(page.get_by_role("combobox", name="Open")).to_have_value(re.compile("pad"))
+    settle(page)
+    expect(chart(page, "grid")).to_be_attached()

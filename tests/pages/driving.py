@@ -16,6 +16,7 @@ def opened(name, token=TOKEN, **link):
     app.run()
     del app.session_state["link"]  # as if it had come straight to the page
     app.switch_page(f"pages/{name}.py")
+    app.session_state["runs.launch"] = True  # unfolded, so that its pictures are tested too
     app.query_params = {key.replace("_", "-"): str(value) for key, value in link.items()}
     assert not app.run().exception
     return app

@@ -51,3 +51,9 @@ def test_a_run_that_holds_source_is_never_run_from_here(store, pretend_gpu):
 
 def test_no_line_break_lets_text_out_of_a_code_span():
     assert all("\\!\\[x\\]" in plain(f"`{end * 2}![x](y)`") for end in "\r\n")
+
+
+def test_an_unfolded_launch_has_its_pictures_and_timelines():
+    said = text_of(opened("runs", run="h100-1"))
+    assert "The grid" in said
+    assert "Block timeline" in said
