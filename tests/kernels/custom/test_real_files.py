@@ -186,7 +186,8 @@ def test_init_leaves_room_for_n_rows(tmp_path):
     assert file.with_suffix(".toml").read_text().count('length = "n * cols"') == 2
 
 
-def test_what_is_wanted_now_does_not_wait_behind_what_was_queued_for_later(store):
+def test_what_is_wanted_now_does_not_wait_behind_what_was_queued_for_later(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRIDSTRIDE_HOME", str(tmp_path))
     *later, now = (CustomSource(f"{SAXPY}// {n}").at("saxpy", {}).program for n in range(300))
     compile_side_by_side([], later, 86)
     compile_side_by_side([now], [], 86)
