@@ -2,11 +2,12 @@
 
 import sys
 
-from gridstride.explore.measure.worker.starting import start_early
+from gridstride.explore.measure.worker.starting import collect_seldom, start_early
 
 
 def main() -> None:
     start_early(sys.argv[1:])
+    collect_seldom()
     from gridstride import cli
 
     # Answers hold µ and ≈, which an ASCII locale or a pipe on Windows would refuse.

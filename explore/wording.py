@@ -77,6 +77,16 @@ def roughly(microseconds: float, digits: int = 2) -> str:
     return f"{float(value.replace(',', '')):g} {unit}"
 
 
+def latency_words(microseconds: float, source: str) -> str:
+    is_estimated = source == "estimated"
+    return f"about {roughly(microseconds)}" if is_estimated else format_latency(microseconds)
+
+
+def recorded_words(source: Source, device: str, mark: str) -> str:
+    """What a finding begins with, so that a recording is not taken for a live one."""
+    return f"Recorded on {device}{mark} " if source == "recorded" else ""
+
+
 def grid_words(grid: Sequence[int], block: Sequence[int]) -> str:
     blocks, threads = (
         dimensions(x[: 3 if x[2] > 1 else 2 if x[1] > 1 else 1]) for x in (grid, block)

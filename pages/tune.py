@@ -17,6 +17,7 @@ from gridstride.explore.report.dispatch import dispatch_finding
 from gridstride.explore.report.sweep_findings import sweep_finding
 from gridstride.explore.report.sweep_tables import mix_notes, mix_rows
 from gridstride.explore.runs.keeping import SavedRun
+from gridstride.explore.wording import recorded_words
 from gridstride.kernels.errors import DeviceError
 from gridstride.kernels.planning.cards import DeviceSpec, GpuSpec, as_gpu
 from gridstride.kernels.runtime.sampling import Sampling
@@ -161,7 +162,7 @@ def estimated(
     work = partial(replayed, question, calibration, library.recorded)
     sweep: Run | None = answer_to("tune.estimate", work, (question, gpu), "Estimate")
     if sweep:
-        when = f"Recorded on {sweep.device_name}. " if sweep.source == "recorded" else ""
+        when = recorded_words(sweep.source, sweep.device_name, ".")
         finding(when + sweep_finding(sweep), place=headline)
         sweep_results(sweep, str(id(sweep)))
     else:

@@ -13,7 +13,7 @@ from gridstride.explore.audit.inputs import regrid_lines
 from gridstride.explore.audit.judging import Audit, audited
 from gridstride.explore.reading.large import Source
 from gridstride.explore.report.audit import audit_json
-from gridstride.explore.report.exports.audit import contents, writer_for
+from gridstride.explore.report.exports.audit import contents, finding_lines, writer_for
 from gridstride.explore.report.plots.audit import causes_figure
 from gridstride.explore.wording import Tables
 from gridstride.kernels.errors import InputError, first_line
@@ -54,8 +54,7 @@ class Audited(Drawn):
 
     def __repr__(self) -> str:
         (finding, *notes), tables = contents(self._audit, self._earlier, 5)
-        lines = (f"{row['kernel']}: {row['finding']}" for row in tables.get("Findings", ()))
-        return "\n".join([finding, *lines, *notes])
+        return "\n".join([finding, *finding_lines(tables), *notes])
 
     def _parts(self) -> tuple[list[str], list["Figure"], Tables]:
         said, tables = contents(self._audit, self._earlier, 10)

@@ -165,8 +165,7 @@ class Dispatched(Drawn):
 
     def __init__(self, rule: Dispatch, knobs: CallersKnobs, kept: SavedRun) -> None:
         self._rule, self._knobs, self.id = rule, knobs, kept.stored_id
-        ends = [*(each.last for each in rule.ranges[:-1]), None]
-        self.ranges = [(end, self(each.last)) for end, each in zip(ends, rule.ranges, strict=True)]
+        self.ranges = [(end, self(each.last)) for end, each in rule.open_ended]
 
     def __call__(self, size: int) -> dict[str, Any]:
         return self._knobs.setting(dict(self._rule.setting_for(size)))

@@ -11,7 +11,7 @@ from gridstride.explore.audit.judging import audited
 from gridstride.explore.commands.terminal.options import FILE, NEW_FILE, gpu_flag, json_flag
 from gridstride.explore.commands.terminal.output import print_json, print_table, remark, say
 from gridstride.explore.report.audit import audit_json
-from gridstride.explore.report.exports.audit import contents, writer_for
+from gridstride.explore.report.exports.audit import contents, finding_lines, writer_for
 from gridstride.kernels.planning.cards import card_named
 
 
@@ -43,5 +43,4 @@ def command(
     say(finding)
     for title in ("Changes", "Kernels"):
         print_table(tables.get(title, ()))
-    lines = (f"{row['kernel']}: {row['finding']}" for row in tables.get("Findings", ()))
-    return say("\n\n".join([*lines, *notes]))
+    return say("\n\n".join([*finding_lines(tables), *notes]))

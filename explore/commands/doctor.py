@@ -177,7 +177,7 @@ def command(as_json: bool) -> None:
     if not gpu and not any(check.fix for check in checks):
         said = (why_not("gpu") or "").replace("`gridstride doctor` says more.", "")
         unexplained = f"{said}Check `nvidia-smi`, and that CUDA_VISIBLE_DEVICES names a card."
-    recorded = ", ".join(card.name for card in library.cards.values())
+    recorded = ", ".join(dict.fromkeys(each.gpu.name for each in library.recordings.values()))
     checks += [
         Check("GPU", gpu.name if gpu else "none in use", unexplained),
         *(card_checks(gpu.architecture) if gpu else ()),

@@ -8,12 +8,11 @@ import click
 from gridstride.explore.commands.terminal.flags import choice_from, question_flags, workload_from
 from gridstride.explore.commands.terminal.options import ANSWER_IS_NO, gpu_flag, json_flag
 from gridstride.explore.commands.terminal.output import print_json, print_table, say
-from gridstride.explore.model.estimate import estimate, estimate_finding, uncalibrated
+from gridstride.explore.model.estimate import estimate, estimate_finding
 from gridstride.explore.runs.library import Library
 from gridstride.explore.runs.store import Store
 from gridstride.explore.wording import between
 from gridstride.explore.workloads.plans import plan_workload
-from gridstride.kernels.errors import InputError
 from gridstride.kernels.units import format_latency, format_share
 
 
@@ -27,8 +26,7 @@ def command(gpu: str | None, as_json: bool, **flags: Any) -> None:
     """
     workload, library = workload_from(flags), Library.for_store(Store.of_owner())
     card = library.card(gpu)
-    if not (calibration := library.calibration(card, workload.op)):
-        raise InputError(uncalibrated(card))
+    calibration = library.calibration_for(card, workload.op)
     plans = plan_workload(workload, choice_from(flags), calibration.gpu)
     if plans.violations:
         reason = f"This cannot launch. {plans.refusal}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from gridstride.explore.commands.terminal.options import json_flag
+from gridstride.explore.commands.terminal.options import NEW_FILE, json_flag
 from gridstride.explore.commands.terminal.output import (
     print_json,
     print_table,
@@ -188,7 +188,7 @@ def _measured(
 @click.option(
     "--output",
     "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=NEW_FILE,
     help="Also write it to this new file, to hand out.",
 )
 @json_flag

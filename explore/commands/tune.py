@@ -43,7 +43,6 @@ from gridstride.explore.measure.typed_values import read_values
 from gridstride.explore.measure.usual_values import search_axes, sweep_values
 from gridstride.explore.measure.worker.messages import DeviceKind
 from gridstride.explore.measure.worker.queue import QUEUES
-from gridstride.explore.model.estimate import uncalibrated
 from gridstride.explore.model.forecast import forecast_words
 from gridstride.explore.model.replay import estimating, replayed
 from gridstride.explore.report import dispatch as reports
@@ -151,8 +150,7 @@ def _estimate(
     flags: Flags,
 ) -> NoReturn:
     """Nothing is launched, and so no run is saved."""
-    if not (calibration := library.calibration(card, question.mix.op)):
-        raise InputError(uncalibrated(card))
+    calibration = library.calibration_for(card, question.mix.op)
     if flags["sizes"]:
         _dispatch(question, card, estimating(calibration), export, as_json, flags)
     with shown_progress() as progress:

@@ -38,6 +38,11 @@ class Dispatch:
     added: int  # sizes that failed their test, and so were fitted too
     example: Run  # one of its searches, for the device and the source
 
+    @property
+    def open_ended(self) -> list[tuple[int | None, Range]]:
+        """Each range with its last size, which the last one lacks."""
+        return [(None if each is self.ranges[-1] else each.last, each) for each in self.ranges]
+
     def setting_for(self, size: int) -> Setting:
         return next((x for x in self.ranges if size <= x.last), self.ranges[-1]).setting
 

@@ -13,7 +13,7 @@ from gridstride.explore.measure.point import Launched, Point
 from gridstride.explore.measure.question import Question
 from gridstride.explore.measure.standings import Standings
 from gridstride.explore.measure.worker.messages import DeviceInfo
-from gridstride.explore.wording import Source, cache_state, provenance, roughly
+from gridstride.explore.wording import Source, cache_state, latency_words, provenance
 from gridstride.explore.workloads.mix import CountedCall, heaviest_of
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.call import Call
@@ -21,7 +21,6 @@ from gridstride.kernels.planning.cards import CpuSpec, DeviceSpec
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.runtime.statistics import Interval
 from gridstride.kernels.runtime.timeline import Timeline
-from gridstride.kernels.units import format_latency
 from gridstride.kernels.workload import Workload, op_named
 
 LONGEST_NAME = 200
@@ -189,7 +188,7 @@ class Run(BaseModel, frozen=True):
     def latency_words(self, point: Point) -> str:
         """With whatever keeps it from being one call's measured latency."""
         value, source = point.latency_us.value if point.latency_us else 0, self.source_of(point)
-        words = f"about {roughly(value)}" if source == "estimated" else format_latency(value)
+        words = latency_words(value, source)
         notes = [f"a weighted sum over {len(point.cases_us):,} workloads"] if point.cases_us else []
         notes += ["recorded"] if source != self.source else []
         return f"{words} ({', '.join(notes)})" if notes else words

@@ -12,7 +12,7 @@ from gridstride.explore.measure.axes import (
     axis_label,
     values_as_text,
 )
-from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.errors import InputError, found_in, quoted
 from gridstride.kernels.numbers import looks_grouped, read_size, refuse_thousands
 from gridstride.kernels.planning.knobs import KNOBS, knob_value
 
@@ -22,13 +22,11 @@ _RANGE = re.compile(r"(.+?)\.\.(.+?)(?::(.+?))?(/sm)?")
 def read_values(name: str, text: str) -> list[Value]:
     """`64, 128, 256`, `1/sm 2/sm none`, or ranges such as `32..1024:32` and `1..16/sm`."""
     label, values = axis_label(name), dict[Value, None]()
-    try:
+    with found_in(f"The {label} values"):
         for part in listed_values(name, text):
             values |= dict.fromkeys(_read_value(name, each) for each in spelt_out(part))
             if len(values) > MAX_POINTS:
                 raise InputError(f"There are more than {MAX_POINTS:,}, the limit. Give fewer.")
-    except InputError as error:
-        raise InputError(f"The {label} values: {error}") from None
     if not values:
         raise InputError(f"There are no {label} values. Give a list such as 2, 4, 8.")
     return list(values)

@@ -10,13 +10,13 @@ from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.run import Run
 from gridstride.explore.model.calibration import Calibration
 from gridstride.explore.model.costs import BYTES, LAUNCHES, PARTS
-from gridstride.explore.wording import band_words, by_how_much, provenance, roughly
+from gridstride.explore.wording import band_words, by_how_much, latency_words, provenance
 from gridstride.explore.workloads.plans import Plans
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.cards import GpuSpec, as_listed
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.runtime.statistics import Interval, total
-from gridstride.kernels.units import format_bytes, format_latency, format_share
+from gridstride.kernels.units import format_bytes, format_share
 
 _CLEARLY = 1.3  # slower, among estimates that have no band
 _MOST_ONE_BY_ONE = 32  # distinct calls
@@ -40,8 +40,7 @@ class Estimate:
 
     @property
     def words(self) -> str:
-        value = self.latency_us.value
-        return f"about {roughly(value)}" if self.source == "estimated" else format_latency(value)
+        return latency_words(self.latency_us.value, self.source)
 
     @property
     def band_words(self) -> str:

@@ -126,15 +126,13 @@ def _comment(rule: Dispatch) -> list[str]:
 
 
 def as_json(rule: Dispatch) -> dict[str, Any]:
-    ends = [*(each.last for each in rule.ranges[:-1]), None]
     return {
         "over": rule.over,
         "finding": dispatch_finding(rule),
         "source": rule.example.source,
         "provenance": rule.example.provenance,
         "ranges": [
-            {"up_to": end, "setting": _values(rule, each.setting)}
-            for end, each in zip(ends, rule.ranges, strict=True)
+            {"up_to": end, "setting": _values(rule, each.setting)} for end, each in rule.open_ended
         ],
         "sizes": [
             {

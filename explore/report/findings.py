@@ -7,7 +7,7 @@ from gridstride.explore.measure.run import Run
 from gridstride.explore.model.calibration import Calibration
 from gridstride.explore.model.causes import causes_in
 from gridstride.explore.report.sweep_findings import sweep_finding
-from gridstride.explore.wording import faster_or_slower, sentence
+from gridstride.explore.wording import faster_or_slower, recorded_words, sentence
 from gridstride.explore.workloads.plans import Plans
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import PresetName
@@ -64,7 +64,7 @@ def run_finding(run: Run) -> str:
     took += f" for all {calls:,} calls" if calls > 1 else ""
     took += f", {_of_copy(chosen.share_of_copy)}" if chosen.share_of_copy else ""
     took += f": {run.cause}." if run.cause else "."
-    when = f"Recorded on {run.device_name}: " if run.source == "recorded" else ""
+    when = recorded_words(run.source, run.device_name, ":")
     return f"{when}{took} {_against_the_rest(run, latency)}".strip()
 
 

@@ -8,14 +8,20 @@ from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.sweep import sweep_figure
 from gridstride.explore.report.sweep_tables import point_rows
 from gridstride.explore.report.views import first_views
-from gridstride.explore.wording import Row, grid_words, ratio_with_interval, versions_words
+from gridstride.explore.wording import (
+    Row,
+    grid_words,
+    ratio_with_interval,
+    recorded_words,
+    versions_words,
+)
 from gridstride.kernels.units import counted, format_latency
 
 
 def regrid_finding(found: Regridding) -> str:
     before, after = (each and each.latency_us for each in (found.before, found.after))
     took, subject = format_latency(before.value) if before else "", found.workload.subject
-    when = f"Recorded on {found.device.spec.name}: " if found.source == "recorded" else ""
+    when = recorded_words(found.source, found.device.spec.name, ":")
     if found.gain and after:
         changed = [found.kernels[number] for number in found.grids]
         how = f"other grids for {len(changed)} kernels"

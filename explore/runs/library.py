@@ -1,10 +1,10 @@
 """The recordings at hand, and finding in them the answer to a question."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import get_args
 
@@ -14,7 +14,7 @@ from gridstride.explore.measure.regridding import Regridding
 from gridstride.explore.measure.run import Run
 from gridstride.explore.model.calibration import USUAL_FILE, Calibration, carried
 from gridstride.explore.model.causes import with_cause
-from gridstride.explore.model.estimate import Recorded
+from gridstride.explore.model.estimate import Recorded, uncalibrated
 from gridstride.explore.reading.documents import file_content, parsed, unpacked
 from gridstride.explore.runs.file import version_of
 from gridstride.explore.runs.recording import FORMAT, VERSION, Recording, listing_key, recording_in
@@ -67,47 +67,56 @@ def _read(content: bytes) -> Recording:
     return recording_in(document)
 
 
+def _at(path: Path) -> Recording:
+    return _read(_content(path, path.stat().st_mtime_ns))
+
+
 @dataclass(frozen=True)
 class Library:
-    recordings: dict[str, Recording]  # the one to prefer first
-    problems: dict[str, str]  # by the recording's name
+    """A shipped recording is named after its card, and read only when that is asked about."""
+
+    imported: dict[str, Recording]  # the one to prefer first
+    unreadable: dict[str, str]  # why, by name
 
     @classmethod
-    def for_store(cls, store: Store, with_shipped: bool = True) -> "Library":
-        """Its own, then the owner's, then the shipped ones; among each, the newest first."""
-        recordings, problems = dict[str, Recording](), {}
-        imported = dict.fromkeys(each.folder / _FOLDER for each in (store, Store.of_owner()))
-        for folder in (*imported, SHIPPED) if with_shipped else imported:
+    def for_store(cls, store: Store) -> "Library":
+        """Its own, then the owner's; among each, the newest first. Then the shipped ones."""
+        imported, unreadable = dict[str, Recording](), {}
+        for folder in dict.fromkeys(each.folder / _FOLDER for each in (store, Store.of_owner())):
             found = {}
             for path in sorted(folder.glob(_FILES)):
                 try:
-                    content = _content(path, path.stat().st_mtime_ns)
-                    found[file_id_of(path)] = _read(content)
+                    found[file_id_of(path)] = _at(path)
                 except (InputError, OSError) as error:
                     skipped = f"{path.name} was skipped, and is left as it is."
-                    problems[file_id_of(path)] = f"{skipped} {error}"
+                    unreadable[file_id_of(path)] = f"{skipped} {error}"
             newest_first = sorted(found.items(), key=lambda item: -item[1].made.timestamp())
-            recordings |= {name: each for name, each in newest_first if name not in recordings}
-        problems |= {
+            imported |= {name: each for name, each in newest_first if name not in imported}
+        return cls(imported, unreadable)
+
+    @cached_property
+    def recordings(self) -> dict[str, Recording]:
+        return dict(self._named())
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """By the recording's name."""
+        return self.unreadable | {
             name: f"{name}.json.gz was recorded before these kernels changed: "
             f"{', '.join(each.changed_kernels)}. For their ops it is used only where no newer "
             "recording serves. Run `gridstride record` on that card."
-            for name, each in recordings.items()
+            for name, each in self.recordings.items()
             if each.changed_kernels
         }
-        return cls(recordings, problems)
 
     @cached_property
     def runs(self) -> dict[str, Run]:
-        return {
-            f"{name}-{number}": file
-            for name, recording in self.recordings.items()
-            for number, file in enumerate(recording.runs, 1)
-        }
+        return dict(_numbered(self._named()))
 
     @property
     def cards(self) -> dict[str, GpuSpec]:
-        return {card_name(each.gpu): each.gpu for each in reversed(self.recordings.values())}
+        own = {card_name(each.gpu): each.gpu for each in reversed(self.imported.values())}
+        return {name: CARDS[name] for name in _shipped()} | own
 
     def card(self, name: str | None) -> GpuSpec:
         """A recorded card goes by its own name, though it be in no table."""
@@ -119,13 +128,18 @@ class Library:
         own = next((recording.calibration for recording in self._of(gpu, op)), None)
         return own or (carried(gpu) if isinstance(gpu, GpuSpec) else None)
 
+    def calibration_for(self, gpu: GpuSpec, op: str) -> Calibration:
+        if not (calibration := self.calibration(gpu, op)):
+            raise InputError(uncalibrated(gpu))
+        return calibration
+
     def launch(self, workload: Workload, device: DeviceSpec) -> Run | None:
         """On that card, or for a CPU on any CPU."""
         return next((run for run in self._runs_of(workload, device) if run.is_launch), None)
 
     def nearest_launch(self, workload: Workload, device: DeviceSpec) -> Run | None:
         """On that card if it was recorded, and else on another."""
-        others = (recording.gpu for recording in self.recordings.values())
+        others = [*(each.gpu for each in self.imported.values()), CARDS[DEFAULT_CARD]]
         devices = [device] if isinstance(device, CpuSpec) else [device, *others]
         return next(filter(None, (self.launch(workload, each) for each in devices)), None)
 
@@ -142,7 +156,8 @@ class Library:
 
     def sweep_id(self, workload: Workload, device: DeviceSpec) -> str | None:
         first = next((run for run in self._runs_of(workload, device) if not run.is_launch), None)
-        return next((name for name, run in self.runs.items() if run is first), None)
+        named = _numbered(self._named(device))
+        return next((name for name, run in named if run is first), None)
 
     def recorded(self, plan: Plan) -> Recorded | None:
         """The latency of these very launches, on that card."""
@@ -164,12 +179,19 @@ class Library:
 
     def listing(self, entry: str, architecture: int) -> Listing | None:
         key = listing_key(entry, architecture)
-        return next((r.listings[key] for r in self.recordings.values() if key in r.listings), None)
+        return next((r.listings[key] for _, r in self._named() if key in r.listings), None)
 
-    def _of(self, device: DeviceSpec, op: str = "") -> Iterator[Recording]:
-        for recording in sorted(self.recordings.values(), key=lambda r: r.is_outdated_for(op)):
-            if isinstance(device, CpuSpec) or card_name(recording.gpu) == card_name(device):
-                yield recording
+    def _named(self, device: DeviceSpec | None = None) -> Iterator[tuple[str, Recording]]:
+        """That card's. Any will do for a CPU."""
+        card = card_name(device) if isinstance(device, GpuSpec) else None
+        yield from (x for x in self.imported.items() if card in (None, card_name(x[1].gpu)))
+        for name, path in _shipped().items():
+            if not device or name == (card or DEFAULT_CARD):
+                yield name, _at(path)
+
+    def _of(self, device: DeviceSpec, op: str = "") -> list[Recording]:
+        recordings = dict(self._named(device)).values()
+        return sorted(recordings, key=lambda each: each.is_outdated_for(op))
 
     def _runs_of(self, workload: Workload, device: DeviceSpec) -> Iterator[Run]:
         for run in (run for recording in self._of(device, workload.op) for run in recording.runs):
@@ -178,11 +200,21 @@ class Library:
                 yield run
 
 
+@cache
+def _shipped() -> dict[str, Path]:
+    return {file_id_of(path): path for path in sorted(SHIPPED.glob(_FILES))}
+
+
+def _numbered(recordings: Iterable[tuple[str, Recording]]) -> Iterator[tuple[str, Run]]:
+    for name, recording in recordings:
+        yield from ((f"{name}-{number}", run) for number, run in enumerate(recording.runs, 1))
+
+
 def own_calibration(store: Store, device: DeviceSpec, op: str) -> Calibration | None:
     """The one that estimates use. With nothing imported that is the usual one, and None."""
-    if isinstance(device, CpuSpec) or not Library.for_store(store, with_shipped=False).recordings:
+    if isinstance(device, CpuSpec) or not (library := Library.for_store(store)).imported:
         return None
-    return Library.for_store(store).calibration(device, op)
+    return library.calibration(device, op)
 
 
 def compiled_or_recorded(source: Path, entry: str, architecture: int) -> tuple[Listing, str]:
@@ -198,5 +230,5 @@ def compiled_or_recorded(source: Path, entry: str, architecture: int) -> tuple[L
 
 
 if __name__ == "__main__":  # after `make record`
-    usual = _read(file_content(SHIPPED / f"{DEFAULT_CARD}.json.gz")).calibration
+    usual = _at(_shipped()[DEFAULT_CARD]).calibration
     USUAL_FILE.write_text(usual.without_measurements().model_dump_json() + "\n", "utf-8")

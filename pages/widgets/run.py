@@ -11,6 +11,7 @@ from gridstride.explore.runs.catalogue import Catalogue
 from gridstride.explore.runs.keeping import run_again, why_not_again
 from gridstride.explore.runs.store import Store
 from gridstride.explore.runs.summary import fact_rows
+from gridstride.explore.wording import recorded_words
 from gridstride.pages.widgets.deleting import OPENED, delete_control
 from gridstride.pages.widgets.display import captions, finding, table, toast_on_failure
 from gridstride.pages.widgets.handover import open_question
@@ -82,7 +83,9 @@ def opened_run(run_id: str, file: Run, headline: DeltaGenerator, running: bool) 
         result_tables(file)
         _launch_section(file)
     else:
-        finding(f"Recorded on {file.device_name}. {run_finding(file)}", place=headline)
+        finding(
+            recorded_words("recorded", file.device_name, ".") + run_finding(file), place=headline
+        )
         sweep_results(file, run_id, running)
     table(fact_rows(file), "About this run")
 

@@ -16,7 +16,7 @@ from gridstride.explore.workloads.distributions import (
 )
 from gridstride.explore.workloads.fields import SettingField, fields_of
 from gridstride.explore.workloads.shapes import MAX_TEXT_BYTES, read_shape, read_shapes
-from gridstride.kernels.errors import InputError
+from gridstride.kernels.errors import InputError, found_in
 from gridstride.kernels.ops import all_ops, built_in_op
 from gridstride.kernels.ops.op import KernelChoice, PresetName
 from gridstride.kernels.planning.call import MAX_ALIGNMENT, Settings, Shape
@@ -124,7 +124,5 @@ def _given(models: Iterable[type[Settings]], flags: Flags) -> dict[str, Any]:
 
 
 def _read(field: SettingField, value: Any) -> Any:
-    try:
+    with found_in(as_flag(field.name)):
         return value if field.kind is bool else field.read(value)
-    except InputError as error:
-        raise InputError(f"{as_flag(field.name)}: {error}") from None

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import filelock
@@ -21,12 +22,13 @@ class DeviceLock:
     def __init__(self) -> None:
         self.obstacle = ""  # who holds it, once the wait has grown long
         self._folder: Path | None = None
+        self._lock_beside = cache(lambda holder: filelock.FileLock(f"{holder}.lock"))
 
     @contextmanager
     def held(self, identity: str, cancelled: threading.Event) -> Iterator[None]:
         if not self._folder or not is_private(self._folder):
             self._folder = private_folder()
-        lock, holder = filelock.FileLock(self._folder / f"{identity}.lock"), self._folder / identity
+        lock = self._lock_beside(holder := self._folder / identity)
         try:
             self._acquire(lock, holder, cancelled)
             # Rewritten only on a change: truncating a file can cost as much as a short batch.

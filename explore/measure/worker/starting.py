@@ -1,5 +1,6 @@
 """Starting a worker's process. This imports little, so a command can do it before all else."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -17,6 +18,11 @@ _LAUNCHING, _ELSEWHERE = ("run", "tune", "verify"), ("--gpu", "cpu", "-h", "--he
 Started = tuple[subprocess.Popen[bytes], IO[bytes]]  # with its log
 
 _early: list[Started] = []
+
+
+def collect_seldom() -> None:
+    """At its usual rate, the garbage collector takes a tenth of the time that imports do."""
+    gc.set_threshold(20_000)
 
 
 def start_early(command_line: Sequence[str]) -> None:

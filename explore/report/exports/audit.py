@@ -33,6 +33,10 @@ def contents(audit: Audit, earlier: Audit | None, most: int) -> tuple[list[str],
     return said, {title: rows for title, rows in tables.items() if rows}
 
 
+def finding_lines(tables: Tables) -> list[str]:
+    return [f"{row['kernel']}: {row['finding']}" for row in tables.get("Findings", ())]
+
+
 def _html(audit: Audit, earlier: Audit | None) -> str:
     (finding, *rest), tables = contents(audit, earlier, 200)
     picture = [html_figure("Kernel time by cause", causes_figure(audit))] if audit.causes else []

@@ -130,8 +130,7 @@ def _curve(
 
 
 def last_waves_figure(prediction: Prediction) -> Figure:
-    blocks, slots = prediction.probe.blocks, prediction.slots
-    count = ceil_div(blocks, slots)
+    blocks, slots, count = prediction.probe.blocks, prediction.slots, prediction.waves
     edges = np.arange(max(count - _LAST_WAVES, 0), count + 1)
     filled = np.array([min(slots, blocks - wave * slots) for wave in edges[:-1].tolist()])
     plot = waves_plot(Waves(slots, edges, filled, filled), prediction.occupancy.blocks_per_sm)

@@ -13,11 +13,11 @@ import pytest
 
 from gridstride.explore.measure.worker import lock, starting
 from gridstride.explore.measure.worker import queue as queues
-from gridstride.explore.measure.worker.__main__ import _fault
 from gridstride.explore.measure.worker.lock import DeviceLock
 from gridstride.explore.measure.worker.messages import Batch, Describe, DeviceInfo, Timed
 from gridstride.explore.measure.worker.process import CancelledError
 from gridstride.explore.measure.worker.queue import QUEUES, DeviceQueue
+from gridstride.explore.measure.worker.serving import _fault
 from gridstride.kernels.runtime.sampling import Sampling
 from gridstride.kernels.workload import Workload
 from tests.terminal import answer, refusal

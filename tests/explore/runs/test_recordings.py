@@ -5,6 +5,7 @@ from gridstride.explore.lessons import LESSONS
 from gridstride.explore.limits.mistakes import MISTAKES
 from gridstride.explore.measure.jobs import Progress
 from gridstride.explore.model.calibration import usual_calibration
+from gridstride.explore.runs import library as library_module
 from gridstride.explore.runs.library import SHIPPED, Library, keep_recording
 from gridstride.explore.workloads.distributions import opening_workload
 from gridstride.kernels.ops import all_ops
@@ -33,16 +34,29 @@ def test_only_a_change_to_the_code_itself_outdates_a_recording():
     assert code_hash("a = b + 1;  // add") == code_hash("a =\n  b + 1;") != code_hash("a = b + 2;")
 
 
-def test_they_cover_every_lesson_setting_mistake_and_op(shipped):
-    h100, cpu = CARDS["h100"], CpuSpec("any", 1)
+@pytest.mark.parametrize("card", ["h100", "h200"])
+def test_they_cover_every_lesson_setting_mistake_and_op(shipped, card):
+    gpu, cpu = CARDS[card], CpuSpec("any", 1)
     for lesson in LESSONS.values():
         for setting in lesson.settings:
-            file = shipped.launch(lesson.workload(setting), cpu if lesson.device == "cpu" else h100)
+            file = shipped.launch(lesson.workload(setting), cpu if lesson.device == "cpu" else gpu)
             assert file.totals["after"].status == "ok"
             assert bool(file.timelines) == lesson.has_timeline
-    assert all(shipped.trial(mistake.probe, h100).agrees for mistake in MISTAKES.values())
+    assert all(shipped.trial(mistake.probe, gpu).agrees for mistake in MISTAKES.values())
     for op in all_ops().values():
-        assert shipped.launch_as(opening_workload(op), "best", h100).source == "recorded"
+        assert shipped.launch_as(opening_workload(op), "best", gpu).source == "recorded"
+
+
+def test_a_shipped_recording_is_read_only_when_its_card_is_asked_about(shipped, monkeypatch):
+    read, at = set(), library_module._at
+    monkeypatch.setattr(library_module, "_at", lambda path: read.add(path.name) or at(path))
+    workload = opening_workload(all_ops()["cat"])
+    assert list(shipped.cards) == ["h100", "h200"]
+    assert shipped.sweep_id(workload, CARDS["h100"]) == "h100-2"
+    assert shipped.nearest_launch(workload, CARDS["t4"]).device_name == "H100 80GB HBM3"
+    assert read == {"h100.json.gz"}
+    assert not shipped.calibration(CARDS["h200"], "cat").carried_from
+    assert shipped.nearest_launch(workload, CARDS["h200"]).device_name == "H200"
 
 
 def test_a_teachers_recording_brings_estimates_for_their_card(
@@ -61,7 +75,7 @@ def test_a_recording_yields_only_for_the_op_whose_kernel_has_changed(store, ship
     hashes = h100.kernel_hashes | {"pad flat": "old"}
     keep_recording(h100.model_copy(update={"kernel_hashes": hashes}), store)
     library = Library.for_store(store)
-    imported, current = (each.calibration for each in library.recordings.values())
+    imported, current, _ = (each.calibration for each in library.recordings.values())
     assert library.calibration(CARDS["h100"], "pad") is current
     assert library.calibration(CARDS["h100"], "cat") is imported
     (problem,) = library.problems.values()
@@ -75,7 +89,7 @@ def test_the_usual_constants_are_the_shipped_recordings(shipped):
 def test_an_imported_recording_can_be_deleted_and_restored_but_not_the_shipped_one(store, shipped):
     name = keep_recording(shipped.recordings["h100"], store).name.removesuffix(".json.gz")
     assert "with its" in gridstride("runs delete", f"{name}-3", typed="y\n").stderr
-    assert list(Library.for_store(store).recordings) == ["h100"]
+    assert list(Library.for_store(store).recordings) == ["h100", "h200"]
     assert "no run or imported recording" in refusal("runs delete h100-3 --yes")
     assert gridstride("runs restore").exit_code == 0
     assert name in Library.for_store(store).recordings
