@@ -186,7 +186,7 @@ class Library:
         card = card_name(device) if isinstance(device, GpuSpec) else None
         yield from (x for x in self.imported.items() if card in (None, card_name(x[1].gpu)))
         for name, path in _shipped().items():
-            if not device or name == (card or DEFAULT_CARD):
+            if name not in self.imported and (not device or name == (card or DEFAULT_CARD)):
                 yield name, _at(path)
 
     def _of(self, device: DeviceSpec, op: str = "") -> list[Recording]:

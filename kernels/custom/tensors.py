@@ -25,10 +25,12 @@ from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.runtime.checking import Bound, Verified
 from gridstride.kernels.runtime.device import Array, Device
 from gridstride.kernels.runtime.libraries import LibraryName
+from gridstride.kernels.runtime.memory import free_host_bytes
 from gridstride.kernels.runtime.tensors import Tensors, between_guards, check_fits
 from gridstride.kernels.runtime.threads import on_all_cores
 from gridstride.kernels.runtime.tolerance import sampled
 
+_DRAWING_BYTES = 24  # at most, for each element of an array while it is drawn
 _SAMPLED = 256  # of each output's values, for a run to keep
 
 
@@ -44,10 +46,14 @@ class CustomTensors(Tensors):
         names = version_in(baseline).names(baseline.knobs)
         self._described = {each.name: each for each in described}
         self._parts: dict[str, Array] = {}
+
+        def made(about: Argument) -> Array:
+            return self._compared(about, about.compared_elements(names))
+
+        to_draw = _DRAWING_BYTES * sum(each.compared_elements(names) for each in described)
         with device.compiling_checks(compared_dtypes(described)):
-            self.arrays = on_all_cores(
-                lambda about: self._compared(about, about.compared_elements(names)), described
-            )
+            has_room = to_draw < free_host_bytes() / 2
+            self.arrays = on_all_cores(made, described) if has_room else [*map(made, described)]
             self.built(baseline)
             check_effects(call.settings, partial(build, architecture=baseline.gpu.architecture))
 

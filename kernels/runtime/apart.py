@@ -102,7 +102,7 @@ def _serve() -> None:
             function, arguments = requests.get(timeout=_IDLE_SECONDS)
             try:
                 outcome = function(*arguments)
-            except (DeviceError, InputError) as error:
+            except (DeviceError, InputError, OSError) as error:
                 outcome = error
             pickle.dump(outcome, sys.stdout.buffer)
             sys.stdout.buffer.flush()

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
-from itertools import product
 from typing import Any
 
 from gridstride.kernels.errors import RaisedError
@@ -42,29 +41,32 @@ def compile_ahead(calls: Sequence[Enqueue]) -> bool:
     if not mode or "ignore_errors" not in inspect.signature(mode).parameters:
         return False
 
-    def make_passes() -> None:
-        pool, passes = _Compilers(cpu_spec().cores), product(range(_MOST_LAUNCHES), calls)
+    def all_reach(earlier: int) -> bool:
+        pool, ordered = _Compilers(cpu_spec().cores), list[Any]()
         try:
-            # One mode for all: Triton builds its launcher in the second, while the rest compile.
             with mode(pool, ignore_errors=True):
-                all(_reaches_a_launch(triton.JITFunction, x, earlier) for earlier, x in passes)
+                reached = all(_reaches(triton.JITFunction, x, earlier, ordered) for x in calls)
+                # Asking for `run` has Triton build its launcher, while the rest compile.
+                with suppress(Exception):  # which its check will meet again
+                    _ = ordered[0].result().run
+                return reached
         finally:
             pool.shutdown(cancel_futures=True)
 
     # Ctrl-C would leave Triton's mode set, so it is set in a context that is thrown away.
-    copy_context().run(make_passes)
+    all(copy_context().run(all_reach, earlier) for earlier in range(_MOST_LAUNCHES))
     return True
 
 
-def _reaches_a_launch(kernels: Any, call: Enqueue, earlier: int) -> bool:
-    """A call that raises counts: its check will say why, and the others may not raise."""
+def _reaches(kernels: Any, call: Enqueue, earlier: int, ordered: list[Any]) -> bool:
+    """Whether it gets to a launch, or raises: its check will say why, and others may not raise."""
     run = kernels.run
 
     def intercepted(kernel: Any, *args: Any, **options: Any) -> Any:
         nonlocal earlier
         if (earlier := earlier - 1) >= 0:
             return run(kernel, *args, **options)
-        run(kernel, *args, **options | {"warmup": True})
+        ordered.append(run(kernel, *args, **options | {"warmup": True}))
         raise _Reached
 
     kernels.run = intercepted

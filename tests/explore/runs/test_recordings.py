@@ -82,6 +82,12 @@ def test_a_recording_yields_only_for_the_op_whose_kernel_has_changed(store, ship
     assert "before these kernels changed: pad flat." in problem
 
 
+def test_ones_own_recording_is_preferred_under_a_shipped_ones_name_too(store, shipped):
+    own = shipped.recordings["h100"].model_copy(update={"driver_answers": []})
+    (path := keep_recording(own, store)).rename(path.with_name("h100.json.gz"))
+    assert not Library.for_store(store).recordings["h100"].driver_answers
+
+
 def test_the_usual_constants_are_the_shipped_recordings(shipped):
     assert usual_calibration() == shipped.recordings["h100"].calibration.without_measurements()
 

@@ -45,3 +45,8 @@ def test_none_outlives_its_caller_even_in_mid_work():
     while psutil.pid_exists(process.pid) and process.status() != psutil.STATUS_ZOMBIE:
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def test_trouble_with_a_file_is_not_taken_for_a_crash(tmp_path):
+    with pytest.raises(FileExistsError):
+        in_this_threads_process(os.mkdir, tmp_path)
