@@ -110,7 +110,7 @@ def ranked(found: Audit) -> None:
         column_config={"kernel": st.column_config.TextColumn(width=260)},
     )
     heading = [
-        f"{k}. {x.label}"
+        f"{x.label} (row {k})"
         for k, x in enumerate(found.kernels, 1)
         if any(each.kind == "grid_limit" for each in x.findings)
     ]

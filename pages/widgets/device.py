@@ -42,6 +42,7 @@ class Timing:
 
 def device_control(place: Any) -> DeviceSpec:
     cards = _cards()
+    recorded = [cards[name] for name in visitor().library.cards]
     first = list(cards)[: bool(installed_gpu())]
     devices: dict[str, DeviceSpec] = {
         **{name: cards[name] for name in first},
@@ -52,9 +53,14 @@ def device_control(place: Any) -> DeviceSpec:
     def label(device: DeviceSpec) -> str:
         if isinstance(device, CpuSpec):
             return f"CPU: {counted(device.cores, 'core')}"
-        return f"GPU: {device.name}" if kind_of(device) else f"{device.name} (estimated)"
+        if kind_of(device):
+            return f"GPU: {device.name}"
+        return f"{device.name} ({'has recording' if device in recorded else 'estimated'})"
 
-    about = f"This machine's devices can launch, and any other card gets estimates. {_ANY_CARD}"
+    about = (
+        "This machine's devices can launch. Any other card gets estimates, except for the launches "
+        f"that a recording of it holds. {_ANY_CARD}"
+    )
     return _picked(place, "Device", "device", "device", devices, label, about)
 
 

@@ -19,7 +19,7 @@ from gridstride.kernels.runtime.cpu.describe import cpu_spec
 from gridstride.kernels.workload import op_named
 from gridstride.pages.widgets.charts import chart
 from gridstride.pages.widgets.desk import keep
-from gridstride.pages.widgets.device import card_control
+from gridstride.pages.widgets.device import card_control, device_name
 from gridstride.pages.widgets.display import captions, finding, plain, table
 from gridstride.pages.widgets.handover import open_in
 from gridstride.pages.widgets.jobs import answer_to
@@ -112,6 +112,8 @@ def _latency(lesson: Lesson, setting: Setting, device: DeviceSpec) -> None:
         instead = (
             f"These latencies were {run.provenance}." if run else "No recording covers this lesson."
         )
+        if run and isinstance(device, GpuSpec) and device_name(run.ran_on) != device_name(device):
+            instead += f" The pictures above are of the {device.name}, which has no recording."
         captions([f"{reason} {instead}"])
     if run:
         finding(lesson.from_run(run), "run")

@@ -83,14 +83,22 @@ def _live(choice: LibraryChoice, start: DeltaGenerator) -> tuple[Regridding | No
 
 
 def _recorded(choice: LibraryChoice, gpu: DeviceSpec) -> tuple[Regridding | None, str]:
-    alike = [x for x in visitor().library.regriddings(gpu) if x.workload.subject == choice.name]
+    library = visitor().library
+    alike = [x for x in library.regriddings(gpu) if x.workload.subject == choice.name]
     if found := next((each for each in alike if each.choice == choice), None):
         return found, ""
     if kind_of(gpu):
         return None, choice.call.why_not
     said = f"{choice.name} has not been recorded on the {gpu.name}"
     said += ", except with its usual shapes in float32" if alike else ""
-    return None, f"{said}. Run the script below on a GPU to regrid it."
+    others = (
+        card.name
+        for card in library.cards.values()
+        if any(each.choice == choice for each in library.regriddings(card))
+    )
+    other = next(others, None)
+    advice = f"Pick the {other} to see its recording, or run" if other else "Run"
+    return None, f"{said}. {advice} the script below on a GPU to regrid it."
 
 
 def _results(found: Regridding) -> None:

@@ -15,6 +15,7 @@ from tests.explore.audit.profiles import MODEL, trace
 def test_an_uploaded_trace_stays_and_a_row_leads_to_launch_limits_and_to_explore(visit):
     page = visit("audit")
     expect(headline(page)).to_contain_text("An example.")
+    expect(page.get_by_test_id("stAlert")).to_contain_text("pad_forward_kernel1d (row 4).")
     expect_every_chart_drawn(page)
     file = {"name": "trace.json", "mimeType": "application/json", "buffer": trace(MODEL)}
     page.get_by_test_id("stMain").locator("input[type=file]").set_input_files(file)

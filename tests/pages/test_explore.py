@@ -97,3 +97,8 @@ def test_tracing_draws_two_timelines_and_leaves_the_latency_alone(page):
     assert "but idle blocks ran" in text_of(page)
     assert text_of(page).count("traced over") == 2
     assert page.markdown[0].value == headline
+
+
+def test_the_devices_say_which_cards_have_a_recording(no_gpu):
+    listed = set(opened("explore").selectbox(key="device").options)
+    assert {"H100 (has recording)", "H200 (has recording)", "RTX 3060 (estimated)"} <= listed

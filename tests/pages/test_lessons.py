@@ -64,3 +64,11 @@ def test_with_no_gpu_compiler_or_cuda_package_each_lesson_uses_its_recording(
         assert "These latencies were recorded on" in text_of(page)
         assert "`best` took" in text_of(page)
     assert "lesson.run" not in page.session_state
+
+
+@pytest.mark.parametrize(("card", "recorded"), [("h200", "H200"), ("rtx3060", "H100")])
+def test_a_lesson_says_when_its_pictures_and_latencies_are_of_two_cards(card, recorded, no_gpu):
+    page = opened("lessons", chapter="cat", gpu=card)
+    press(page, LESSONS["cat"].answers[0])
+    assert f"These latencies were recorded on {recorded}" in text_of(page)
+    assert ("The pictures above are of the" in text_of(page)) == (card == "rtx3060")

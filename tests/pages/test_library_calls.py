@@ -56,3 +56,9 @@ def test_with_no_gpu_the_shipped_recording_shows_each_call(store, no_gpu):
     page = opened("tune", goal="library")
     assert "as fast with grid" in text_of(page)
     assert "a plain copy" not in figures_of(page)[0]
+
+
+def test_an_unrecorded_card_is_pointed_to_a_recording_only_if_it_holds_that_call(no_gpu):
+    link = {"goal": "library", "device": "rtx3060"}
+    assert "RTX 3060. Pick the H100 to see its recording" in text_of(opened("tune", **link))
+    assert "RTX 3060. Run the script" in text_of(opened("tune", **link, dtype="float16"))
