@@ -118,8 +118,8 @@ def main() -> None:
     ]
     for calibration in shipped:
         accuracy(calibration)
-    for recording in recordings.values():
-        if card_name(recording.gpu) != DEFAULT_CARD:
+    for card, recording in {card_name(x.gpu): x for x in reversed(recordings.values())}.items():
+        if card != DEFAULT_CARD:
             as_carried(recording.calibration)
     speed(shipped[0])
     if sys.argv[1:]:

@@ -62,6 +62,7 @@ FINAL_CALLS = 8
 _LAUNCH_CALLS = 20  # many calls share this many calls' sampling time
 
 _BATCH_SECONDS = 0.2  # other jobs wait for a batch, and a cancel does too
+_UPDATE_SECONDS = 0.1  # no page looks more often
 _FIRST_BATCH, _LARGEST_BATCH = 16, 256
 
 
@@ -132,6 +133,9 @@ class _Search:
         self._runners: list[Configuration] = []
         self._known = {tuple(point.values.items()): point for point in steering.known}
         self._to_compile: dict[int, None] = {}
+        # An op's kernel is compiled for each vector width. The first batch starts on them all.
+        widths = () if question.workload.is_users else question.axes.get("vector_bytes", ())
+        self._widths = [question.choice_at({"vector_bytes": each}) for each in widths]
         self._disturbances: dict[str, None] = {}
         self._calls_done: list[int] = []  # of a launch
         self._batch, self._update_seconds, self._updated = steering.first_batch, 0.0, 0.0
@@ -378,12 +382,13 @@ class _Search:
         trials = [self._space.trials[number] for number in numbers]
         for number in numbers:
             self._to_compile.pop(number, None)
-        upcoming = (self._space.trials[x] for x in islice(self._to_compile, MOST_UPCOMING))
+        later = (self._space.trials[x].candidate for x in islice(self._to_compile, MOST_UPCOMING))
+        upcoming, self._widths = [*self._widths, *later], []
         most_rounds = MOST_ROUNDS
         if fresh and self._question.device == "gpu" and self._question.goal in FINAL_ROUNDS:
             most_rounds = min(FINAL_ROUNDS[self._question.goal], _FINAL_SAMPLES // len(trials))
         batch = Batch(
-            upcoming=[x.candidate for x in upcoming if not isinstance(x.candidate, str)],
+            upcoming=[each for each in upcoming if not isinstance(each, str)],
             workload=self._space.calls[trials[0].call],
             candidates=[trial.candidate for trial in trials],
             sampling=sampling,
@@ -406,13 +411,13 @@ class _Search:
                 remember_registers(trial.entry, as_gpu(self._executor.device.spec), point.registers)
         return timed
 
-    def _is_update_due(self) -> bool:
+    def _is_update_due(self, least_seconds: float = 0) -> bool:
         """The whole run takes longer to report as it grows, so that is done ever less often."""
-        return time.perf_counter() - self._updated > 10 * self._update_seconds
+        return time.perf_counter() - self._updated > max(10 * self._update_seconds, least_seconds)
 
     def _report(self, batch: Sequence[int]) -> None:
         finished = [each for trial in batch for each in self._ledger.finished_by(trial)]
-        if self._is_update_due() or (finished and not self._has_points):
+        if self._is_update_due(_UPDATE_SECONDS) or (finished and not self._has_points):
             self._update(finished=False)
         elif finished:
             self._listeners.on_points([*filter(None, map(self._ledger.point, finished))])

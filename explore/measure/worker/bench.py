@@ -100,8 +100,7 @@ class Bench:
     def time(self, batch: Batch, on_step: OnStep = ignore_step) -> Timed:
         points, ready = dict[int, Point](), None
         while ready is None:
-            ours = (x for x in (*batch.candidates, *batch.upcoming) if not isinstance(x, str))
-            ahead = [*ours] if batch.compiles_ahead else []
+            ahead = _to_compile_first(batch) if batch.compiles_ahead else []
             loaded = self._load(batch.workload, batch.time_limit, on_step, ahead)
             # With time to poison and compare.
             limit = batch.time_limit + preparing_seconds(loaded.tensors.call) / 10
@@ -218,7 +217,7 @@ class Bench:
         on_step: OnStep,
         ahead: Sequence[KernelChoice] = (),
     ) -> _Loaded:
-        """Meanwhile those choices of a user's kernel are compiled."""
+        """Meanwhile those choices are compiled."""
         loaded = next((each for each in self._loaded if each.workload == workload), None)
         if loaded:
             self._loaded.remove(loaded)
@@ -228,8 +227,8 @@ class Bench:
             seconds = _SETTING_UP_SECONDS + preparing + call.seconds_to_prepare + time_limit
             on_step(Step(doing="Preparing", seconds=seconds))
             self._make_room(size)
-            if workload.code and ahead:
-                device.compile_ahead([], self._legal_plans(workload, [KernelChoice(), *ahead]))
+            if ahead:
+                device.compile_ahead([], self._legal_plans(workload, ahead))
             loaded = _Loaded(workload, op_named(workload.op).tensors(call, device), size)
             device.set_up()
             on_step(Step(doing="Preparing", seconds=time_limit + _SLACK_SECONDS + preparing / 10))
@@ -251,6 +250,12 @@ class Bench:
     def _release(self) -> None:
         gc.collect()
         self._device.release()
+
+
+def _to_compile_first(batch: Batch) -> list[KernelChoice]:
+    """A user's baseline leads. An op's candidates may take longer to plan than to compile."""
+    own = [KernelChoice(), *batch.candidates] if batch.workload.code else []
+    return [each for each in (*own, *batch.upcoming) if not isinstance(each, str)]
 
 
 def _is_ours(candidate: Plan | LibraryName) -> TypeGuard[Plan]:
