@@ -72,8 +72,9 @@ def against_cupti(gpu: Gpu) -> None:
 
 
 def _cupti_us(gpu: Gpu, call: Runnable, cold: bool) -> float:
+    """From many launches: a kernel's own time can stay 1 µs higher or lower for dozens in a row."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        gpu.time([call] * 25, cold)
+        gpu.time([call] * 256, cold)
     on_device = (event for event in profile.events() if event.device_type.name == "CUDA")
     return float(
         median(e.device_time for e in on_device if not e.name.startswith(("flush", "gate")))

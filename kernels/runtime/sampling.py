@@ -79,7 +79,7 @@ class Timing:
     stopped: Literal["tight interval", "time limit", "sample limit"]
     host_us: float
     waits_for_host: bool  # the host could not queue the call ahead, so its delays are in the time
-    tick_us: float = 0.0  # the step between samples: the clock's tick, over their readings
+    tick_us: float = 0.0  # how exact a sample is: the clock's tick, or less for a mean of readings
     disturbed: bool = False  # other programs left too few samples uninterrupted to use only those
 
 
@@ -102,7 +102,7 @@ def sample(
         at_limit = rounds >= (rules.rounds or most_rounds)
         elapsed = time.perf_counter() - started
         timings = [
-            _summarize(each, clock.tick_us / size, rules, at_limit)
+            _summarize(each, clock.tick_us, size, rules, at_limit)
             for each, size in zip(samples, sizes, strict=True)
         ]
         settled = all(timing.stopped == "tight interval" for timing in timings)
@@ -150,8 +150,9 @@ def _as_one(readings: Sequence[Reading], tick_us: float) -> Reading:
 
 
 def _summarize(
-    readings: Sequence[Reading], tick_us: float, rules: Sampling, at_limit: bool
+    readings: Sequence[Reading], tick_us: float, size: int, rules: Sampling, at_limit: bool
 ) -> Timing:
+    """Each of these is the mean of `size`."""
     fewest = FEWEST_ROUNDS if len(readings) >= FEWEST_ROUNDS else 1
     kept, habitual = _prompt(readings, fewest)
     quiet = [each for each in kept if not each.interrupted]
@@ -159,10 +160,12 @@ def _summarize(
     samples = tuple(
         round(max(each.latency_us, _SHORTEST_US), 4) for each in (kept if disturbed else quiet)
     )
-    latency = median_interval(samples, tick_us)
+    latency = median_interval(samples, tick_us / size)
     tight = len(samples) >= FIRST_ROUNDS and latency.half_width <= rules.allowed_us(latency.value)
+    # The timer's overhead was found from such means too, and no more samples make that exact.
+    exact_us = max(tick_us / size, tick_us / 2 / math.sqrt(size))
     return Timing(
-        latency,
+        median_interval(samples, exact_us),
         samples,
         "tight interval"
         if tight and not disturbed
@@ -171,6 +174,6 @@ def _summarize(
         else "time limit",
         median(reading.host_us for reading in readings),
         habitual,
-        tick_us,
+        exact_us,
         disturbed,
     )

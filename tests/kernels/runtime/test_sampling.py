@@ -106,6 +106,13 @@ def test_under_either_tick_the_interval_holds_the_truth(tick_us, noise_us, rules
         assert all(abs(each.value - truth) <= max(0.03 * truth, 0.2) for truth, each in pairs)
 
 
+def test_under_a_coarse_tick_the_interval_allows_for_an_overhead_that_is_a_little_off():
+    clock, rules = Ticking(1.024, 0.005), Sampling(seconds=60)
+    truths = clock.random.uniform(3, 10, 300)
+    found = [sample(clock, [lasting(each + 0.06)], rules)[0].latency_us for each in truths]
+    assert sum(x.low <= truth <= x.high for truth, x in zip(truths, found, strict=True)) >= 270
+
+
 @pytest.mark.parametrize("tick_us", [0.032, 0.5, 1.024])
 def test_the_tick_is_measured_even_past_a_few_stray_readings(tick_us):
     lengths = [lasting(0.11 * step) for step in range(64)]
