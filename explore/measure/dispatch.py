@@ -37,6 +37,7 @@ class Dispatch:
     tested: Sequence[int]  # sizes that had no say in the ranges
     added: int  # sizes that failed their test, and so were fitted too
     example: Run  # one of its searches, for the device and the source
+    disturbances: Sequence[str] = ()  # of any of them
 
     @property
     def open_ended(self) -> list[tuple[int | None, Range]]:
@@ -72,6 +73,7 @@ class Dispatch:
             axes=[self.over, *example.axes],
             workload_axes=[self.over],
             configurations=len(points),
+            disturbances=list(self.disturbances),
             points=points,
         )
 
@@ -87,7 +89,8 @@ def dispatch_over(
     for rounds_left in reversed(range(_ROUNDS + 1)):
         table.fill(fitted, tested)
         ranges, points = _fewest_ranges(fitted, table.fresh), dict(sorted(table.fresh.items()))
-        rule = Dispatch(over, ranges, points, tested, len(fitted) - given, table.example)
+        added, disturbances = len(fitted) - given, list(table.disturbances)
+        rule = Dispatch(over, ranges, points, tested, added, table.example, disturbances)
         failed = [
             x for x in tested if not _is_close(points[x].get(rule.setting_for(x)), _best(points[x]))
         ]
@@ -109,6 +112,7 @@ class _Table:
         self._asked: dict[int, set[Setting]] = {}
         self._tried_odd, self._wrong = set[Setting](), set[Setting]()
         self.fresh: dict[int, dict[Setting, Point]] = {}
+        self.disturbances: dict[str, None] = {}
 
     def fill(self, fitted: Sequence[int], tested: Sequence[int]) -> None:
         sizes = sorted([*fitted, *tested])
@@ -148,6 +152,7 @@ class _Table:
 
     def _measured(self, size: int, only: Only) -> dict[Setting, Point]:
         self.example = run = self._measure_at(size, only)
+        self.disturbances |= dict.fromkeys(run.disturbances)
         if not run.finished:
             raise CancelledError
         if not (right := {tuple(x.values.items()): x for x in run.points if x.latency_us}):

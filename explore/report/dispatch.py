@@ -34,7 +34,7 @@ def dispatch_finding(rule: Dispatch) -> str:
         said += f" On {counted(len(tested), 'size')} in between, it is {_worst(rule, tested)}."
     if rule.added:
         said += f" It was fitted to {counted(rule.added, 'more size')}, where a first rule missed."
-    return said
+    return " ".join([said, *rule.disturbances])
 
 
 def _worst(rule: Dispatch, sizes: Sequence[int]) -> str:
@@ -131,6 +131,7 @@ def as_json(rule: Dispatch) -> dict[str, Any]:
         "finding": dispatch_finding(rule),
         "source": rule.example.source,
         "provenance": rule.example.provenance,
+        "disturbances": list(rule.disturbances),
         "ranges": [
             {"up_to": end, "setting": _values(rule, each.setting)} for end, each in rule.open_ended
         ],

@@ -8,6 +8,7 @@ import pytest
 
 import gridstride
 from gridstride.explore.measure.custom_question import custom_question
+from gridstride.explore.measure.executor import WorkerExecutor
 from gridstride.explore.measure.guide import Guide
 from gridstride.explore.measure.recommendation import recommend
 from gridstride.explore.measure.search import measure
@@ -145,3 +146,16 @@ def test_the_forecast_of_a_rule_is_for_all_of_its_sizes(pretend_gpu):
     one, rule = (forecast_words(question, pretend_gpu.spec, each) for each in (None, sizes))
     assert one.endswith("about 1 s.")
     assert 5 < int(rule.split()[-2]) < 90
+
+
+def test_a_rule_tells_of_a_disturbance_in_any_of_its_searches(pretend_gpu, monkeypatch, store):
+    said, time = "Another program had this GPU open.", WorkerExecutor.time
+
+    def disturbed_at_one_size(executor, batch, *more):
+        notes = [said] if batch.workload.calls[0].elements == 2**14 else []
+        return time(executor, batch, *more).model_copy(update={"disturbances": notes})
+
+    monkeypatch.setattr(WorkerExecutor, "time", disturbed_at_one_size)
+    found = answer("tune fill --shape 2^20 --search block=64,256 --sizes 2^14..2^16")
+    assert found["finding"].endswith(said)
+    assert found["disturbances"] == store.open(found["run"]).disturbances == [said]

@@ -71,7 +71,7 @@ def _add_points(plot: Figure, sweep: Run, timed: Sequence[tuple[Cell, Interval]]
         ]
         marker = {
             "color": _BEST if tied else BUSY,
-            "symbol": ("diamond" if whole else "circle") + ("-open" if estimated else ""),
+            "symbol": ("square" if whole else "circle") + ("-open" if estimated else ""),
             "size": (12 if whole else 9) * (1 if len(timed) < 80 else 0.6),
             "line_width": 2 * estimated,
         }
@@ -82,7 +82,7 @@ def _add_points(plot: Figure, sweep: Run, timed: Sequence[tuple[Cell, Interval]]
     if ranked:
         legend_key(plot, "tied with the best", _BEST, symbol=f"circle{hollow}", **look)
     if any(cell.point.whole_waves for cell, _ in timed):
-        legend_key(plot, "whole waves", BUSY, symbol=f"diamond{hollow}", **look)
+        legend_key(plot, "whole waves", BUSY, symbol=f"square{hollow}", **look)
 
 
 def _add_guides(plot: Figure, sweep: Run, cells: Sequence[Cell]) -> list[float]:

@@ -74,7 +74,7 @@ def heatmap(sweep: Run, cells: Sequence[Cell], columns: int, rows: int) -> Figur
     tied = [cell for cell in right if ranked and sweep.standings.is_tied(cell.point)]
     _add_badges(plot, "tied with the best", tied, roomy, CANDIDATE_COLOURS["best"], "circle")
     _add_badges(
-        plot, "whole waves", [c for c in right if c.point.whole_waves], roomy, BUSY, "diamond"
+        plot, "whole waves", [c for c in right if c.point.whole_waves], roomy, BUSY, "square"
     )
     add_failures(plot, cells)
     if not sweep.workload_axes and (copies := [*copies_us(sweep, right).values()]):
