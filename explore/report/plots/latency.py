@@ -35,30 +35,24 @@ def latency_figure(run: Run) -> Figure:
     longest = max(latency.high for latency in latencies)
     unit, per_unit = time_unit(longest)
     scaled = [latency.times(1 / per_unit) for latency in latencies]
-    plot = _bars(run, [each.value for each in scaled], unit, [])
+    plot = _bars(run, [each.value for each in scaled], unit)
     plot.data[0]["error_x"] = whiskers(scaled)
-    plot.add_scatter(
-        x=[each.high for each in scaled],
-        y=list(map(as_text, _timed(run))),
-        text=[f" {format_latency(latency.value)}" for latency in latencies],
-        mode="text",
-        textposition="middle right",
-        cliponaxis=False,
-        hoverinfo="skip",
-    )
+    _label(plot, run, [x.high for x in scaled], [format_latency(x.value) for x in latencies])
     what = "median latency" if len(run.asked.workload.calls) == 1 else "sum of median latencies"
     plot.update_xaxes(
         title_text=with_source(f"{what} ({unit})", run.provenance),
         range=[0, 1.22 * longest / per_unit],
         showgrid=False,
     )
-    plot.update_yaxes(showgrid=False)
     return plot
 
 
 def rate_figure(run: Run) -> Figure:
     copy, *rates = (run.gigabytes_per_second(x) or 0 for x in (run.copy_us, *_timed(run).values()))
-    plot = _bars(run, rates, "GB/s", [f"{rate / copy:.0%}" for rate in rates])
+    plot = _bars(run, rates, "GB/s")
+    # The copy's line would run through the label of a bar that ends just short of it.
+    places = [copy if 0.8 * copy < rate < copy else rate for rate in rates]
+    _label(plot, run, places, [f"{rate / copy:.0%}" for rate in rates])
     plot.add_vline(copy, line={"color": GUIDE, "dash": "dash", "width": 1}, layer="below")
     label = f"a plain copy: {copy:,.{0 if copy >= 100 else 1}f} GB/s"
     plot.add_annotation(
@@ -112,20 +106,29 @@ def _timed(run: Run) -> dict[str, Interval]:
     return {name: point.latency_us for name, point in run.totals.items() if point.latency_us}
 
 
-def _bars(run: Run, values: Sequence[float], unit: str, labels: Sequence[str]) -> Figure:
+def _bars(run: Run, values: Sequence[float], unit: str) -> Figure:
     totals = _timed(run)
     plot = figure("", "", height=135 + 34 * len(totals), showlegend=False)
     plot.update_layout(margin={"l": 80, "t": 30, "b": 74})
     plot.add_bar(
         y=list(map(as_text, totals)),
         x=values,
-        text=labels,
         orientation="h",
         marker_color=[CANDIDATE_COLOURS.get(name, BUSY) for name in totals],
         marker_pattern=bar_pattern(run.provenance),
-        textposition="outside",
-        cliponaxis=False,
         hovertemplate=f"%{{y}}: %{{x:,.4~r}} {unit}<extra></extra>",
     )
-    plot.update_yaxes(range=[len(totals) - 0.5, -0.5])
+    plot.update_yaxes(range=[len(totals) - 0.5, -0.5], showgrid=False)
     return plot
+
+
+def _label(plot: Figure, run: Run, places: Sequence[float], texts: Sequence[str]) -> None:
+    plot.add_scatter(
+        x=places,
+        y=list(map(as_text, _timed(run))),
+        text=[f" {each}" for each in texts],
+        mode="text",
+        textposition="middle right",
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
