@@ -63,7 +63,7 @@ def _status(a: Run, b: Run) -> int:
     return 1 if comparison.regressions(0.05) else 2 if comparison.doubts(0.05) else 0
 
 
-def gate_row(groups: list[list[Run]]) -> dict[str, str]:
+def gate_row(groups: list[list[Run]], slower_picks: int) -> dict[str, str]:
     pairs = [pair for runs in groups for pair in permutations(runs, 2)]
     same = Counter(_status(a, b) for a, b in pairs)
     twice = Counter(_status(a, _doubled(b)) for a, b in pairs)
@@ -71,7 +71,7 @@ def gate_row(groups: list[list[Run]]) -> dict[str, str]:
         "pairs": str(len(pairs)),
         "identical: exit 0 / 1 / 2": " / ".join(str(same[status]) for status in range(3)),
         "doubled: exit 0 / 1 / 2": " / ".join(str(twice[status]) for status in range(3)),
-        "targets": verdict(50 * same[1] <= len(pairs) and not twice[0]),
+        "targets": verdict(50 * same[1] <= len(pairs) and not twice[0] and not slower_picks),
     }
 
 
@@ -96,7 +96,7 @@ def main() -> None:
             picks = [(each, _recommended(each)) for each in WORKLOADS * _TUNINGS]
         slower = sum(_is_slower(workload, choice) for workload, choice in picks if choice)
         tuned = {"tunings whose pick is slower when quiet": f"{slower} of {len(picks)}"}
-        rows.append({"other programs": str(programs), **tuned, **gate_row(runs)})
+        rows.append({"other programs": str(programs), **tuned, **gate_row(runs, slower)})
     print_table("A noisy machine", rows)
 
 
