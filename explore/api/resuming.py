@@ -1,12 +1,12 @@
 """What lets a call go on where an earlier one was cut short, even by the end of its process.
 
 It is a file of JSON lines. One that ends on a setting being tried was written by a process that
-did not outlive that setting.
+did not outlive that setting, unless others were being compiled at the time.
 """
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,9 +15,11 @@ from typing import IO, Any
 import filelock
 
 from gridstride.explore.measure.question import DEFAULT_TIME_LIMIT
+from gridstride.kernels.custom.function.triton_ahead import compile_ahead
 from gridstride.kernels.errors import RaisedError, first_line
 from gridstride.kernels.files import data_folder
 from gridstride.kernels.planning.knobs import Knobs
+from gridstride.kernels.runtime.device import Enqueue
 
 _AGAIN = "It is left out: `resume=False` tries it again."
 
@@ -30,6 +32,7 @@ class Trail:
     floats: Checksums = field(default_factory=dict)  # of the inputs
     whole_numbers: Checksums = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)  # by the setting, as JSON
+    one_by_one: bool = False  # a process ended while settings compiled side by side
     _file: IO[bytes] | None = None
     _trying: str = ""
 
@@ -42,7 +45,7 @@ class Trail:
                 self._file.write(json.dumps(facts).encode() + b"\n")
 
     def take_in(self, facts: Mapping[str, Any]) -> None:
-        for name in ("run_id", "floats", "whole_numbers", "faults"):
+        for name in ("run_id", "floats", "whole_numbers", "faults", "one_by_one"):
             setattr(self, name, facts.get(name, getattr(self, name)))
 
     def update(self, **facts: Any) -> None:
@@ -51,6 +54,16 @@ class Trail:
 
     def blame(self, setting: str, what: str) -> None:
         self.update(faults=self.faults | {setting: f"{what} {_AGAIN}"})
+
+    def compile_ahead(self, calls: Sequence[Enqueue]) -> bool:
+        """A crash here could be any setting's, so the next call compiles each as it is tried."""
+        if self.one_by_one:
+            return False
+        self.note(compiling=True)
+        try:
+            return compile_ahead(calls)
+        finally:
+            self.note(compiling=False)
 
     @contextmanager
     def watching(self, knobs: Knobs) -> Iterator[None]:
@@ -75,21 +88,23 @@ class Trail:
 @contextmanager
 def trail_of(key: str, resume: bool) -> Iterator[Trail]:
     """Where none can be kept, or another process is making the same call, it starts afresh."""
-    trail, trying = Trail(), ""
+    trail, last = Trail(), dict[str, Any]()
     with ExitStack() as held:
         with suppress(OSError):
             path = data_folder() / "resume" / f"{key}.jsonl"
             path.parent.mkdir(parents=True, exist_ok=True)
             held.enter_context(filelock.FileLock(lock := path.with_suffix(".lock"), timeout=0))
             held.callback(lock.unlink, missing_ok=True)
-            with suppress(FileNotFoundError, ValueError, AttributeError):
+            with suppress(FileNotFoundError, ValueError, TypeError):
                 for facts in map(json.loads, path.read_bytes().splitlines() if resume else ()):
-                    trail.take_in(facts)
-                    trying = facts.get("trying", trying)
+                    last.update(facts)
+            trail.take_in(last)
             held.callback(_drop_if_idle, path, trail)
             trail._file = held.enter_context(path.open("wb", buffering=0))
         trail.note(**{name: each for name, each in vars(trail).items() if name[0] != "_"})
-        if trying:
+        if last.get("compiling"):
+            trail.update(one_by_one=True)
+        elif trying := last.get("trying"):
             trail.blame(trying, "The process ended while it ran.")
         yield trail
 

@@ -175,8 +175,9 @@ class _Tuning:
                     rules, reference=rules.reference and partial(rules.reference, *args)
                 )
                 watch = partial(_watching, trail, holdings)
+                call, ahead = workload.calls[0], trail.compile_ahead
                 tensors = FunctionTensors(
-                    workload.calls[0], arguments, bind, sound, rules, watch, not self.budget
+                    call, arguments, bind, sound, rules, watch, ahead, not self.budget
                 )
                 inputs = [each.name for each in tensors.arrays if each.role in ("in", "both")]
                 trail.update(**_checksums(arguments, inputs))

@@ -8,7 +8,6 @@ from typing import Any
 
 from gridstride.kernels.custom.function.arguments import Arguments
 from gridstride.kernels.custom.function.outputs import USUALLY_LOOKED_AT, Rules, find_outputs
-from gridstride.kernels.custom.function.triton_ahead import compile_ahead
 from gridstride.kernels.errors import InputError, RaisedError, first_line
 from gridstride.kernels.planning.call import Call
 from gridstride.kernels.planning.knobs import Knobs
@@ -56,11 +55,13 @@ class FunctionTensors(Tensors):
         settings: Sequence[Knobs],
         rules: Rules,
         watch: Watch,
+        compile_ahead: Callable[[Sequence[Enqueue]], bool],
         tries_all: bool,
     ) -> None:
         super().__init__(call, arguments.device)
         self._arguments, self._bind, self._rules, self._watch = arguments, bind, rules, watch
         self._compiled, self._call_once = set[str](), partial(_call_once, bind, watch, self.device)
+        self._compile_ahead = compile_ahead
         with self.device.compiling_checks(each.dtype for each in arguments.views.values()):
             self._compile(settings if tries_all else settings[:USUALLY_LOOKED_AT])
         self._outputs, baseline = find_outputs(settings, self._call_once, arguments, rules)
@@ -74,7 +75,7 @@ class FunctionTensors(Tensors):
 
     def _compile(self, settings: Sequence[Knobs]) -> None:
         self._compiled |= set(map(repr, settings))
-        if compile_ahead([partial(self._call_once, each) for each in settings]):
+        if self._compile_ahead([partial(self._call_once, each) for each in settings]):
             self._arguments.restore()
 
     def check(self, candidate: Plan | LibraryName) -> Verified:

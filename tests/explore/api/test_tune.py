@@ -319,6 +319,39 @@ def test_a_setting_that_ends_the_process_is_left_out_until_the_function_changes(
     assert list(map(outcome, (1, 1, 2))) == [(9, False), (0, True), (9, False)]
 
 
+CRASHING_COMPILER = """
+import contextlib, os, sys, types, numpy, gridstride
+compiling = []
+def crash_if_due():
+    if 2 in compiling:
+        os._exit(9)
+class Kernel:
+    def run(self, x, block, warmup=False):
+        crash_if_due()  # ahead of its launch, a compile crashes in the next call, or after the last
+        compiling.append(block)
+        if not warmup:
+            crash_if_due()
+        return x + 1
+@contextlib.contextmanager
+def mode(pool, ignore_errors):
+    yield
+    crash_if_due()
+sys.modules["triton"] = types.SimpleNamespace(JITFunction=Kernel, AsyncCompileMode=mode)
+def launch(x, block):
+    return Kernel().run(x, block)
+result = gridstride.tune(launch, (numpy.random.rand(99),), dict(block=range(1, {})))
+print(*(x.values["block"] for x in result.run.points if x.status != "ok"))
+"""
+
+
+@pytest.mark.parametrize("last", [2, 5])
+def test_a_setting_that_crashes_the_compiler_is_found_and_no_other_is_blamed(last):
+    program = CRASHING_COMPILER.format(last + 1)
+    calls = [subprocess.run([sys.executable, "-c", program], capture_output=True) for _ in range(3)]
+    assert [each.returncode == 0 for each in calls] == [False, False, True]
+    assert calls[-1].stdout.split() == [b"2"]
+
+
 def test_progress_is_shown_in_a_terminal_and_then_cleared(capsys, monkeypatch):
     tune(doubling, (values(), values()), CHUNKS)
     assert capsys.readouterr().err == ""
