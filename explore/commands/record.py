@@ -22,6 +22,7 @@ from gridstride.explore.limits.trial import try_launch
 from gridstride.explore.measure.devices import why_not
 from gridstride.explore.measure.executor import Executor, WorkerExecutor
 from gridstride.explore.measure.jobs import Progress
+from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.question import Question
 from gridstride.explore.measure.regridding import Regridding, regridded_choice
 from gridstride.explore.measure.run import Run
@@ -52,6 +53,7 @@ from gridstride.kernels.runtime.timeline import Timeline
 from gridstride.kernels.workload import op_named
 
 FITTED_WORKLOADS, TESTED_WORKLOADS = 560, 280
+MOST_LEFT_OUT = 10  # of either. More would skew the estimates
 _FITTING_SEED, _TESTING_SEED = 100, 7_351
 _SAMPLING = Sampling(seconds=0.05, floor_us=0.05)
 
@@ -169,18 +171,26 @@ def _listings(gpu: GpuSpec) -> dict[str, Listing]:
 def _measured(
     executor: Executor, seed: int, workloads: int, progress: Progress, span: tuple[float, float]
 ) -> list[Measured]:
+    """One lost worker must not cost minutes of recording. A wrong output does end it."""
     gpu, measured = as_gpu(executor.device.spec), list[Measured]()
     for done, (workload, choices) in enumerate(draws(seed, workloads, gpu)):
         share = span[0] + (span[1] - span[0]) * done / workloads
         progress.step(share, f"Measuring random workloads: {done:,} of {workloads:,}")
         batch = Batch(workload=workload, candidates=[*choices], sampling=_SAMPLING, with_copy=False)
-        points = executor.time(batch).points
-        if failed := next((point for point in points if not point.latency_us), None):
-            raise DeviceError(
-                f"A kernel failed on {workload.op} {workload.shapes[0]}. {failed.reason}"
-            )
-        latencies = [point.latency_us.value for point in points if point.latency_us]
-        measured.append(Measured(workload=workload, choices=choices, latencies_us=latencies))
+        try:
+            points = executor.time(batch).points
+        except (InputError, DeviceError) as error:
+            points = [Point({}, "failed", str(error))]
+        what = f"{workload.op} {workload.shapes[0]}"
+        if not (failed := [point for point in points if not point.latency_us]):
+            latencies = [point.latency_us.value for point in points if point.latency_us]
+            measured.append(Measured(workload=workload, choices=choices, latencies_us=latencies))
+        elif wrong := [point for point in failed if point.status == "wrong"]:
+            raise DeviceError(f"A kernel's output is wrong on {what}. {wrong[0].reason}")
+        elif done - len(measured) >= MOST_LEFT_OUT:
+            raise DeviceError(f"Too many workloads failed, last {what}. {failed[0].reason}")
+        else:
+            remark(f"The workload {what} is left out. {failed[0].reason}")
     return measured
 
 

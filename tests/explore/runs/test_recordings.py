@@ -3,14 +3,18 @@ import pytest
 from gridstride.explore.commands import record as making
 from gridstride.explore.lessons import LESSONS
 from gridstride.explore.limits.mistakes import MISTAKES
+from gridstride.explore.measure.executor import WorkerExecutor
 from gridstride.explore.measure.jobs import Progress
+from gridstride.explore.measure.point import Point
 from gridstride.explore.model.calibration import usual_calibration
 from gridstride.explore.runs import library as library_module
 from gridstride.explore.runs.library import SHIPPED, Library, keep_recording
 from gridstride.explore.workloads.distributions import opening_workload
+from gridstride.kernels.errors import DeviceError, InputError
 from gridstride.kernels.ops import all_ops
 from gridstride.kernels.planning.cards import CARDS, CpuSpec
 from gridstride.kernels.planning.sources import code_hash
+from tests.explore.pretend_gpu import true_latency
 from tests.terminal import answer, gridstride, refusal
 
 AGAIN = "Record it again on that card with `make record CARD={}`, and commit the file."
@@ -68,6 +72,33 @@ def test_a_teachers_recording_brings_estimates_for_their_card(
     assert answer("estimate fill --shape 2^26 --gpu", "pretend 9")["gpu"] == "Pretend 9"
     names = [each["name"] for each in answer("runs --recordings --filter pretend")["runs"]]
     assert {"Sweep: cat", "Lesson: pad, 65,536 batches"} <= set(names)
+
+
+def test_a_workload_that_fails_is_left_out_of_a_recording(pretend_gpu, monkeypatch, capsys):
+    monkeypatch.setattr(making, "LESSONS", {})
+    whole = making.record(Progress(), 21).calibration
+    killed, too_large = (each.workload for each in whole.fitted_to[:2])
+
+    def latency(plan):
+        if plan.call.shapes == too_large.shapes:
+            raise InputError("It does not fit.")
+        is_killed = plan.call.shapes == killed.shapes
+        return Point({}, "failed", "Killed.") if is_killed else true_latency(plan)
+
+    pretend_gpu.latency = latency
+    fitted_to = making.record(Progress(), 21).calibration.fitted_to
+    assert [x.workload for x in fitted_to] == [x.workload for x in whole.fitted_to[2:]]
+    said = capsys.readouterr().err
+    assert "left out. Killed." in said
+    assert "left out. It does not fit." in said
+
+
+@pytest.mark.parametrize(("status", "tries"), [("wrong", 1), ("failed", making.MOST_LEFT_OUT + 1)])
+def test_no_recording_is_made_of_a_card_that_is_wrong_or_keeps_failing(pretend_gpu, status, tries):
+    pretend_gpu.latency = lambda plan: Point({}, status, "Bad.")
+    with pytest.raises(DeviceError, match=r"Bad\."):
+        making._measured(WorkerExecutor("gpu"), 0, 100, Progress(), (0, 1))
+    assert len(pretend_gpu.requests) == tries
 
 
 def test_a_recording_yields_only_for_the_op_whose_kernel_has_changed(store, shipped):
