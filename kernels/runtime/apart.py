@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -20,9 +21,11 @@ _IDLE_SECONDS = 30  # after which a process ends by itself
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, **variables: str) -> None:
         command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-        self._popen = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        self._popen = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=os.environ | variables
+        )
         self._answered = time.monotonic()
 
     @property
@@ -57,8 +60,9 @@ class _Process:
 
 
 def apart(function: Callable[..., T], *arguments: Any, seconds: float) -> T:
-    """In a fresh process."""
-    process, started = _Process(), time.monotonic()
+    """In a fresh process, whose temporary files go with it even if it is killed."""
+    folder = tempfile.TemporaryDirectory(prefix="gridstride-", ignore_cleanup_errors=True)
+    process, started = _Process(TMPDIR=folder.name), time.monotonic()
     (alarm := threading.Timer(seconds, process.kill)).start()
     try:
         return process.call(function, arguments)
@@ -71,6 +75,7 @@ def apart(function: Callable[..., T], *arguments: Any, seconds: float) -> T:
     finally:
         alarm.cancel()
         process.close()
+        folder.cleanup()
 
 
 _OWN = threading.local()

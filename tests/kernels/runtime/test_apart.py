@@ -1,7 +1,9 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -29,6 +31,10 @@ def test_a_process_that_may_be_about_to_end_is_given_no_work(monkeypatch):
 def test_one_that_never_ends_is_stopped():
     with pytest.raises(InputError, match=r"stopped after 0\.5 s"):
         apart(time.sleep, 600, seconds=0.5)
+
+
+def test_nothing_that_it_wrote_aside_is_left():
+    assert not Path(apart(tempfile.mkdtemp, seconds=60)).exists()
 
 
 def test_none_outlives_its_caller_even_in_mid_work():
