@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -216,7 +217,8 @@ def test_a_name_that_is_too_long_is_refused_before_anything_runs(store):
 def test_a_launch_that_is_ended_from_outside_keeps_its_finished_shapes(store, ending):
     line = "run fill --distribution uniform --count 1000 --size 3000000 --device cpu --alone"
     command = [sys.executable, "-m", "gridstride", *line.split()]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as launch:
+    heeding = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # even if we are under nohup
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=heeding) as launch:
         while not (seen := store.listing().summaries):
             assert launch.poll() is None
             time.sleep(0.05)
