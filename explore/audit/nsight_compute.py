@@ -53,7 +53,8 @@ def _rows(header: str, delimiter: str, lines: Iterator[str]) -> Iterator[dict[st
     """Line by line, since the program's own output may lie between them."""
 
     def cells(line: str) -> list[str]:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        found = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        return [each.strip().removesuffix(".0") for each in found]  # as pandas saves an ID again
 
     names = cells(header)
     for line in lines:

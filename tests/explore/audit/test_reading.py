@@ -1,10 +1,12 @@
 import csv
 import gzip
+import io
 import json
 import sqlite3
 import tracemalloc
 from contextlib import closing
 
+import pandas as pd
 import pytest
 
 from gridstride.explore.audit.files import read_profile
@@ -102,6 +104,18 @@ def test_nsight_computes_units_are_scaled():
     found = summary(f'{{"loss": 1}}\n{DETAILS}  \n42\n"the end\n'.encode("utf-8-sig"))
     assert (found["kernel_us"], found["cards"]) == (1_200_500, ["sm_86 (46 SMs)"])
     assert (found["kernels"][0]["grid"], found["kernels"][0]["shared"]) == ((8, 2, 1), 49_152)
+
+
+def test_nsight_computes_raw_page_reads_alike_after_pandas_has_made_its_ids_floats():
+    raw = (
+        "ID,Kernel Name,Device,CC,launch__grid_size,launch__block_size,gpu__time_duration.sum\n"
+        ",,,,,,usecond\n0,scale,1,9.0,64,256,12.5\n"
+    )
+    again = pd.read_csv(io.StringIO(raw)).to_csv()
+    assert ",0.0,scale,1.0," in again
+    for text in (again, raw.replace(",", " , ")):
+        assert summary(text.encode()) == summary(raw.encode())
+    assert summary(raw.encode())["kernel_us"] == 12.5
 
 
 def test_nsight_systems_gives_the_card_that_the_process_saw_and_the_range(tmp_path):
