@@ -109,7 +109,7 @@ _AXIS = "AXIS[=VALUES]"
 )
 @name_flag
 @json_flag
-def command(export: Path | None, as_json: bool, **flags: Any) -> None:
+def command(**flags: Any) -> None:
     """Find the best knobs for a workload, a mix, a profiler trace or a kernel's TOML file.
 
     KNOBS are where the search starts. With --gpu it estimates, and launches nothing.
@@ -122,15 +122,15 @@ def command(export: Path | None, as_json: bool, **flags: Any) -> None:
         raise InputError("--gpu estimates for a card, and --device measures here. Use one of them.")
     card = library.card(flags["gpu"]) if library else None
     question = _question(flags, card)
-    if export:
+    if export := flags["export"]:
         _check_exportable(question, export)
     for note in mix_notes(question.mix):
         remark(note)
     if library and card:
-        _estimate(question, library, card, export, as_json, flags)
+        _estimate(question, library, card, flags)
     device = QUEUES[question.device].info().spec
     if flags["sizes"]:
-        _dispatch(question, device, measured, export, as_json, flags)
+        _dispatch(question, device, measured, flags)
     remark(forecast_words(question, device))
     with shown_progress() as progress:
         kept = measure_and_keep(question, Store.of_owner(), flags["name"], progress)
@@ -138,46 +138,32 @@ def command(export: Path | None, as_json: bool, **flags: Any) -> None:
         wrote = _export(kept.run, export) if export else ""
     if wrote:
         remark(wrote)
-    finish(kept, {}, as_json)
+    finish(kept, {}, flags["as_json"])
 
 
-def _estimate(
-    question: Question,
-    library: Library,
-    card: GpuSpec,
-    export: Path | None,
-    as_json: bool,
-    flags: Flags,
-) -> NoReturn:
+def _estimate(question: Question, library: Library, card: GpuSpec, flags: Flags) -> NoReturn:
     """Nothing is launched, and so no run is saved."""
     calibration = library.calibration_for(card, question.mix.op)
     if flags["sizes"]:
-        _dispatch(question, card, estimating(calibration), export, as_json, flags)
+        _dispatch(question, card, estimating(calibration), flags)
     with shown_progress() as progress:
         run = replayed(question, calibration, library.recorded, progress)
-    if export:
+    if export := flags["export"]:
         remark(_export(run, export))
-    print_run(run, {}, as_json, {"run": None})
+    print_run(run, {}, flags["as_json"], {"run": None})
     sys.exit(0 if run.standings.groups else ANSWER_IS_NO)
 
 
-def _dispatch(
-    question: Question,
-    device: DeviceSpec,
-    answer: Answer,
-    export: Path | None,
-    as_json: bool,
-    flags: Flags,
-) -> NoReturn:
+def _dispatch(question: Question, device: DeviceSpec, answer: Answer, flags: Flags) -> NoReturn:
     sizes = read_sizes(flags["sizes"], question)
     remark(forecast_words(question, device, sizes))
     with shown_progress() as progress:
         rule = dispatch_of(question, sizes, device, progress, answer)
         is_measured = not rule.example.is_estimated
         kept = reports.saved(rule, Store.of_owner(), flags["name"]) if is_measured else None
-        if export:
+        if export := flags["export"]:
             remark(_write(export, {x.file_name: x.text(rule) for x in reports.DISPATCH_FORMS}))
-    if as_json:
+    if flags["as_json"]:
         print_json(reports.as_json(rule) | {"run": kept and kept.stored_id})
     else:
         say(reports.dispatch_finding(rule))

@@ -1,7 +1,6 @@
 """A search's time budget, and a dispatch rule over sizes: their controls and the rule's results."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -63,9 +62,7 @@ def dispatch_results(rule: Dispatch, kept: SavedRun | None = None) -> None:
     about = "Dots are the rule's picks, hollow at sizes that had no say. The dotted line is 3%."
     chart(dispatch_figure(rule), "dispatch", caption=about)
     table(range_rows(rule), "The rule")
-    code_to_take(
-        {x.title: (x.file_name, x.language, partial(x.text, rule)) for x in DISPATCH_FORMS}
-    )
+    code_to_take(DISPATCH_FORMS, rule)
     with st.expander("Size by size"):
         table(size_rows(rule))
     if kept:

@@ -1,14 +1,17 @@
 """Putting text, figures and tables on a page, the same way everywhere."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import streamlit as st
 
+from gridstride.explore.report.pasteable import Pasteable
 from gridstride.explore.wording import Row
 from gridstride.kernels.errors import InputError
+
+T = TypeVar("T")
 
 _MOST_PLAIN_ROWS = 12
 _LONGEST_SHOWN = 30_000  # characters of code
@@ -67,17 +70,18 @@ def download(label: str, content: Any, name: str, place: Any = st, **more: Any) 
     )
 
 
-def code_to_take(forms: Mapping[str, tuple[str, str, Callable[[], str]]]) -> None:
-    """By title: a file's name, its language, and what makes its text."""
+def code_to_take(pasteables: Sequence[Pasteable[T]], subject: T) -> None:
+    forms = {each.title: each for each in pasteables}
     with st.container(
         horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"
     ):
         title = st.segmented_control(
             "**Take it away**", list(forms), default=next(iter(forms)), required=True
         )
-        file_name, language, make = forms[title or next(iter(forms))]
-        text = make()
-        download(f"Download {file_name}", text, file_name)
-    st.code(text[:_LONGEST_SHOWN], language, height=300 if text.count("\n") > 13 else "content")
+        form = forms[title or next(iter(forms))]
+        text = form.text(subject)
+        download(f"Download {form.file_name}", text, form.file_name)
+    is_long = text.count("\n") > 13
+    st.code(text[:_LONGEST_SHOWN], form.language, height=300 if is_long else "content")
     if text[_LONGEST_SHOWN:]:
         st.caption("This is its beginning. The download has all of it.")

@@ -1,13 +1,12 @@
 """A sweep's picture and tables. It may be measured, estimated, or another tool's."""
 
-from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from gridstride.explore.measure.axes import Value, axis_label, setting_words, value_words
 from gridstride.explore.measure.point import VERDICTS, Point
-from gridstride.explore.measure.recommendation import Recommendation, recommend
+from gridstride.explore.measure.recommendation import recommend
 from gridstride.explore.measure.run import Run
 from gridstride.explore.report.pasteable import pasteables
 from gridstride.explore.report.plots.sweep import sweep_figure
@@ -64,7 +63,7 @@ def sweep_results(sweep: Run, key: str, running: bool = False) -> None:
         table(rows, title)
     if best:
         try:
-            _take_away(best)
+            code_to_take(pasteables(best), best)
         except InputError as error:
             captions([f"There is no code to take away. {error} Run it again."])
     if best and not selected and not best.question.workload.is_users:
@@ -124,8 +123,3 @@ def _point(sweep: Run, point: Point, why: str) -> None:
     said = f"{setting}: {outcome}. {point.reason}"
     st.container(key="point").markdown(f"**{why}:** {plain(said)}")
     launch_pictures(sweep, point)
-
-
-def _take_away(best: Recommendation) -> None:
-    forms = pasteables(best)
-    code_to_take({x.title: (x.file_name, x.language, partial(x.text, best)) for x in forms})
