@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Collection
 from functools import partial
+from itertools import pairwise
 from string import Template
 
 from gridstride.explore.measure.recommendation import Recommendation
@@ -12,8 +13,9 @@ from gridstride.kernels.custom.arithmetic import Real, names_in, parse
 from gridstride.kernels.custom.description import BLOCKS
 from gridstride.kernels.custom.source import source_in
 
-_SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-
+_SYMBOLS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.USub: "-"}
+_SYMBOLS |= {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_SYMBOLS |= {ast.And: "&&", ast.Or: "||", ast.Not: "!"}
 _WHOLE_SYMBOLS = {ast.FloorDiv: "/", ast.Mod: "%", ast.LShift: "<<", ast.RShift: ">>"}
 
 _OUR_NAMES = {"kernel", "stream", "arguments", "device", "sms", "blocks"}  # in the template
@@ -40,8 +42,9 @@ cudaError_t launch_tuned(void (*kernel)(Parameters...), ${sizes}cudaStream_t str
 
 def custom_snippet(best: Recommendation) -> str:
     plan, call = best.plan, best.plan.call
-    cpp = partial(_as_cpp, renamed=_OUR_NAMES & {*call.settings.values, *plan.knobs})
     description, program = call.settings, source_in(plan)
+    reals = {name for name, x in description.names(plan.knobs).items() if isinstance(x, Real)}
+    cpp = partial(_as_cpp, renamed=_OUR_NAMES & {*description.values, *plan.knobs}, reals=reals)
     defined = program.defines
     knobs = {k: v for k, v in plan.knobs.items() if isinstance(v, int) and k not in defined}
     derived = {name: text for name, text in description.values.items() if names_in(text)}
@@ -59,10 +62,9 @@ def custom_snippet(best: Recommendation) -> str:
     if edited := [f"{name} to {value}" for name, value in program.constants if name not in defined]:
         defines += f"\n// In the source, set {', '.join(edited)}.\n"
     defines += f"\n// Pass {program.kernel} as the kernel.\n" if "<" in program.kernel else ""
-    values = description.names(plan.knobs)
 
     def declared(name: str) -> str:
-        return f"{'double' if isinstance(values[name], Real) else 'long long'} {cpp(name)}"
+        return f"{'double' if name in reals else 'long long'} {cpp(name)}"
 
     return _CUDA.substitute(
         heading=heading(best),
@@ -81,31 +83,42 @@ def custom_snippet(best: Recommendation) -> str:
     )
 
 
-def _as_cpp(text: str, renamed: Collection[str]) -> str:
-    written = _written(parse(text), exact=False)
+def _as_cpp(text: str, renamed: Collection[str], reals: Collection[str]) -> str:
+    written = _written(parse(text), reals, exact=False)
     return re.sub(r"\w+", lambda word: f"{word[0]}_" if word[0] in renamed else word[0], written)
 
 
-def _written(node: ast.expr, exact: bool) -> str:
+def _written(node: ast.expr, reals: Collection[str], exact: bool) -> str:
+    inner, parts = partial(_written, reals=reals, exact=exact), list(ast.walk(node))
+    leaves = (ast.unparse(x) for x in parts if isinstance(x, ast.Name | ast.Constant))
+    is_real = exact or any(x in reals or not (x.isidentifier() or x.isdigit()) for x in leaves)
+    # Our `//` and `%` round down, as `-(-n // block)` needs. C's round towards zero.
+    is_plain = not is_real and not any(isinstance(x, ast.Sub | ast.USub) for x in parts)
     match node:
-        case ast.Call(func=ast.Name(id="ceil"), args=[inner]):
-            return f"(long long)std::ceil({_written(inner, exact=True)})"
+        case ast.Call(func=ast.Name(id="ceil"), args=[argument]):
+            return f"(long long)std::ceil({_written(argument, reals, exact=True)})"
         case ast.Call(func=ast.Name(id=name), args=args):
-            kind = "double" if exact else "long long"
-            listed = ", ".join(f"({kind}){_written(each, exact)}" for each in args)
-            return f"std::{name}({{{listed}}})"
+            kind = "double" if is_real else "long long"
+            return f"std::{name}({{{', '.join(f'({kind}){inner(each)}' for each in args)}}})"
+        case ast.BinOp(left=left, op=ast.Pow(), right=right):
+            power = f"std::pow({inner(left)}, {inner(right)})"
+            return power if is_real else f"std::llround({power})"
+        case ast.BinOp(left=left, op=ast.FloorDiv() | ast.Mod() as op, right=right) if not is_plain:
+            a, b = inner(left), inner(right)
+            floor = f"(long long)std::floor(1.0 * {a} / {b})"
+            return floor if isinstance(op, ast.FloorDiv) else f"({a} - {b} * {floor})"
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _WHOLE_SYMBOLS:
+            return (
+                f"((long long){inner(left)} {_WHOLE_SYMBOLS[type(op)]} (long long){inner(right)})"
+            )
         case ast.BinOp(left=left, op=op, right=right):
-            a, b = _written(left, exact), _written(right, exact)
-            if isinstance(op, ast.Pow):
-                return f"std::llround(std::pow({a}, {b}))"
-            if type(op) in _WHOLE_SYMBOLS:
-                return f"((long long){a} {_WHOLE_SYMBOLS[type(op)]} (long long){b})"
             widened = "1.0 * " if exact and isinstance(op, ast.Div) else ""
-            return f"({widened}{a} {_SYMBOLS[type(op)]} {b})"
+            return f"({widened}{inner(left)} {_SYMBOLS[type(op)]} {inner(right)})"
         case ast.UnaryOp(op=sign, operand=operand):
-            return f"({'!' if isinstance(sign, ast.Not) else '-'}{_written(operand, exact)})"
-    return (
-        f"({ast.unparse(node)})"
-        if isinstance(node, ast.Compare | ast.BoolOp)
-        else ast.unparse(node)
-    )
+            return f"({_SYMBOLS[type(sign)]}{inner(operand)})"
+        case ast.BoolOp(op=joint, values=values):
+            return f"({f' {_SYMBOLS[type(joint)]} '.join(map(inner, values))})"
+        case ast.Compare(left=left, ops=ops, comparators=rest):
+            links = zip(ops, pairwise(map(inner, (left, *rest))), strict=True)
+            return f"({' && '.join(f'{a} {_SYMBOLS[type(op)]} {b}' for op, (a, b) in links)})"
+    return ast.unparse(node)

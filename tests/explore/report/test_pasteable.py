@@ -1,8 +1,10 @@
 import json
+import random
 import re
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -15,11 +17,13 @@ from gridstride.explore.measure.question import Question
 from gridstride.explore.measure.recommendation import recommend
 from gridstride.explore.measure.search import measure
 from gridstride.explore.report.pasteable import pasteables
-from gridstride.explore.report.pasteable.custom_snippet import custom_snippet
+from gridstride.explore.report.pasteable.custom_snippet import _as_cpp, custom_snippet
 from gridstride.explore.report.pasteable.pull_request import tune_command
 from gridstride.explore.workloads import EXAMPLES
 from gridstride.explore.workloads.kernel_file import read_description, read_description_file
 from gridstride.explore.workloads.mix import Case, Mix
+from gridstride.kernels.custom.arithmetic import Real, value_of
+from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.runtime.cpu.build import find_compiler
 from gridstride.kernels.workload import Workload
@@ -122,6 +126,34 @@ def test_a_users_names_and_fractions_survive_in_the_snippet(pretend_gpu):
     snippet = custom_snippet(recommend(measure(question)))
     assert "long long n, double share," in snippet
     assert "long long blocks = blocks_;" in snippet
+
+
+def test_a_size_comes_to_the_same_in_the_snippet_as_it_did_when_tuned(tmp_path):
+    draw, names = random.Random(0), {"n": 1000, "block": 96, "share": Real("0.25")}
+    signs = ["+", "-", "*", "/", "//", "%", "<", "<=", "==", "!=", ">", ">=", "and", "or"]
+
+    def drawn(depth):
+        if not depth:
+            return draw.choice(["n", "block", "3", "7", "2^4", "1 << 3", "share", "1.5"])
+        a, b = (f"({drawn(draw.randrange(depth))})" for _ in "ab")
+        forms = [f"{a} {sign} {b}" for sign in signs] + [f"-{a}", f"!{a}", f"ceil({a} / {b})"]
+        return draw.choice([*forms, f"0 < {a} < {b}", f"max({a}, {b})", f"min({a}, {b})"])
+
+    texts = ["-(-n // block)", "-n % block", "ceil(n / block) > 10", "max(1.5, 1) * n", "1.5^2"]
+    due = {text: value_of(text, names) for text in texts}
+    while len(due) < 300:
+        with suppress(InputError):  # it divides by zero
+            due[text] = value_of(text := drawn(2), names)
+    lines = (f'printf("%f ", (double){_as_cpp(text, (), {"share"})});' for text in due)
+    (tmp_path / "sizes.cpp").write_text(
+        "#include <algorithm>\n#include <cmath>\n#include <cstdio>\n"
+        f"long long n = 1000, block = 96; double share = 0.25; int main() {{ {' '.join(lines)} }}"
+    )
+    subprocess.run([find_compiler(), "-w", "sizes.cpp", "-o", "sizes"], cwd=tmp_path, check=True)
+    got = dict(
+        zip(due, map(float, subprocess.check_output(tmp_path / "sizes").split()), strict=True)
+    )
+    assert got == pytest.approx({text: float(x) for text, x in due.items()}, abs=1e-5)
 
 
 def test_a_snippet_for_a_mix_says_which_knobs_varied_by_call(pretend_gpu):
