@@ -210,9 +210,12 @@ def command(output: Path | None, as_json: bool) -> None:
     output = output and new_file(output)
     with shown_progress() as progress:
         recording = record(progress)
-    if output:
-        output.write_bytes(recording.as_bytes())
-    kept, accuracy = keep_recording(recording, Store.of_owner()), recording.calibration.accuracy
+    try:  # so that neither copy is lost with the other
+        kept = keep_recording(recording, Store.of_owner())
+    finally:
+        if output:
+            output.write_bytes(recording.as_bytes())
+    accuracy = recording.calibration.accuracy
     if as_json:
         by_kernel = {name: each.model_dump() for name, each in accuracy.items()}
         print_json(

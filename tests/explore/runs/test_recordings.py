@@ -101,6 +101,15 @@ def test_no_recording_is_made_of_a_card_that_is_wrong_or_keeps_failing(pretend_g
     assert len(pretend_gpu.requests) == tries
 
 
+def test_a_recording_is_kept_though_its_copy_cannot_be_written(
+    store, shipped, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "gone").mkdir()
+    monkeypatch.setattr(making, "record", lambda _: folder.rmdir() or shipped.recordings["h100"])
+    assert "class.json.gz" in refusal("record -o", folder / "class.json.gz")
+    assert len(Library.for_store(store).imported) == 1
+
+
 def test_a_recording_yields_only_for_the_op_whose_kernel_has_changed(store, shipped):
     h100 = shipped.recordings["h100"]
     hashes = h100.kernel_hashes | {"pad flat": "old"}
