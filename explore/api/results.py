@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridstride.explore.api.knobs import CallersKnobs
+from gridstride.explore.measure.axes import setting_words
 from gridstride.explore.measure.dispatch import Dispatch
+from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.recommendation import recommend
 from gridstride.explore.measure.run import START, Run
 from gridstride.explore.measure.worker.bench import HOST_DELAYS
@@ -23,7 +25,7 @@ from gridstride.explore.runs.file import as_stored
 from gridstride.explore.runs.keeping import SavedRun
 from gridstride.explore.wording import Tables, cache_state, provenance, with_interval
 from gridstride.kernels.errors import InputError, quoted
-from gridstride.kernels.files import form_named
+from gridstride.kernels.files import form_named, new_file
 from gridstride.kernels.runtime.cpu.describe import BUSY_CPU
 from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.runtime.sampling import Timing
@@ -141,7 +143,9 @@ class Tuned(Drawn):
 
     def export(self, path: str | PathLike[str]) -> Path:
         """As .json, .csv, .html or .t4.json, by its name."""
-        export = form_named(file := Path(path), {each.suffix: each for each in EXPORTS.values()})
+        export = form_named(
+            file := new_file(Path(path)), {each.suffix: each for each in EXPORTS.values()}
+        )
         file.write_bytes(export.content(as_stored(self.run)))
         return file
 
@@ -163,8 +167,10 @@ class Tuned(Drawn):
 class Dispatched(Drawn):
     """Call it with a size for the setting to use."""
 
-    def __init__(self, rule: Dispatch, knobs: CallersKnobs, kept: SavedRun) -> None:
-        self._rule, self._knobs, self.id = rule, knobs, kept.stored_id
+    def __init__(
+        self, rule: Dispatch, knobs: CallersKnobs, kept: SavedRun, faults: list[Point]
+    ) -> None:
+        self._rule, self._knobs, self._faults, self.id = rule, knobs, faults, kept.stored_id
         self.ranges = [(end, self(each.last)) for end, each in rule.open_ended]
 
     def __call__(self, size: int) -> dict[str, Any]:
@@ -181,7 +187,7 @@ class Dispatched(Drawn):
     def export(self, path: str | PathLike[str]) -> Path:
         """As a C++ function (.h), a Python one (.py) or .json, by its name."""
         forms = {Path(each.file_name).suffix: each.text for each in dispatch.DISPATCH_FORMS}
-        text = form_named(file := Path(path), forms)(self._rule)
+        text = form_named(file := new_file(Path(path)), forms)(self._rule)
         file.write_text(text, encoding="utf-8")
         return file
 
@@ -192,6 +198,7 @@ class Dispatched(Drawn):
     def _sentences(self) -> list[str]:
         return [
             dispatch.dispatch_finding(self._rule),
+            *(f"{setting_words(each.values)}: {each.reason}" for each in self._faults),
             f"Latencies {self._rule.example.provenance}.",
         ]
 

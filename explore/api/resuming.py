@@ -107,8 +107,9 @@ def trail_of(key: str, resume: bool) -> Iterator[Trail]:
         elif trying := last.get("trying"):
             trail.blame(trying, "The process ended while it ran.")
         yield trail
+        trail.update(one_by_one=False)
 
 
 def _drop_if_idle(path: Path, trail: Trail) -> None:
-    if not trail.run_id and not trail.faults:
+    if not (trail.run_id or trail.faults or trail.one_by_one):
         path.unlink(missing_ok=True)

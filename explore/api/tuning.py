@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import index
@@ -22,7 +22,7 @@ from gridstride.explore.api.session import (
 )
 from gridstride.explore.measure import search
 from gridstride.explore.measure.axes import MAX_POINTS, Value
-from gridstride.explore.measure.dispatch import Only, dispatch_over
+from gridstride.explore.measure.dispatch import Dispatch, Only, dispatch_over
 from gridstride.explore.measure.executor import Executor, LocalExecutor
 from gridstride.explore.measure.jobs import Progress
 from gridstride.explore.measure.point import Point
@@ -115,13 +115,9 @@ def tune(
                 trail.update(run_id="")
             return Tuned(kept, theirs)
 
-        def measure_at(size: int, only: Only) -> Run:
-            with tuning.ready(args(size), Progress()) as (question, executor, steering, _):
-                return search.measure(question, None, None, executor, steering._replace(only=only))
-
         over = "problem size" if "size" in knobs else "size"
-        rule = dispatch_over(_whole_sizes(sizes), over, measure_at, progress)
-    return Dispatched(rule, theirs, saved(rule, store, name))
+        rule, faults = tuning.over_sizes(args, _whole_sizes(sizes), over, progress)
+    return Dispatched(rule, theirs, saved(rule, store, name), faults)
 
 
 @dataclass(frozen=True)
@@ -134,9 +130,27 @@ class _Tuning:
     budget: float | None
     resume: bool
 
+    def over_sizes(
+        self, args: Callable[[int], Sequence[Any]], sizes: list[int], over: str, progress: Progress
+    ) -> tuple[Dispatch, list[Point]]:
+        """With the settings that faulted at any size, and so were left out at all."""
+
+        def measure_at(size: int, only: Only) -> Run:
+            with self.ready(args(size), Progress(), trail) as (question, executor, steering, _):
+                # Or the final would launch a first setting that has faulted.
+                only = only and [*only, *(each.values for each in steering.known)]
+                return search.measure(question, None, None, executor, steering._replace(only=only))
+
+        with self._trail(self.function, args, repr((sizes, self.knobs.axes))) as trail:
+            return dispatch_over(sizes, over, measure_at, progress), _faults(trail, self.knobs)
+
+    def _trail(self, *asked: object) -> AbstractContextManager[Trail]:
+        rules = repr(replace(self.rules, reference=None)), self.rules.reference, self.where
+        return trail_of(fingerprint(*asked, *rules), self.resume)
+
     @contextmanager
     def ready(
-        self, args: Sequence[Any], progress: Progress
+        self, args: Sequence[Any], progress: Progress, of_all_sizes: Trail | None = None
     ) -> Iterator[tuple[Question, Executor, Steering, Trail]]:
         check_call(self.function, args)
         holdings, rules = holdings_of(self.function, args), self.rules
@@ -160,12 +174,8 @@ class _Tuning:
                 budget=self.budget or None,
             )
             question.check(device.spec)
-            asked = (
-                question.model_dump_json(),
-                device.identity,
-                repr(replace(rules, reference=None)),
-            )
-            with trail_of(fingerprint(*asked, rules.reference, self.where), self.resume) as trail:
+            asked = question.model_dump_json(), device.identity
+            with nullcontext(of_all_sizes) if of_all_sizes else self._trail(*asked) as trail:
                 known = _known_points(trail, arguments, self.knobs)
                 sound = [each for each in map(as_knobs, settings) if not trail.fault_of(each)]
                 if not sound:
@@ -180,7 +190,7 @@ class _Tuning:
                     call, arguments, bind, sound, rules, watch, ahead, not self.budget
                 )
                 inputs = [each.name for each in tensors.arrays if each.role in ("in", "both")]
-                trail.update(**_checksums(arguments, inputs))
+                trail.update(**_checksums(arguments, [] if of_all_sizes else inputs))
                 (bench := Bench(device)).hold(workload, tensors)
                 steering = Steering(self.knobs.allows, known, GUIDED_BATCH if self.budget else 1)
                 yield question, LocalExecutor(bench), steering, trail
@@ -305,5 +315,8 @@ def _known_points(trail: Trail, arguments: Arguments, knobs: CallersKnobs) -> li
         trail.update(run_id="")
     with suppress(InputError):  # there is none, or it was deleted
         points = Store.of_owner().open(trail.run_id).points if trail.run_id else []
-    faults = ((knobs.labels(json.loads(each)), fault) for each, fault in trail.faults.items())
-    return [*points, *(Point(labels, "failed", fault) for labels, fault in faults)]
+    return [*points, *_faults(trail, knobs)]
+
+
+def _faults(trail: Trail, knobs: CallersKnobs) -> list[Point]:
+    return [Point(knobs.labels(json.loads(x)), "failed", why) for x, why in trail.faults.items()]

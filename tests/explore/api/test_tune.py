@@ -14,6 +14,7 @@ import pytest
 
 import gridstride
 from gridstride import InputError, tune
+from gridstride.explore.api.resuming import trail_of
 from gridstride.explore.runs.keeping import why_not_again
 from gridstride.kernels.custom.function.arguments import Arguments
 from gridstride.kernels.runtime.cpu.device import Host
@@ -268,6 +269,8 @@ def test_the_result_is_a_run(store, tmp_path):
     assert len(first.export(tmp_path / "a.csv").read_text().splitlines()) == 7
     assert len(json.loads(first.export(tmp_path / "a.t4.json").read_text())["results"]) == 6
     assert "x: float32 [5000]" in first.export(tmp_path / "a.html").read_text()
+    with pytest.raises(InputError, match="exists"):
+        first.export(tmp_path / "a.csv")
     assert {"heatmap", "scatter"} >= {each.type for each in first.plot().data} > set()
     assert "Tied with the best" in first._repr_html_()
 
@@ -317,6 +320,30 @@ def test_a_setting_that_ends_the_process_is_left_out_until_the_function_changes(
         return done.returncode, b"first chunk 3: The process ended while it ran" in done.stdout
 
     assert list(map(outcome, (1, 1, 2))) == [(9, False), (0, True), (9, False)]
+
+
+def test_with_sizes_a_setting_that_ends_the_process_is_found_once_even_if_it_is_the_first():
+    program = CRASHING.format(1).replace(
+        "(numpy.random.rand(99),), dict(chunk=range(6))",
+        "lambda n: (numpy.arange(n),), dict(chunk=[3, 4, 5]), sizes=[64, 128]",
+    )
+    first, second = (
+        subprocess.run([sys.executable, "-c", program], capture_output=True) for _ in range(2)
+    )
+    assert (first.returncode, second.returncode) == (9, 0)
+    assert b"chunk 3: The process ended while it ran" in second.stdout
+
+
+def test_a_crash_while_compiling_is_remembered_until_a_call_gets_to_its_end():
+    with trail_of("key", resume=True) as trail:
+        trail.update(run_id="1")
+        trail.note(compiling=True)
+    with pytest.raises(KeyboardInterrupt), trail_of("key", resume=True) as trail:  # noqa: PT012
+        trail.update(run_id="")
+        raise KeyboardInterrupt
+    for is_due in (True, False):
+        with trail_of("key", resume=True) as trail:
+            assert trail.one_by_one == is_due
 
 
 CRASHING_COMPILER = """

@@ -83,6 +83,8 @@ def test_a_functions_rule_never_picks_what_is_wrong_at_that_size(tmp_path):
     rule = gridstride.tune(doubling, arguments, knobs, sizes=[200, 400, 800, 1600])
     assert (rule(300), rule(600)) == ({"way": "short"}, {"way": "slow"})
     assert "'way': 'short'" in rule.export(tmp_path / "rule.py").read_text()
+    with pytest.raises(gridstride.InputError, match="exists"):
+        rule.export(tmp_path / "rule.py")
     assert len(rule.plot().data) == len(rule.ranges) == 2
     with pytest.raises(InputError, match="With `sizes`"):
         gridstride.tune(doubling, arguments, knobs)
