@@ -66,7 +66,7 @@ class FirstLook:
 
     def description(self, name: str) -> Description:
         """A template's numbers become constants, so that they can be swept."""
-        found, constants = found_as(self.source.code, name), dict(self.constants)
+        asked, found, constants = name, found_as(self.source.code, name), dict(self.constants)
         if "<" not in name and found.constants:
             numbers = {k: value for k, value in found.constants if value.isdigit()}
             sized = {k: "block" for k, value in numbers.items() if value == "256"}
@@ -75,7 +75,14 @@ class FirstLook:
             name = f"{name}<{', '.join(parts)}>"
         block = {"block": 256} if "block" in re.findall(r"\w+", name) else {}
         if (built := self.built(name, constants | block)).errors:
-            raise InputError(built.problem)
+            if name == asked:
+                raise InputError(built.problem)
+            if own := [x for x, _ in self.found.built.kernels if x.startswith(f"{asked}<")]:
+                return self.description(own[0])
+            raise InputError(
+                f"Its template arguments were guessed, as {quoted(found.kernel)}. Give yours with "
+                f"--kernel. {built.problem}"
+            )
         source, launch = self.source, likely_launch(self.source.code, name, built)
         check_arguments(launch["arguments"], built.parameters)  # which refuses a struct
         return described(

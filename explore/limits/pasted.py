@@ -82,7 +82,8 @@ _PLAIN = {
     "dynamic_shared": r"shared memory size: (\d{1,12})",
 }
 _TRITON = re.compile(
-    r"out of resource: (shared memory|threads), Required: (\d{1,12}), Hardware limit: (\d{1,12})|"
+    r"out of resource: (shared memory|threads)[,\s]{0,9}Required: (\d{1,12})[,\s]{0,9}"
+    r"Hardware limit(?:ation)?: (\d{1,12})|"
     r"(Shared memory) size limit exceeded: requested (\d{1,12}), available: (\d{1,12})"
 )
 _CROSSED = re.compile(r"(grid|block|cluster) dim(?:ension)?s: (\d{1,12})x(\d{1,12})x(\d{1,12})")
@@ -121,6 +122,7 @@ def read_pasted(text: str) -> Pasted:
 
 def _take_limit(found: Pasted, resource: str, required: str, limit: str) -> None:
     if resource == "threads":
+        found.advice = "In Triton, lower `num_warps`."
         return found.take("block", (int(required),))
     found.take("dynamic_shared", int(required))
     found.values["opt_in"] = True

@@ -125,7 +125,7 @@ ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)  # for which the ops' registers a
 
 
 def _words(name: str) -> set[str]:
-    text = re.sub(r"(\d) +GB", r"\1GB", name.upper().replace("MOBILE", "LAPTOP"))
+    text = re.sub(r"(\d) *GB?\b", r"\1GB", name.upper().replace("MOBILE", "LAPTOP"))
     text = re.sub(r"RTX|GTX|SUPER|(?<=\d)(TI|D\b)", r" \g<0> ", text)
     return set(re.findall(r"[A-Z0-9]+", text)) - _NOISE
 
@@ -163,7 +163,7 @@ def card_named(text: str, sms: int | None = None) -> GpuSpec:
     name, is_slice = re.subn(r" MIG \S+$", "", name)
     if is_slice and not sms:
         raise InputError(
-            "A MIG slice has only some of its card's SMs. Add its own to the name: `…, 14 SMs`."
+            "A MIG slice has only some of its card's SMs. Add their count, as in `…, 14 SMs`."
         )
     if not (key := _listed_as(name)):
         raise InputError(

@@ -103,10 +103,11 @@ def _mend_block(gpu: GpuSpec, fix: Fix) -> Iterator[Fix]:
         exact = smaller.blocks * smaller.block_threads == launch.blocks * threads
         step = f"use at most {most:,} threads: a block" if threads > most else "use a block"
         step += f" of {dimensions(block)}"
-        # A grid that is still too large is for the next step to give.
-        if all(map(le, smaller.grid, gpu.max_grid)):
+        if launch.blocks == 1:  # which also stands in for a grid that is not known
+            step += f" with the grid multiplied by {dimensions(smaller.grid)}"
+        elif all(map(le, smaller.grid, gpu.max_grid)):
             step += f" in a grid of {dimensions(smaller.grid)}"
-        else:
+        else:  # it is still too large, and for the next step to give
             step += " with more blocks to match"
         yield fix.then(step if exact else f"{step} (with a test of the bounds)", smaller)
     swapped = replace(launch, grid=launch.grid[::-1], block=launch.block[::-1])

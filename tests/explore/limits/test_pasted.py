@@ -152,3 +152,19 @@ def test_any_text_is_read_or_refused(text):
 def test_tritons_tensor_memory_is_told_from_shared_memory():
     text = "OutOfResources: out of resource: tensor memory, Required: 1024, Hardware limit: 512."
     assert "512 columns" in answer("check --text", text, status=1)["next"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "out of resource: shared memoryRequired: 110592Hardware limit: 101376",
+        "out of resource: shared memory, Required: 110592, Hardware limitation: 101376",
+    ],
+)
+def test_tritons_older_wordings(text):
+    assert read_pasted(text).values["dynamic_shared"] == 110_592
+
+
+def test_a_fix_does_not_pass_the_stand_in_off_as_the_grid():
+    (fix,) = answer("check --gpu", "RTX3090 24G", "--text", "k<<<n, 2048>>>(x);", status=1)["fixes"]
+    assert "with the grid multiplied by 2 × 1 × 1" in fix["text"]

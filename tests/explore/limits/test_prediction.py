@@ -116,8 +116,11 @@ def test_each_classic_mistake_is_that_mistake_on_every_capability(gpu):
         (Probe((1, 131_070, 1), ONE), "Launch twice (65,535 + 65,535)"),
         (Probe((2**31, 1, 1), ONE), "Launch twice (2,147,483,647 + 1)."),
         (Probe((2**62, 1, 1), ONE), "The kernel needs a grid-stride loop"),
-        (Probe(ONE, (1, 1, 128)), "1 × 1 × 64 in a grid of 1 × 1 × 2, or swap x and z"),
-        (Probe(ONE, (64, 64, 1)), "a block of 32 × 32 × 1 in a grid of 2 × 2 × 1."),
+        (
+            Probe(ONE, (1, 1, 128)),
+            "1 × 1 × 64 with the grid multiplied by 1 × 1 × 2, or swap x and z",
+        ),
+        (Probe(ONE, (64, 64, 1)), "a block of 32 × 32 × 1 with the grid multiplied by 2 × 2 × 1."),
         (Probe((4, 4, 1), (32, 33, 1)), "32 × 32 × 1 in a grid of 4 × 5 × 1 (with a test"),
         (Probe(ONE, (800, 1, 1), Resources(80)), "Use at most 768 threads: a block of 768 × 1"),
         (Probe(ONE, (800, 1, 1), Resources(80)), "or hold the kernel to 72"),

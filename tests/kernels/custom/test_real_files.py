@@ -179,6 +179,18 @@ def test_init_ties_the_block_to_its_constant_and_says_that_a_struct_cannot_be_pa
     assert "Parameter 2 is a struct" in refusal("init --gpu t4", file)
 
 
+def test_where_guessed_template_arguments_do_not_compile_init_takes_the_files_or_asks(tmp_path):
+    code = (
+        "template <int BLOCK> __global__ void k(float* x) {"
+        " __shared__ float s[BLOCK][BLOCK]; s[threadIdx.x][1] = *x; *x = s[1][1]; }"
+    )
+    (file := tmp_path / "k.cu").write_text(code)
+    assert "were guessed, as 'k<256>'. Give yours" in refusal("init --gpu t4", file)
+    file.write_text(f"{code}\ntemplate __global__ void k<16>(float*);")
+    gridstride("init --gpu t4", file)
+    assert 'kernel = "k<16>"' in file.with_suffix(".toml").read_text()
+
+
 def test_init_leaves_room_for_n_rows(tmp_path):
     code = "__global__ void rows(const float* x, float* y, int n, int cols) { y[0] = x[0]; }"
     (file := tmp_path / "rows.cu").write_text(code)
