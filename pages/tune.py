@@ -158,7 +158,7 @@ def estimated(
         return estimated_rule(question, sizes, gpu, calibration, headline)
     first, *others = question.mix.cases
     if not others and (recorded := library.sweep_id(first.workload, gpu)):
-        run_link("A real sweep of this workload was recorded on this card", recorded)
+        run_link("Open its real sweep on this card", recorded)
     work = partial(replayed, question, calibration, library.recorded)
     sweep: Run | None = answer_to("tune.estimate", work, (question, gpu), "Estimate")
     if sweep:

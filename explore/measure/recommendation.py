@@ -94,7 +94,11 @@ def _clearly_beats(sweep: Run, winner: Point, start: Point) -> bool:
     if sweep.standings.is_tied(start) or ours.high >= theirs.low:
         return False
     if sweep.is_estimated:
-        return theirs.value >= _CLEAR_ESTIMATE * ours.value
+        # Between two estimates most of the model's error cancels. Against a recording none does.
+        low, high = sweep.error_band or (1, 1)
+        sources = sweep.source_of(winner), sweep.source_of(start)
+        error = {("estimated", "recorded"): high, ("recorded", "estimated"): 1 / low}
+        return theirs.value >= max(_CLEAR_ESTIMATE, error.get(sources, 1)) * ours.value
     if BUSY_CPU not in sweep.disturbances:
         return True
     # Fewer threads win where cores are taken, and lose again once they are free. Where threads

@@ -13,7 +13,6 @@ from gridstride.explore.wording import (
     by_how_much,
     faster_or_slower,
     ratio_with_interval,
-    sentence,
 )
 from gridstride.kernels.custom import FUNCTION
 from gridstride.kernels.ops.op import KernelChoice
@@ -144,7 +143,7 @@ def _across_workloads(sweep: Run) -> str:
     )
     setting, count = ties.most_common(1)[0]
     if count >= len(winners):
-        return f"{span}. {sentence(f'{setting} is tied with the best everywhere')}"
+        return f"{span}. Tied with the best everywhere: {setting}."
     return f"{span}. No one {' and '.join(map(axis_label, knobs))} is best everywhere."
 
 

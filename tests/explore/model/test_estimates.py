@@ -173,3 +173,8 @@ def test_tune_estimates_for_a_named_card_and_saves_nothing(store):
     assert found["best"]["knobs"]["grid_cap"] != "none"
     assert "carried from the H100" in gridstride(*line).stdout
     assert not store.listing().summaries
+
+
+def test_an_estimate_beats_a_recorded_start_only_by_more_than_its_error():
+    assert not answer("tune fill --distribution lognormal --count 16 --gpu h200")["best"]["gains"]
+    assert answer("tune cat --distribution giants --preset after --gpu h200")["best"]["gains"]
