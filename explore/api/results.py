@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridstride.explore.api.knobs import CallersKnobs
-from gridstride.explore.measure.axes import setting_words
 from gridstride.explore.measure.dispatch import Dispatch
-from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.recommendation import recommend
 from gridstride.explore.measure.run import START, Run
 from gridstride.explore.measure.worker.bench import HOST_DELAYS
@@ -167,10 +165,8 @@ class Tuned(Drawn):
 class Dispatched(Drawn):
     """Call it with a size for the setting to use."""
 
-    def __init__(
-        self, rule: Dispatch, knobs: CallersKnobs, kept: SavedRun, faults: list[Point]
-    ) -> None:
-        self._rule, self._knobs, self._faults, self.id = rule, knobs, faults, kept.stored_id
+    def __init__(self, rule: Dispatch, knobs: CallersKnobs, kept: SavedRun) -> None:
+        self._rule, self._knobs, self.id = rule, knobs, kept.stored_id
         self.ranges = [(end, self(each.last)) for end, each in rule.open_ended]
 
     def __call__(self, size: int) -> dict[str, Any]:
@@ -198,7 +194,6 @@ class Dispatched(Drawn):
     def _sentences(self) -> list[str]:
         return [
             dispatch.dispatch_finding(self._rule),
-            *(f"{setting_words(each.values)}: {each.reason}" for each in self._faults),
             f"Latencies {self._rule.example.provenance}.",
         ]
 

@@ -1,14 +1,16 @@
 """What lets a call go on where an earlier one was cut short, even by the end of its process.
 
 It is a file of JSON lines. One that ends on a setting being tried was written by a process that
-did not outlive that setting, unless others were being compiled at the time.
+did not outlive that setting, unless others were being compiled at the time. Where a process ended
+with no setting to blame, the next call is wary: it compiles one by one, and notes each sample.
 """
 
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +24,7 @@ from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.runtime.device import Enqueue
 
 _AGAIN = "It is left out: `resume=False` tries it again."
+_ENDED = "The process ended while it ran."
 
 Checksums = dict[str, int]
 
@@ -32,7 +35,7 @@ class Trail:
     floats: Checksums = field(default_factory=dict)  # of the inputs
     whole_numbers: Checksums = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)  # by the setting, as JSON
-    one_by_one: bool = False  # a process ended while settings compiled side by side
+    is_wary: bool = False
     _file: IO[bytes] | None = None
     _trying: str = ""
 
@@ -45,7 +48,7 @@ class Trail:
                 self._file.write(json.dumps(facts).encode() + b"\n")
 
     def take_in(self, facts: Mapping[str, Any]) -> None:
-        for name in ("run_id", "floats", "whole_numbers", "faults", "one_by_one"):
+        for name in ("run_id", "floats", "whole_numbers", "faults", "is_wary"):
             setattr(self, name, facts.get(name, getattr(self, name)))
 
     def update(self, **facts: Any) -> None:
@@ -56,14 +59,17 @@ class Trail:
         self.update(faults=self.faults | {setting: f"{what} {_AGAIN}"})
 
     def compile_ahead(self, calls: Sequence[Enqueue]) -> bool:
-        """A crash here could be any setting's, so the next call compiles each as it is tried."""
-        if self.one_by_one:
+        if self.is_wary:
             return False
         self.note(compiling=True)
         try:
             return compile_ahead(calls)
         finally:
             self.note(compiling=False)
+
+    def announcer(self, knobs: Knobs) -> Callable[[], None] | None:
+        """To call before each sample of it."""
+        return partial(self.note, trying=json.dumps(knobs)) if self.is_wary else None
 
     @contextmanager
     def watching(self, knobs: Knobs) -> Iterator[None]:
@@ -74,6 +80,9 @@ class Trail:
         except KeyboardInterrupt:
             if (seconds := time.monotonic() - started) > DEFAULT_TIME_LIMIT:
                 self.blame(self._trying, f"It was interrupted after {seconds:,.0f} s.")
+            raise
+        except SystemExit:
+            self.blame(self._trying, _ENDED)
             raise
         except (RaisedError, MemoryError):
             raise
@@ -102,14 +111,16 @@ def trail_of(key: str, resume: bool) -> Iterator[Trail]:
             held.callback(_drop_if_idle, path, trail)
             trail._file = held.enter_context(path.open("wb", buffering=0))
         trail.note(**{name: each for name, each in vars(trail).items() if name[0] != "_"})
-        if last.get("compiling"):
-            trail.update(one_by_one=True)
-        elif trying := last.get("trying"):
-            trail.blame(trying, "The process ended while it ran.")
+        trail.note(is_open=True)
+        held.callback(trail.note, is_open=False)
+        if last.get("is_open") and last.get("trying") and not last.get("compiling"):
+            trail.blame(last["trying"], _ENDED)
+        elif last.get("is_open"):
+            trail.update(is_wary=True)
         yield trail
-        trail.update(one_by_one=False)
+        trail.update(is_wary=False)
 
 
 def _drop_if_idle(path: Path, trail: Trail) -> None:
-    if not (trail.run_id or trail.faults or trail.one_by_one):
+    if not (trail.run_id or trail.faults or trail.is_wary):
         path.unlink(missing_ok=True)

@@ -21,7 +21,7 @@ from gridstride.explore.api.session import (
     signature_of,
 )
 from gridstride.explore.measure import search
-from gridstride.explore.measure.axes import MAX_POINTS, Value
+from gridstride.explore.measure.axes import MAX_POINTS, Value, setting_words
 from gridstride.explore.measure.dispatch import Dispatch, Only, dispatch_over
 from gridstride.explore.measure.executor import Executor, LocalExecutor
 from gridstride.explore.measure.jobs import Progress
@@ -41,7 +41,7 @@ from gridstride.kernels.custom.function.arguments import RESULT, Arguments, hold
 from gridstride.kernels.custom.function.fingerprint import fingerprint, name_of
 from gridstride.kernels.custom.function.holdings import Holdings, Rebound
 from gridstride.kernels.custom.function.outputs import MOST_LOOKED_AT, Rules
-from gridstride.kernels.custom.function.tensors import FunctionTensors
+from gridstride.kernels.custom.function.tensors import FunctionTensors, Watchers
 from gridstride.kernels.errors import DeviceError, InputError, first_line
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.knobs import Knobs
@@ -116,8 +116,8 @@ def tune(
             return Tuned(kept, theirs)
 
         over = "problem size" if "size" in knobs else "size"
-        rule, faults = tuning.over_sizes(args, _whole_sizes(sizes), over, progress)
-    return Dispatched(rule, theirs, saved(rule, store, name), faults)
+        rule = tuning.over_sizes(args, _whole_sizes(sizes), over, progress)
+    return Dispatched(rule, theirs, saved(rule, store, name))
 
 
 @dataclass(frozen=True)
@@ -132,8 +132,8 @@ class _Tuning:
 
     def over_sizes(
         self, args: Callable[[int], Sequence[Any]], sizes: list[int], over: str, progress: Progress
-    ) -> tuple[Dispatch, list[Point]]:
-        """With the settings that faulted at any size, and so were left out at all."""
+    ) -> Dispatch:
+        """A setting that has faulted at any size is left out at all."""
 
         def measure_at(size: int, only: Only) -> Run:
             with self.ready(args(size), Progress(), trail) as (question, executor, steering, _):
@@ -142,7 +142,9 @@ class _Tuning:
                 return search.measure(question, None, None, executor, steering._replace(only=only))
 
         with self._trail(self.function, args, repr((sizes, self.knobs.axes))) as trail:
-            return dispatch_over(sizes, over, measure_at, progress), _faults(trail, self.knobs)
+            rule = dispatch_over(sizes, over, measure_at, progress)
+        faults = (f"With {setting_words(x.values)}: {x.reason}" for x in _faults(trail, self.knobs))
+        return replace(rule, remarks=[*rule.remarks, *faults])
 
     def _trail(self, *asked: object) -> AbstractContextManager[Trail]:
         rules = repr(replace(self.rules, reference=None)), self.rules.reference, self.where
@@ -185,9 +187,9 @@ class _Tuning:
                     rules, reference=rules.reference and partial(rules.reference, *args)
                 )
                 watch = partial(_watching, trail, holdings)
-                call, ahead = workload.calls[0], trail.compile_ahead
+                watchers = Watchers(watch, trail.compile_ahead, trail.announcer)
                 tensors = FunctionTensors(
-                    call, arguments, bind, sound, rules, watch, ahead, not self.budget
+                    workload.calls[0], arguments, bind, sound, rules, watchers, not self.budget
                 )
                 inputs = [each.name for each in tensors.arrays if each.role in ("in", "both")]
                 trail.update(**_checksums(arguments, [] if of_all_sizes else inputs))

@@ -4,20 +4,22 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
-from gridstride.explore.measure.axes import Value
+from gridstride.explore.measure.axes import Value, setting_words
 from gridstride.explore.measure.jobs import Progress
 from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.run import Imported, Run
 from gridstride.explore.measure.worker.process import CancelledError
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.runtime.statistics import Interval
+from gridstride.kernels.units import counted
 
 Setting = tuple[tuple[str, Value], ...]
 Only = list[dict[str, Value]] | None
 MeasureAt = Callable[[int, Only], Run]  # a search at one size, of these settings or of all
 
+TOOL = "a dispatch rule's search"  # as its saved run names it
 MARGIN, MOST_SIZES = 0.03, 64
 _NOISY_MARGIN = 0.1  # within which overlapping intervals count as close
 _ROUNDS = 3  # of testing, after each of which a size that failed joins those that are fitted
@@ -38,6 +40,7 @@ class Dispatch:
     added: int  # sizes that failed their test, and so were fitted too
     example: Run  # one of its searches, for the device and the source
     disturbances: Sequence[str] = ()  # of any of them
+    remarks: Sequence[str] = ()  # on settings that it could not use, or should not
 
     @property
     def open_ended(self) -> list[tuple[int | None, Range]]:
@@ -61,7 +64,7 @@ class Dispatch:
         ]
         return Run(
             imported=Imported(
-                tool="a dispatch rule's search",
+                tool=TOOL,
                 kernel=subject,
                 device=example.device_name,
                 versions=example.versions,
@@ -90,7 +93,9 @@ def dispatch_over(
         table.fill(fitted, tested)
         ranges, points = _fewest_ranges(fitted, table.fresh), dict(sorted(table.fresh.items()))
         added, disturbances = len(fitted) - given, list(table.disturbances)
-        rule = Dispatch(over, ranges, points, tested, added, table.example, disturbances)
+        rule = Dispatch(
+            over, ranges, points, tested, added, table.example, disturbances, table.remarks(ranges)
+        )
         failed = [
             x for x in tested if not _is_close(points[x].get(rule.setting_for(x)), _best(points[x]))
         ]
@@ -110,7 +115,7 @@ class _Table:
         self._over, self._measure_at, self._progress = over, measure_at, progress
         self._searched: dict[int, dict[Setting, Point]] = {}
         self._asked: dict[int, set[Setting]] = {}
-        self._tried_odd, self._wrong = set[Setting](), set[Setting]()
+        self._tried_odd, self._wrong = set[Setting](), dict[Setting, int]()  # and where
         self.fresh: dict[int, dict[Setting, Point]] = {}
         self.disturbances: dict[str, None] = {}
 
@@ -130,6 +135,20 @@ class _Table:
                 self._asked[size] |= missing
                 self.fresh[size] = self._measured(size, list(map(dict, self._asked[size])))
 
+    def remarks(self, ranges: Sequence[Range]) -> list[str]:
+        for each in ranges:
+            if size := self._wrong.get(each.setting):
+                return [
+                    f"It is NOT for every size: each setting that could serve is wrong at "
+                    f"{self._over} {size:,}. Use it only at sizes as round as these, or mend the "
+                    "code's handling of a tail."
+                ]
+        return [
+            f"Left out as wrong at {self._over} {size:,}: {counted(len(self._wrong), 'setting')}, "
+            f"first {setting_words(dict(first))}."
+            for first, size in islice(self._wrong.items(), 1)
+        ]
+
     def _favoured(self, fitted: Sequence[int]) -> set[Setting]:
         return {each.setting for each in _fewest_ranges(fitted, self._searched)} | {
             next(key for key, each in known.items() if each.latency_us is fastest)
@@ -142,7 +161,7 @@ class _Table:
         new, self._tried_odd = wanted - self._tried_odd, self._tried_odd | wanted
         with suppress(InputError):  # the work itself takes only round sizes
             points = self._measure_at(odd_size, list(map(dict, new))).points if new else []
-            self._wrong |= {tuple(x.values.items()) for x in points if x.status == "wrong"}
+            self._wrong |= {(*x.values.items(),): odd_size for x in points if x.status == "wrong"}
         was = self._searched
         self._searched = {
             size: {k: x for k, x in known.items() if k not in self._wrong} or known

@@ -34,7 +34,7 @@ def dispatch_finding(rule: Dispatch) -> str:
         said += f" On {counted(len(tested), 'size')} in between, it is {_worst(rule, tested)}."
     if rule.added:
         said += f" It was fitted to {counted(rule.added, 'more size')}, where a first rule missed."
-    return " ".join([said, *rule.disturbances])
+    return " ".join([said, *rule.remarks, *rule.disturbances])
 
 
 def _worst(rule: Dispatch, sizes: Sequence[int]) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from gridstride.explore.measure.axes import axis_label, setting_words
+from gridstride.explore.measure.dispatch import TOOL
 from gridstride.explore.measure.point import Point
 from gridstride.explore.measure.recommendation import recommend
 from gridstride.explore.measure.run import Run
@@ -18,7 +19,7 @@ class Summary(BaseModel, frozen=True):
     id: str
     name: str
     saved: datetime
-    kind: str  # launch, sweep, search or import
+    kind: str  # launch, sweep, search, rule or import
     subject: str  # the op, or the kernel's name
     detail: str
     device: str
@@ -47,7 +48,7 @@ class Summary(BaseModel, frozen=True):
 def summary_of(run_id: str, run: Run) -> Summary:
     answer, kind = answer_of(run), "import"
     if origin := run.imported:
-        subject = origin.kernel
+        subject, kind = origin.kernel, "rule" if origin.tool == TOOL else kind
         detail = f"{counted(run.configurations, 'configuration')} from {origin.tool}"
     else:
         question, cases = run.asked, run.asked.mix.cases

@@ -124,7 +124,10 @@ def _faults(array: Array, mismatch: Mismatch) -> Iterator[str]:
     else:
         allowed = f" beyond atol {array.atol:.2g} and rtol {array.rtol:g}"
         by = f", by up to {mismatch.largest_error:.2g}" if mismatch.largest_error else ""
-        never = f"; {mismatch.unwritten:,} were never written" if mismatch.unwritten else ""
+        by_chance = 4 * mismatch.wrong / 256**array.dtype.size  # a wrong byte can match its poison
+        never = (
+            f"; {mismatch.unwritten:,} were never written" if mismatch.unwritten > by_chance else ""
+        )
         yield (
             f"It differs from {array.against}{allowed if array.atol or array.rtol else ''} in "
             f"{share}{by}, first at index {mismatch.first_wrong:,}{never}."

@@ -4,14 +4,17 @@ import copy
 import inspect
 import math
 import zlib
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from gridstride.kernels.custom.function.holdings import Holdings
+from gridstride.kernels.custom.function.holdings import Holdings, is_masked
 from gridstride.kernels.custom.function.libraries import Library, dtype_of, is_foreign, library_of
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.runtime.checking import Bound
@@ -19,6 +22,11 @@ from gridstride.kernels.runtime.device import Array, Buffer, Device, Enqueue, Ro
 from gridstride.kernels.runtime.tolerance import on_host, sampled
 
 RESULT = "result"
+_MOST_APART = 16  # items of a list of numbers. A longer one is compared as one array
+
+
+class Numbers(np.ndarray):
+    """A list of them, as one array."""
 
 
 class View:
@@ -76,6 +84,18 @@ class View:
         return bool(self.dtype.c_float)
 
 
+class Memory:
+    """Ranges of addresses, which may overlap. A call can have thousands of arrays."""
+
+    def __init__(self, spans: Iterable[range]) -> None:
+        ordered = sorted(spans, key=lambda each: each.start)
+        self._starts = [each.start for each in ordered]
+        self._reaches = [0, *accumulate((each.stop for each in ordered), max)]
+
+    def holds(self, view: View) -> bool:
+        return view.address < self._reaches[bisect_right(self._starts, view.address)]
+
+
 def views_in(named: Iterable[tuple[str, Any]], device: Device) -> list[View]:
     """Each array once, however often it is given. An empty one has nothing to check."""
     views: dict[object, View] = {}
@@ -86,7 +106,7 @@ def views_in(named: Iterable[tuple[str, Any]], device: Device) -> list[View]:
     return list(views.values())
 
 
-def poison_free_memory(like: Sequence[View]) -> list[range]:
+def poison_free_memory(like: Sequence[View]) -> Memory:
     """Whatever their allocators would hand out next for such arrays. Returns where that is."""
     sizes = [each.layout.span[1] for each in like]
     times = max(min(2**26 // (sum(sizes) + 1), 64 // (len(like) + 1)), 2)
@@ -95,20 +115,38 @@ def poison_free_memory(like: Sequence[View]) -> list[range]:
         library, byte = view.layout.library, 0xFF if view.is_float else 0xA5
         made.append(block := library.filled(size, byte, view.layout.card))
         spans.append(library.layout(block).bytes_of(block))
-    return spans
+    return Memory(spans)
 
 
 def result_leaves(
     result: Any, is_output: Callable[[str], bool] = lambda _: True
 ) -> Iterator[tuple[str, Any]]:
     """A number that is returned counts as an array, and so does whatever NumPy can read as one."""
-    for name, value in Holdings([(RESULT, result)]).named:
+    named = Holdings([(RESULT, _packed(result))]).named
+    masks = {f"{name}.mask" for name, value in named if is_masked(value)}
+    for name, value in (each for each in named if each[0] not in masks):
         if isinstance(value, int | float | complex | np.generic):
             yield name, np.asarray(value)
+        elif is_masked(value):  # what lies under a mask is anything
+            yield name, value.filled(np.zeros((), value.dtype))
+            yield f"{name}.mask", np.ma.getmaskarray(value)
         elif not is_foreign(value):
             yield name, value
         elif is_output(name):
             yield name, _as_numpy(name, value)
+
+
+def _packed(value: Any, depth: int = 4) -> Any:
+    if type(value) is list and value[_MOST_APART:]:
+        first = value[0][0] if type(value[0]) is list and value[0] else value[0]
+        with suppress(ValueError, TypeError, RuntimeError):  # it is ragged, or holds other things
+            if isinstance(first, Number) and (array := np.asarray(value)).dtype.kind in "biufc":
+                return array.view(Numbers)
+    if depth and type(value) in (list, tuple):
+        return [_packed(each, depth - 1) for each in value]
+    if depth and type(value) is dict:
+        return {key: _packed(each, depth - 1) for key, each in value.items()}
+    return value
 
 
 def _as_numpy(name: str, value: Any) -> np.ndarray:
@@ -149,10 +187,9 @@ class Arguments:
         if view.is_writable:
             self.views[view.name], self.initial[view.name] = view, view.copy()
 
-    def cover(self, view: View, names: Iterable[str] | None = None) -> bool:
-        """Whether it lies in one of them."""
+    def memory(self, names: Iterable[str] | None = None) -> Memory:
         views = map(self.views.__getitem__, self.views if names is None else names)
-        return any(view.address in each.layout.bytes_of(each.value) for each in views)
+        return Memory(each.layout.bytes_of(each.value) for each in views)
 
     def changed(self, since: Mapping[str, Buffer]) -> list[str]:
         return [name for name, flat in since.items() if self.views[name].differs_from(flat)]

@@ -1,5 +1,6 @@
 """Every array that can be reached from some values, and the containers that hold them."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -64,6 +65,11 @@ class Holdings:
                 self._walk(name + form.format(key), each, (*path, id(value)), is_inside)
 
 
+def is_masked(value: Any) -> bool:
+    is_one = "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)
+    return is_one and bool(library_of(value))
+
+
 def _parts_of(value: Any) -> tuple[Iterable[tuple[str, Any, Any]], list[Undo]]:
     """Each with the form of its name and its key; and what puts them back."""
     if Torch().holds(value):
@@ -71,6 +77,12 @@ def _parts_of(value: Any) -> tuple[Iterable[tuple[str, Any, Any]], list[Undo]]:
         if not (value.requires_grad and value.is_leaf):
             return (), undoes
         return [(".{}", "grad", value.grad)], [*undoes, partial(setattr, value, "grad", value.grad)]
+    if is_masked(value):
+        undoes = [
+            partial(_reshape, value, value.shape),
+            partial(setattr, value, "_mask", value._mask),
+        ]
+        return [(".{}", "mask", value._mask)], undoes
     if library_of(value):
         return (), [partial(_reshape, value, value.shape)]
     if is_records(value):

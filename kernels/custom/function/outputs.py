@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from gridstride.kernels.custom.function.arguments import (
     Arguments,
+    Numbers,
     View,
     copied,
     poison_free_memory,
@@ -23,7 +25,7 @@ from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.runtime.checking import Verified, verify, with_due_changes
 from gridstride.kernels.runtime.device import Array, Buffer, Enqueue, Mismatch
 from gridstride.kernels.runtime.threads import on_all_cores
-from gridstride.kernels.runtime.tolerance import RELATIVE_TOLERANCES, on_host, tolerant
+from gridstride.kernels.runtime.tolerance import RELATIVE_TOLERANCES, on_host, sampled, tolerant
 from gridstride.kernels.units import counted
 
 PARTLY_WRITTEN = "It leaves part of an output as it was."
@@ -60,7 +62,8 @@ class Outputs:
         self.returned = self._find_returned()
         changed = self._find_changed()
         # What lies in an output is checked there.
-        self.returned = {k: x for k, x in self.returned.items() if not arguments.cover(x, changed)}
+        written = arguments.memory(changed)
+        self.returned = {k: x for k, x in self.returned.items() if not written.holds(x)}
         arguments.restore()
         made = {x.name: x.copy() for x in self._views_of(call()) if x.name in self.returned}
         made |= {name: arguments.views[name].copy() for name in changed}
@@ -81,7 +84,7 @@ class Outputs:
         for earlier in range(2 if is_large else _MOST_CALLS):
             poisoned = poison_free_memory([*self.returned.values()])
             verified, own = self._check_once(call)
-            own = [x for x in own if not any(x.address in each for each in poisoned)]
+            own = [x for x in own if not poisoned.holds(x)]
             kept = [each for each in own if each.address in held]
             may_have_compiled = not earlier and verified.runnable.host_seconds > _COMPILING_SECONDS
             if verified.fault or (own == kept and not may_have_compiled):
@@ -122,7 +125,8 @@ class Outputs:
         found = [(x, replace(m, uncompared=x.name in causes)) for x, m in verified.mismatches]
         fix = ["If that is meant, cast or reshape it in the function."] if causes else []
         cause = " ".join([*causes.values(), *fix])
-        own = [x for x in returned if x.is_writable and not self._arguments.cover(x)]
+        given = self._arguments.memory()
+        own = [x for x in returned if x.is_writable and not given.holds(x)]
         returned.clear()  # which `verified` could otherwise keep alive
         return replace(verified, mismatches=found, cause=cause), own
 
@@ -160,19 +164,20 @@ class Outputs:
                     f"The reference gives {due.layout}, which fits no output of the function "
                     f"({found or 'there is no other'}). Return one array for each, in order."
                 )
-            if not (pairs := [(own, new) for own in fitting if (new := self._referred(own, due))]):
+            pairs = ((own, new) for own in fitting if (new := self._referred(own, due)))
+            if not (first := next(pairs, None)):
                 raise InputError(
                     f"The reference gives {due.layout} with values that {fitting[0].name} cannot "
                     "hold in its dtype. Widen that, or if they are meant to be rounded or to wrap, "
                     "cast the reference."
                 )
-            matching = [
+            matches = (
                 (own, new)
-                for own, new in pairs
+                for own, new in chain([first], pairs)
                 if not self._device.inspect(replace(new, values=own.reference)).wrong
-            ]
-            own, self.arrays[own.name] = (matching or pairs)[0]
-            left, agrees = [each for each in left if each is not own], agrees and bool(matching)
+            )
+            own, self.arrays[own.name] = (match := next(matches, None)) or first
+            left, agrees = [each for each in left if each is not own], agrees and bool(match)
         self.spoils_an_input = bool(expected) and any(each.role == "both" for each in left)
         return agrees
 
@@ -192,7 +197,8 @@ class Outputs:
         for _ in range(2):
             self._arguments.restore()
             results.append(self._views_of(self._call()))
-        again = {each.identity for each in results[1] if not self._arguments.cover(each)}
+        given = self._arguments.memory()
+        again = {each.identity for each in results[1] if not given.holds(each)}
         for view in results[0]:
             if view.identity in again:
                 self._arguments.add(view)
@@ -213,9 +219,9 @@ class Outputs:
                 for number, view in enumerate(same)
                 if view.is_float == floats
             }
-            if not planted or (
-                not floats and (changed or not all(map(arguments.cover, self.returned.values())))
-            ):
+            # Other whole numbers can hang or derail a call, so they wait for a sign of an output.
+            has_output = changed or not all(map(arguments.memory().holds, self.returned.values()))
+            if not planted or (not floats and has_output and not self._writes_to(planted)):
                 continue
             arguments.restore()
             arguments.write(planted)
@@ -225,6 +231,23 @@ class Outputs:
                 changed += arguments.changed(before)
         named = self._rules.outputs is not None
         return [x for x in arguments.views if x in changed or (named and self._rules.is_output(x))]
+
+    def _writes_to(self, names: Iterable[str]) -> bool:
+        """Only NumPy can tell: it raises at a write to a read-only array."""
+        arrays = [x for name in names if _can_be_locked(x := self._arguments.views[name].value)]
+        if not arrays:
+            return False
+        self._arguments.restore()
+        try:
+            for each in arrays:
+                each.flags.writeable = False
+            self._call()
+        except RaisedError:
+            return True
+        finally:
+            for each in sorted(arrays, key=lambda x: not x.flags.owndata):  # owners first
+                each.flags.writeable = True
+        return False
 
     def _array(self, view: View, made: Buffer | None) -> Array:
         initial = self._arguments.initial.get(view.name)
@@ -237,7 +260,7 @@ class Outputs:
         if initial is None:
             array = replace(array, values=copied(made))
         # A Python float says nothing of the precision that it was worked out in.
-        is_number = initial is None and not view.layout.shape
+        is_number = initial is None and (not view.layout.shape or isinstance(view.value, Numbers))
         return self._tolerant(array, [*self._arguments.views.values()] if is_number else [])
 
     def _referred(self, own: Array, due: View) -> Array | None:
@@ -254,6 +277,19 @@ class Outputs:
         loosest = max(array.rtol, *(RELATIVE_TOLERANCES.get(name, 0) for name in names))
         rules = self._rules
         return tolerant(array, loosest if rules.rtol is None else rules.rtol, rules.atol)
+
+
+def _can_be_locked(value: Any) -> bool:
+    """One over another library's memory could not be made writable again."""
+    if not isinstance(value, np.ndarray):
+        return False
+    owner = value if value.base is None else value.base
+    return isinstance(owner, np.ndarray) and owner.flags.owndata and owner.flags.writeable
+
+
+def _is_all_nan(array: Array) -> bool:
+    forms = (form(array.reference).view(array.dtype.numpy) for form in (sampled, on_host))
+    return bool(array.dtype.c_float) and all(np.isnan(each).all() for each in forms)
 
 
 def _cast(exact: np.ndarray, dtype: DType) -> np.ndarray | None:
@@ -292,6 +328,11 @@ def find_outputs(
     if not least:
         raise InputError(problems[0] if problems else f"No setting ran. {raised[0]}")
     _, outputs, baseline = least
+    if all(map(_is_all_nan, outputs.compared)):
+        raise InputError(
+            "Its output is all NaN, so a check could prove nothing. Give it inputs on which it "
+            "has an answer, and none that are left uninitialised."
+        )
     outputs.arrays = {k: with_due_changes(arguments.device, x) for k, x in outputs.arrays.items()}
     return outputs, baseline
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridstride.kernels.custom.function.arguments import Arguments
 from gridstride.kernels.custom.function.outputs import USUALLY_LOOKED_AT, Rules, find_outputs
@@ -18,6 +18,14 @@ from gridstride.kernels.runtime.libraries import LibraryName
 from gridstride.kernels.runtime.tensors import Tensors
 
 Watch = Callable[[Knobs], AbstractContextManager[object]]  # around whatever may end the process
+
+
+class Watchers(NamedTuple):
+    """They let a later process tell which setting ended this one."""
+
+    watch: Watch
+    compile_ahead: Callable[[Sequence[Enqueue]], bool]
+    announcer: Callable[[Knobs], Callable[[], None] | None]
 
 
 def guarded(call: Enqueue, device: Device) -> Any:
@@ -44,6 +52,11 @@ def _call_once(bind: Callable[[Knobs], Enqueue], watch: Watch, device: Device, k
             device.synchronize()
 
 
+def _call_each(*steps: Callable[[], None] | None) -> None:
+    for step in filter(None, steps):
+        step()
+
+
 class FunctionTensors(Tensors):
     """It is in no cycle, so its copies are freed as soon as it is done with."""
 
@@ -54,14 +67,14 @@ class FunctionTensors(Tensors):
         bind: Callable[[Knobs], Enqueue],
         settings: Sequence[Knobs],
         rules: Rules,
-        watch: Watch,
-        compile_ahead: Callable[[Sequence[Enqueue]], bool],
+        watchers: Watchers,
         tries_all: bool,
     ) -> None:
         super().__init__(call, arguments.device)
-        self._arguments, self._bind, self._rules, self._watch = arguments, bind, rules, watch
-        self._compiled, self._call_once = set[str](), partial(_call_once, bind, watch, self.device)
-        self._compile_ahead = compile_ahead
+        self._arguments, self._bind, self._rules = arguments, bind, rules
+        self._watch, self._compile_ahead, self._announcer = watchers
+        self._compiled = set[str]()
+        self._call_once = partial(_call_once, bind, self._watch, self.device)
         with self.device.compiling_checks(each.dtype for each in arguments.views.values()):
             self._compile(settings if tries_all else settings[:USUALLY_LOOKED_AT])
         self._outputs, baseline = find_outputs(settings, self._call_once, arguments, rules)
@@ -88,7 +101,11 @@ class FunctionTensors(Tensors):
         except RaisedError:
             self._arguments.restore()
             raise
-        verified = replace(verified, runnable=replace(verified.runnable, enqueue=enqueue))
+        reset = verified.runnable.reset
+        if announce := self._announcer(candidate.knobs):
+            reset = partial(_call_each, announce, reset)
+        runnable = replace(verified.runnable, enqueue=enqueue, reset=reset)
+        verified = replace(verified, runnable=runnable)
         wrong = [each.name for each, mismatch in verified.mismatches if mismatch.wrong]
         names = [each.name for each in self._outputs.compared]
         if self._rules.outputs is None and wrong and {*wrong} < {*names} and not verified.cause:

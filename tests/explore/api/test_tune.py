@@ -17,6 +17,7 @@ from gridstride import InputError, tune
 from gridstride.explore.api.resuming import trail_of
 from gridstride.explore.runs.keeping import why_not_again
 from gridstride.kernels.custom.function.arguments import Arguments
+from gridstride.kernels.custom.function.libraries import Layout
 from gridstride.kernels.runtime.cpu.device import Host
 from tests.terminal import answer
 
@@ -334,16 +335,109 @@ def test_with_sizes_a_setting_that_ends_the_process_is_found_once_even_if_it_is_
     assert b"chunk 3: The process ended while it ran" in second.stdout
 
 
-def test_a_crash_while_compiling_is_remembered_until_a_call_gets_to_its_end():
-    with trail_of("key", resume=True) as trail:
-        trail.update(run_id="1")
-        trail.note(compiling=True)
+@pytest.mark.parametrize(
+    ("ending", "statuses"),
+    [
+        ("calls.append(0) or len(calls) > 20 and os._exit(9)", [9, 9, 0]),  # as it is timed
+        ("sys.exit(9)", [9, 0, 0]),
+    ],
+)
+def test_a_setting_that_ends_the_process_later_or_politely_is_left_out_too(ending, statuses):
+    program = "calls = []" + CRASHING.format(1).replace("os._exit(9)", ending)
+    program = program.replace("range(6)", "[3, 4]")
+    calls = [subprocess.run([sys.executable, "-c", program], capture_output=True) for _ in statuses]
+    assert [each.returncode for each in calls] == statuses
+    assert b"failed (1), first chunk 3: The process ended while it ran" in calls[-1].stdout
+
+
+def test_an_unexplained_end_is_remembered_until_a_call_gets_to_its_own():
     with pytest.raises(KeyboardInterrupt), trail_of("key", resume=True) as trail:  # noqa: PT012
-        trail.update(run_id="")
+        trail.update(is_wary=True)
         raise KeyboardInterrupt
     for is_due in (True, False):
         with trail_of("key", resume=True) as trail:
-            assert trail.one_by_one == is_due
+            assert trail.is_wary == is_due
+
+
+def test_whole_numbers_that_hold_the_answer_already_are_still_an_output():
+    def counting(indices, counts, idle):
+        if not idle:
+            counts[:] = np.bincount(indices, minlength=10)
+        return indices / 2
+
+    indices, whole = np.arange(999) % 10, np.zeros(12, int)
+    counting(indices, counts := whole[1:-1], idle=False)
+    assert wrong_ones(tune(counting, (indices, counts), {"idle": [False, True]})) == {(True,)}
+    assert indices.flags.writeable
+    assert counts.flags.writeable
+
+
+def test_whole_numbers_that_are_only_read_are_never_replaced():
+    def following(links, way):
+        assert links.tolist() == [3, 2, 0, 1] or pytest.exit("other links could loop for ever")
+        return links[links]
+
+    assert tune(following, (np.array([3, 2, 0, 1]),), {"way": [0, 1]}).best
+
+
+def test_a_mask_is_compared_but_not_what_lies_under_it():
+    def masking(x, way):
+        hidden = x > 0.5
+        return {
+            "right": np.ma.array(x.copy(), mask=hidden),
+            "also right": np.ma.array(np.where(hidden, 7, x), mask=hidden),
+            "bare": np.ma.array(np.where(hidden, 0, x)),
+        }[way]
+
+    result = tune(masking, (values(),), {"way": ["right", "also right", "bare"]})
+    assert wrong_ones(result) == {("bare",)}
+
+
+def test_an_arguments_mask_is_checked_and_put_back():
+    def hiding(x, every):
+        x.mask[::every] = True
+
+    x = np.ma.masked_greater(values(), 0.9)
+    before = x.mask.copy()
+    assert wrong_ones(tune(hiding, (x,), {"every": [2, 3]})) == {(3,)}
+    assert np.array_equal(x.mask, before)
+
+
+def test_a_long_list_of_numbers_is_one_output_with_its_inputs_precision():
+    def listing(x, way):
+        return {"sums": {0: 3 * x, 1: x * 0.3 * 10, 2: 4 * x}[way].tolist()}
+
+    result = tune(listing, (values().astype("float32"),), {"way": [0, 1, 2]})
+    assert wrong_ones(result) == {(2,)}
+    assert "5,000 elements of result['sums']" in result.table().reason.iloc[-1]
+
+
+def test_many_arrays_cost_no_more_than_in_proportion(monkeypatch):
+    def lookups(count):
+        counted, bytes_of, inspect = [], Layout.bytes_of, Host.inspect
+        with monkeypatch.context() as patch:
+            patch.setattr(Layout, "bytes_of", lambda *x: counted.append(0) or bytes_of(*x))
+            patch.setattr(Host, "inspect", lambda *x: counted.append(0) or inspect(*x))
+            arrays = [values(seed=seed)[:8].copy() for seed in range(count)]
+            tune(doubled, (arrays,), {"way": [0]}, reference=doubled)
+        return len(counted)
+
+    def doubled(arrays, way=0):
+        return [2 * each for each in arrays]
+
+    assert lookups(200) < 16 * lookups(25)
+
+
+def test_an_output_that_is_all_nan_is_refused():
+    with pytest.raises(InputError, match="all NaN"):
+        tune(lambda x, k: x * np.nan, (values(),), {"k": [0, 1]})
+    assert tune(lambda x, k: np.where(x == x.max(), x, np.nan), (values(),), {"k": [0, 1]}).best
+
+
+def test_wrong_bytes_that_match_their_poison_by_chance_are_not_called_unwritten():
+    result = tune(lambda x, k: x + np.uint8(k), (np.arange(2**14).astype("u1"),), {"k": [0, 1]})
+    assert wrong_ones(result) == {(1,)}
+    assert "never written" not in repr(result)
 
 
 CRASHING_COMPILER = """

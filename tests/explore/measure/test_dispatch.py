@@ -90,6 +90,27 @@ def test_a_functions_rule_never_picks_what_is_wrong_at_that_size(tmp_path):
         gridstride.tune(doubling, arguments, knobs)
 
 
+@pytest.mark.parametrize(
+    ("steps", "said"),
+    [([16, 64], "NOT for every size"), ([1, 64], "wrong at size 65: 1 setting, first step 64")],
+)
+def test_a_rule_and_its_exports_say_what_skips_a_tail(steps, said, tmp_path):
+    def doubling(x, out, step):
+        for at in range(0, len(x) // step * step, step):
+            out[at : at + step] = 2 * x[at : at + step]
+
+    rule = gridstride.tune(
+        doubling,
+        lambda n: (1 + np.arange(n, dtype=float), np.zeros(n)),
+        {"step": steps},
+        sizes=[64, 256],
+        reference=lambda x, out: 2 * x,
+    )
+    assert said in repr(rule)
+    assert said in rule.export(tmp_path / "rule.h").read_text()
+    assert answer("runs")["runs"][0]["kind"] == "rule"
+
+
 def test_the_pages_make_a_rule(pretend_gpu):
     page = opened("kernel", example="saxpy", sizes="2^16, 2^18")
     press(page, "Tune")
