@@ -89,11 +89,10 @@ def _as_cpp(text: str, renamed: Collection[str], reals: Collection[str]) -> str:
 
 
 def _written(node: ast.expr, reals: Collection[str], exact: bool) -> str:
-    inner, parts = partial(_written, reals=reals, exact=exact), list(ast.walk(node))
-    leaves = (ast.unparse(x) for x in parts if isinstance(x, ast.Name | ast.Constant))
-    is_real = exact or any(x in reals or not (x.isidentifier() or x.isdigit()) for x in leaves)
+    inner = partial(_written, reals=reals, exact=exact)
+    is_real = exact or _is_real(node, reals)
     # Our `//` and `%` round down, as `-(-n // block)` needs. C's round towards zero.
-    is_plain = not is_real and not any(isinstance(x, ast.Sub | ast.USub) for x in parts)
+    is_plain = not is_real and not any(isinstance(x, ast.Sub | ast.USub) for x in ast.walk(node))
     match node:
         case ast.Call(func=ast.Name(id="ceil"), args=[argument]):
             return f"(long long)std::ceil({_written(argument, reals, exact=True)})"
@@ -122,3 +121,14 @@ def _written(node: ast.expr, reals: Collection[str], exact: bool) -> str:
             links = zip(ops, pairwise(map(inner, (left, *rest))), strict=True)
             return f"({' && '.join(f'{a} {_SYMBOLS[type(op)]} {b}' for op, (a, b) in links)})"
     return ast.unparse(node)
+
+
+def _is_real(node: ast.AST, reals: Collection[str]) -> bool:
+    match node:
+        case ast.Name(id=name):
+            return name in reals
+        case ast.Constant(value=number):
+            return isinstance(number, float)
+        case ast.BinOp() | ast.UnaryOp(op=ast.USub()) | ast.Call(func=ast.Name(id="min" | "max")):
+            return any(_is_real(each, reals) for each in ast.iter_child_nodes(node))
+    return False

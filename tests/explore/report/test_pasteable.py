@@ -137,13 +137,16 @@ def test_a_size_comes_to_the_same_in_the_snippet_as_it_did_when_tuned(tmp_path):
             return draw.choice(["n", "block", "3", "7", "2^4", "1 << 3", "share", "1.5"])
         a, b = (f"({drawn(draw.randrange(depth))})" for _ in "ab")
         forms = [f"{a} {sign} {b}" for sign in signs] + [f"-{a}", f"!{a}", f"ceil({a} / {b})"]
-        return draw.choice([*forms, f"0 < {a} < {b}", f"max({a}, {b})", f"min({a}, {b})"])
+        # Of a whole number and a fraction, ours keeps the winner's kind, and C's cannot.
+        forms += [f"max(ceil{a}, ceil{b})", f"min(1.0 * {a}, 1.0 * {b})"]
+        return draw.choice([*forms, f"0 < {a} < {b}"])
 
     texts = ["-(-n // block)", "-n % block", "ceil(n / block) > 10", "max(1.5, 1) * n", "1.5^2"]
+    texts += ["max(1, ceil(n * share)) / 32 * 32", "2^ceil(block * 0.03) / 3 * 3"]
     due = {text: value_of(text, names) for text in texts}
-    while len(due) < 300:
+    while len(due) < 600:
         with suppress(InputError):  # it divides by zero
-            due[text] = value_of(text := drawn(2), names)
+            due[text] = value_of(text := drawn(4), names)
     lines = (f'printf("%f ", (double){_as_cpp(text, (), {"share"})});' for text in due)
     (tmp_path / "sizes.cpp").write_text(
         "#include <algorithm>\n#include <cmath>\n#include <cstdio>\n"
