@@ -159,10 +159,11 @@ class Prediction:
     @property
     def gauges(self) -> list[Gauge]:
         gpu, probe, resources = self.gpu, self.probe, self.probe.resources
-        registers = (
-            block_registers(resources.registers, probe.block_threads),
-            gpu.registers_per_block,
-        )
+        broken = {violation.limit for violation in self.violations}
+        # Registers that would serve a legal block are not to blame for an illegal one.
+        threads = probe.block_threads
+        threads = threads if "registers" in broken else min(threads, gpu.max_threads)
+        registers = block_registers(resources.registers, threads), gpu.registers_per_block
         shared = resources.shared, shared_limit(gpu, resources)
         if resources.registers > MAX_THREAD_REGISTERS:
             registers = resources.registers, MAX_THREAD_REGISTERS
@@ -188,7 +189,6 @@ class Prediction:
             readings["cluster.grid"] = whole, max(probe.blocks, 1)
         if probe.cooperative and self.slots:
             readings["cooperative"] = probe.blocks, self.slots
-        broken = {violation.limit for violation in self.violations}
         return [Gauge(limit, *reading, limit in broken) for limit, reading in readings.items()]
 
 

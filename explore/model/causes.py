@@ -46,7 +46,7 @@ def with_cause(run: Run, calibration: Calibration | None = None) -> Run:
         # A copy this small pays for its launch too, so matching it says nothing about memory.
         tiny = causes.get(LAUNCHES) if len(plan.launches) == 1 else None
         if tiny and calls[1:]:
-            tiny = f"on {list(plan.call.shapes[0])}, the longest, {tiny}"
+            tiny = tiny.replace("the call", "even the longest call", 1)
         return run.but(cause=tiny or "only the speed of memory holds it back")
     where = f"on {list(plan.call.shapes[0])}, where it loses most, " if calls[1:] else ""
     sound = "the launch is sound, and the rest goes on finding or computing each element"

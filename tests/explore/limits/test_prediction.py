@@ -266,3 +266,9 @@ def test_launch_bounds_that_are_there_already_are_not_advised():
 def test_of_several_broken_limits_the_error_is_the_one_that_an_h100_gives(also, status):
     probe = probe_from({"grid": (4,), "block": (1024,), "registers": 80} | also)
     assert Prediction(H100, probe).status == f"CUDA_ERROR_{status}"
+
+
+@pytest.mark.parametrize("registers", [40, 128])
+def test_a_gauge_is_past_its_limit_only_where_that_is_broken(registers):
+    probe = Probe((1, 1, 1), (2048, 1, 1), Resources(registers))
+    assert all((x.value > x.most) == x.broken for x in Prediction(CARDS["t4"], probe).gauges)

@@ -139,3 +139,8 @@ def test_an_imported_recording_can_be_deleted_and_restored_but_not_the_shipped_o
     assert "no run or imported recording" in refusal("runs delete h100-3 --yes")
     assert gridstride("runs restore").exit_code == 0
     assert name in Library.for_store(store).recordings
+
+
+def test_a_headline_over_many_calls_says_which_call_it_sizes(shipped):
+    run = shipped.launch_as(opening_workload(all_ops()["fill"]), "best", CARDS["h200"])
+    assert run.cause.startswith("even the longest call moves only 14.2 MB")
