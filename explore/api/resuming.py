@@ -81,8 +81,10 @@ class Trail:
             if (seconds := time.monotonic() - started) > DEFAULT_TIME_LIMIT:
                 self.blame(self._trying, f"It was interrupted after {seconds:,.0f} s.")
             raise
-        except SystemExit:
-            self.blame(self._trying, _ENDED)
+        except SystemExit:  # which the first time may be a signal's handler
+            if self.is_wary:
+                self.blame(self._trying, _ENDED)
+            self.update(is_wary=True)
             raise
         except (RaisedError, MemoryError):
             raise

@@ -42,7 +42,7 @@ from gridstride.kernels.custom.function.fingerprint import fingerprint, name_of
 from gridstride.kernels.custom.function.holdings import Holdings, Rebound
 from gridstride.kernels.custom.function.outputs import MOST_LOOKED_AT, Rules
 from gridstride.kernels.custom.function.tensors import FunctionTensors, Watchers
-from gridstride.kernels.errors import DeviceError, InputError, first_line
+from gridstride.kernels.errors import DeviceError, InputError, first_line, found_in
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.runtime.checking import Bound, verify
@@ -136,7 +136,15 @@ class _Tuning:
         """A setting that has faulted at any size is left out at all."""
 
         def measure_at(size: int, only: Only) -> Run:
-            with self.ready(args(size), Progress(), trail) as (question, executor, steering, _):
+            with (
+                found_in(f"At {over} {size:,}"),
+                self.ready(_made(args, size), Progress(), trail) as (
+                    question,
+                    executor,
+                    steering,
+                    _,
+                ),
+            ):
                 # Or the final would launch a first setting that has faulted.
                 only = only and [*only, *(each.values for each in steering.known)]
                 return search.measure(question, None, None, executor, steering._replace(only=only))
@@ -196,6 +204,7 @@ class _Tuning:
                 (bench := Bench(device)).hold(workload, tensors)
                 steering = Steering(self.knobs.allows, known, GUIDED_BATCH if self.budget else 1)
                 yield question, LocalExecutor(bench), steering, trail
+                trail.note(trying="")  # its last sample is over
 
 
 @releasing()
@@ -274,6 +283,13 @@ def _borrowed(holdings: Holdings, call: Callable[[], Any]) -> Iterator[Arguments
                 ) from None
             arguments.restore()
             device.synchronize()
+
+
+def _made(args: Callable[[int], Sequence[Any]], size: int) -> Sequence[Any]:
+    try:
+        return args(size)
+    except Exception as error:
+        raise InputError(f"`args` raised {type(error).__name__}: {first_line(error)}.") from error
 
 
 def _whole_sizes(sizes: Any) -> list[int]:

@@ -8,13 +8,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from gridstride.kernels.custom.function.holdings import Holdings, is_masked
+from gridstride.kernels.custom.function.holdings import MASK, Holdings, is_masked
 from gridstride.kernels.custom.function.libraries import Library, dtype_of, is_foreign, library_of
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.runtime.checking import Bound
@@ -22,7 +22,7 @@ from gridstride.kernels.runtime.device import Array, Buffer, Device, Enqueue, Ro
 from gridstride.kernels.runtime.tolerance import on_host, sampled
 
 RESULT = "result"
-_MOST_APART = 16  # items of a list of numbers. A longer one is compared as one array
+_MOST_APART = 16  # items of a list of like numbers. A longer one is compared as one array
 
 
 class Numbers(np.ndarray):
@@ -122,14 +122,12 @@ def result_leaves(
     result: Any, is_output: Callable[[str], bool] = lambda _: True
 ) -> Iterator[tuple[str, Any]]:
     """A number that is returned counts as an array, and so does whatever NumPy can read as one."""
-    named = Holdings([(RESULT, _packed(result))]).named
-    masks = {f"{name}.mask" for name, value in named if is_masked(value)}
-    for name, value in (each for each in named if each[0] not in masks):
+    named = dict(Holdings([(RESULT, _packed(result))]).named)
+    # A mask may be left out when it hides nothing, or be shared with another result.
+    named |= {k + MASK: np.ma.getmaskarray(x).copy() for k, x in named.items() if is_masked(x)}
+    for name, value in named.items():
         if isinstance(value, int | float | complex | np.generic):
             yield name, np.asarray(value)
-        elif is_masked(value):  # what lies under a mask is anything
-            yield name, value.filled(np.zeros((), value.dtype))
-            yield f"{name}.mask", np.ma.getmaskarray(value)
         elif not is_foreign(value):
             yield name, value
         elif is_output(name):
@@ -137,11 +135,13 @@ def result_leaves(
 
 
 def _packed(value: Any, depth: int = 4) -> Any:
-    if type(value) is list and value[_MOST_APART:]:
-        first = value[0][0] if type(value[0]) is list and value[0] else value[0]
-        with suppress(ValueError, TypeError, RuntimeError):  # it is ragged, or holds other things
-            if isinstance(first, Number) and (array := np.asarray(value)).dtype.kind in "biufc":
-                return array.view(Numbers)
+    if type(value) in (list, tuple) and value[_MOST_APART:]:
+        items = chain.from_iterable(value) if {*map(type, value)} <= {list, tuple} else value
+        kinds = {*map(type, items)}
+        with suppress(ValueError):  # it is ragged
+            if len(kinds) == 1 and issubclass(kinds.pop(), Number):
+                array = np.asarray(value)
+                return array.view(Numbers) if array.dtype.kind in "biufc" else value
     if depth and type(value) in (list, tuple):
         return [_packed(each, depth - 1) for each in value]
     if depth and type(value) is dict:

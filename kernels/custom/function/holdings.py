@@ -13,6 +13,7 @@ from gridstride.kernels.custom.function.libraries import Torch, is_records, libr
 
 Undo = Callable[[], object]
 
+MASK = "._mask"  # ends the name of a masked array's
 _DEEPEST = 100
 _ENDS = (int, float, str, bytes, type(None), type, FunctionType, MethodType, ModuleType)
 
@@ -82,7 +83,7 @@ def _parts_of(value: Any) -> tuple[Iterable[tuple[str, Any, Any]], list[Undo]]:
             partial(_reshape, value, value.shape),
             partial(setattr, value, "_mask", value._mask),
         ]
-        return [(".{}", "mask", value._mask)], undoes
+        return [("{}", MASK, value._mask)], undoes
     if library_of(value):
         return (), [partial(_reshape, value, value.shape)]
     if is_records(value):

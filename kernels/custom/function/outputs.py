@@ -1,5 +1,7 @@
 """Finding out, by calling a function, what its outputs are and what they should hold."""
 
+import re
+import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,18 +21,20 @@ from gridstride.kernels.custom.function.arguments import (
     shifted,
     views_in,
 )
+from gridstride.kernels.custom.function.holdings import MASK
 from gridstride.kernels.errors import InputError, RaisedError, first_line, quoted
 from gridstride.kernels.planning.dtypes import DType
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.runtime.checking import Verified, verify, with_due_changes
 from gridstride.kernels.runtime.device import Array, Buffer, Enqueue, Mismatch
 from gridstride.kernels.runtime.threads import on_all_cores
-from gridstride.kernels.runtime.tolerance import RELATIVE_TOLERANCES, on_host, sampled, tolerant
+from gridstride.kernels.runtime.tolerance import RELATIVE_TOLERANCES, on_host, tolerant
 from gridstride.kernels.units import counted
 
 PARTLY_WRITTEN = "It leaves part of an output as it was."
 # Settings that run, in search of a sound one, and of one that writes all of its outputs.
 USUALLY_LOOKED_AT, MOST_LOOKED_AT = 8, 64
+_WRITE_REFUSED = re.compile("(destination|output array) is read-only")
 _MOST_CALLS = 5  # in one check
 _LARGE_BYTES = 2**25  # from which malloc takes fresh pages, and held results would be a burden
 _CAST_AT_ONCE = 2**19
@@ -156,7 +160,8 @@ class Outputs:
     def hold_to(self, expected: Sequence[View]) -> bool:
         """The reference's arrays take the place of this setting's. Returns whether they agree."""
         left, agrees = self.compared, True
-        for due in expected:
+        has_masks = any(each.name.endswith(MASK) for each in left)
+        for due in (x for x in expected if has_masks or not x.name.endswith(MASK)):
             fitting = [each for each in left if each.elements == due.words.size]
             if not fitting:
                 found = ", ".join(f"{x.name} with {counted(x.elements, 'element')}" for x in left)
@@ -214,14 +219,18 @@ class Outputs:
                 for name, view in arguments.views.items()
                 if name not in changed and not isinstance(view.value, np.memmap)
             ]
+            wanted = {view for view in same if view.is_float == floats}
+            # Other whole numbers can hang or derail a call, so they wait for a sign of an output.
+            if not floats and (
+                changed or not all(map(arguments.memory().holds, self.returned.values()))
+            ):
+                wanted = self._written_by_numpy(wanted)
             planted = {
                 view.name: shifted(arguments.initial[view.name], view, 1 + number % 7)
                 for number, view in enumerate(same)
-                if view.is_float == floats
+                if view in wanted
             }
-            # Other whole numbers can hang or derail a call, so they wait for a sign of an output.
-            has_output = changed or not all(map(arguments.memory().holds, self.returned.values()))
-            if not planted or (not floats and has_output and not self._writes_to(planted)):
+            if not planted:
                 continue
             arguments.restore()
             arguments.write(planted)
@@ -232,22 +241,27 @@ class Outputs:
         named = self._rules.outputs is not None
         return [x for x in arguments.views if x in changed or (named and self._rules.is_output(x))]
 
-    def _writes_to(self, names: Iterable[str]) -> bool:
-        """Only NumPy can tell: it raises at a write to a read-only array."""
-        arrays = [x for name in names if _can_be_locked(x := self._arguments.views[name].value)]
-        if not arrays:
-            return False
+    def _written_by_numpy(self, views: Iterable[View]) -> set[View]:
+        """It raises at a write to a read-only array."""
+        views = [each for each in views if _can_be_locked(each.value)]
+        if not views or not self._raised_while_locked(views):
+            return set()
+        return {each for each in views if _WRITE_REFUSED.search(self._raised_while_locked([each]))}
+
+    def _raised_while_locked(self, views: Sequence[View]) -> str:
+        arrays = sorted((each.value for each in views), key=lambda x: not x.flags.owndata)
         self._arguments.restore()
         try:
             for each in arrays:
                 each.flags.writeable = False
-            self._call()
-        except RaisedError:
-            return True
+            with warnings.catch_warnings(action="ignore"):
+                self._call()
+        except RaisedError as error:
+            return str(error)
         finally:
-            for each in sorted(arrays, key=lambda x: not x.flags.owndata):  # owners first
+            for each in arrays:  # owners first
                 each.flags.writeable = True
-        return False
+        return ""
 
     def _array(self, view: View, made: Buffer | None) -> Array:
         initial = self._arguments.initial.get(view.name)
@@ -287,11 +301,6 @@ def _can_be_locked(value: Any) -> bool:
     return isinstance(owner, np.ndarray) and owner.flags.owndata and owner.flags.writeable
 
 
-def _is_all_nan(array: Array) -> bool:
-    forms = (form(array.reference).view(array.dtype.numpy) for form in (sampled, on_host))
-    return bool(array.dtype.c_float) and all(np.isnan(each).all() for each in forms)
-
-
 def _cast(exact: np.ndarray, dtype: DType) -> np.ndarray | None:
     values = np.empty(len(exact), dtype.numpy)
 
@@ -328,11 +337,6 @@ def find_outputs(
     if not least:
         raise InputError(problems[0] if problems else f"No setting ran. {raised[0]}")
     _, outputs, baseline = least
-    if all(map(_is_all_nan, outputs.compared)):
-        raise InputError(
-            "Its output is all NaN, so a check could prove nothing. Give it inputs on which it "
-            "has an answer, and none that are left uninitialised."
-        )
     outputs.arrays = {k: with_due_changes(arguments.device, x) for k, x in outputs.arrays.items()}
     return outputs, baseline
 

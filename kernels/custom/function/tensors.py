@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gridstride.kernels.custom.function.arguments import Arguments
 from gridstride.kernels.custom.function.outputs import USUALLY_LOOKED_AT, Rules, find_outputs
 from gridstride.kernels.errors import InputError, RaisedError, first_line
@@ -13,9 +15,10 @@ from gridstride.kernels.planning.call import Call
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.runtime.checking import Verified
-from gridstride.kernels.runtime.device import Device, Enqueue
+from gridstride.kernels.runtime.device import Array, Device, Enqueue
 from gridstride.kernels.runtime.libraries import LibraryName
 from gridstride.kernels.runtime.tensors import Tensors
+from gridstride.kernels.runtime.tolerance import on_host, sampled
 
 Watch = Callable[[Knobs], AbstractContextManager[object]]  # around whatever may end the process
 
@@ -52,6 +55,11 @@ def _call_once(bind: Callable[[Knobs], Enqueue], watch: Watch, device: Device, k
             device.synchronize()
 
 
+def _is_all_nan(array: Array) -> bool:
+    forms = (form(array.reference).view(array.dtype.numpy) for form in (sampled, on_host))
+    return bool(array.dtype.c_float) and all(np.isnan(each).all() for each in forms)
+
+
 def _call_each(*steps: Callable[[], None] | None) -> None:
     for step in filter(None, steps):
         step()
@@ -78,6 +86,11 @@ class FunctionTensors(Tensors):
         with self.device.compiling_checks(each.dtype for each in arguments.views.values()):
             self._compile(settings if tries_all else settings[:USUALLY_LOOKED_AT])
         self._outputs, baseline = find_outputs(settings, self._call_once, arguments, rules)
+        if all(map(_is_all_nan, self._outputs.compared)):
+            raise InputError(
+                "Its output is all NaN, so a check could prove nothing. Give it inputs on which it "
+                "has an answer, and none that are left uninitialised."
+            )
         self.arrays = [*self._outputs.arrays.values()]
         if reason := self.device.why_not_timed(self._outputs.check(bind(baseline)).runnable):
             raise InputError(reason)

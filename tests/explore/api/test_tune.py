@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import subprocess
 import sys
 import time
@@ -339,7 +340,7 @@ def test_with_sizes_a_setting_that_ends_the_process_is_found_once_even_if_it_is_
     ("ending", "statuses"),
     [
         ("calls.append(0) or len(calls) > 20 and os._exit(9)", [9, 9, 0]),  # as it is timed
-        ("sys.exit(9)", [9, 0, 0]),
+        ("sys.exit(9)", [9, 9, 0]),
     ],
 )
 def test_a_setting_that_ends_the_process_later_or_politely_is_left_out_too(ending, statuses):
@@ -372,25 +373,63 @@ def test_whole_numbers_that_hold_the_answer_already_are_still_an_output():
     assert counts.flags.writeable
 
 
-def test_whole_numbers_that_are_only_read_are_never_replaced():
-    def following(links, way):
-        assert links.tolist() == [3, 2, 0, 1] or pytest.exit("other links could loop for ever")
+@pytest.mark.parametrize("habit", ["none", "scratch", "ctypes"])
+def test_whole_numbers_that_are_only_read_are_never_replaced(habit):
+    def following(links, seen, way):
+        assert links.tolist() == [3, 2, 0, 1] or pytest.fail("other links could loop for ever")
+        if habit == "scratch":
+            seen[:] = 0
+        if habit == "ctypes":
+            np.ctypeslib.as_ctypes(links)
         return links[links]
 
-    assert tune(following, (np.array([3, 2, 0, 1]),), {"way": [0, 1]}).best
+    assert tune(following, (np.array([3, 2, 0, 1]), np.zeros(4, int)), {"way": [0, 1]}).best
 
 
-def test_a_mask_is_compared_but_not_what_lies_under_it():
-    def masking(x, way):
-        hidden = x > 0.5
-        return {
-            "right": np.ma.array(x.copy(), mask=hidden),
-            "also right": np.ma.array(np.where(hidden, 7, x), mask=hidden),
-            "bare": np.ma.array(np.where(hidden, 0, x)),
-        }[way]
+@pytest.mark.parametrize("reference", [None, lambda x: x, lambda x: np.ma.masked_greater(x, 0.5)])
+def test_a_results_mask_is_compared(reference):
+    def masking(x, hides):
+        return np.ma.masked_greater(x, 0.5) if hides else np.ma.array(x.copy())
 
-    result = tune(masking, (values(),), {"way": ["right", "also right", "bare"]})
-    assert wrong_ones(result) == {("bare",)}
+    result = tune(masking, (values(),), {"hides": [True, False]}, reference=reference)
+    assert wrong_ones(result) == {(False,)}
+
+
+def test_a_masked_reference_serves_a_function_that_changes_no_mask():
+    def doubling(x, way):
+        x *= 2
+
+    x = np.ma.masked_greater(values(), 0.9)
+    assert tune(doubling, (x,), {"way": [0]}, reference=lambda x: x * 2).best
+
+
+def test_a_list_of_unlike_numbers_keeps_its_whole_ones_exact_and_a_tuple_is_a_list():
+    x, knobs = (values().astype("float32"),), {"k": [0, 1]}
+    assert wrong_ones(tune(lambda x, k: [100_000 + k] * 19 + [0.5], x, knobs)) == {(1,)}
+    assert not wrong_ones(tune(lambda x, k: (list, tuple)[k](range(20)), x, knobs))
+
+
+def test_a_reference_that_ends_the_process_is_laid_on_no_setting():
+    program = """
+import os, numpy, gridstride
+def reference(x):
+    return os._exit(9) if len(x) > 100 and os.environ["DIES"] else x + 1
+arguments, knobs = lambda n: (numpy.arange(n),), dict(k=[0, 1])
+print(gridstride.tune(lambda x, k: x + 1, arguments, knobs, sizes=[64, 128], reference=reference))
+"""
+    command = [sys.executable, "-c", program]
+    *_, last = (
+        subprocess.run(command, capture_output=True, env=os.environ | {"DIES": dies})
+        for dies in ("yes", "yes", "")
+    )
+    assert (last.returncode, b"The process ended" in last.stdout) == (0, False)
+
+
+def test_arguments_that_take_only_round_sizes():
+    asked = lambda x, k: x + 1, lambda n: (np.arange(n).reshape(-1, 16),), {"k": [0]}
+    assert gridstride.tune(*asked, sizes=[64, 128])(64) == {"k": 0}
+    with pytest.raises(InputError, match="At size 70: `args` raised ValueError"):
+        gridstride.tune(*asked, sizes=[70, 128])
 
 
 def test_an_arguments_mask_is_checked_and_put_back():
