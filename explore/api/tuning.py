@@ -138,13 +138,9 @@ class _Tuning:
         def measure_at(size: int, only: Only) -> Run:
             with (
                 found_in(f"At {over} {size:,}"),
-                self.ready(_made(args, size), Progress(), trail) as (
-                    question,
-                    executor,
-                    steering,
-                    _,
-                ),
+                self.ready(_made(args, size), Progress(), trail) as ready,
             ):
+                question, executor, steering, _ = ready
                 # Or the final would launch a first setting that has faulted.
                 only = only and [*only, *(each.values for each in steering.known)]
                 return search.measure(question, None, None, executor, steering._replace(only=only))

@@ -13,17 +13,19 @@ _AT_MEMORY_SPEED = 0.85  # of the copy rate
 _NARROW_STEP_BYTES = 4
 
 
-def causes_in(plan: Plan, calibration: Calibration | None = None) -> dict[str, str]:
+def causes_in(
+    plan: Plan, calibration: Calibration | None = None, call: str = "the call"
+) -> dict[str, str]:
     """By part, the largest first. Empty when nothing stands in memory's way."""
     parts = likely_parts_us(plan, calibration)
     least = _WORTH_NAMING * sum(parts.values())
     large = [p for p in sorted(parts, key=lambda p: -parts[p]) if p != BYTES and parts[p] >= least]
     if isinstance(plan.device, CpuSpec):
-        return {part: _on_cpu(part, plan, plan.device) for part in large}
+        return {part: _on_cpu(part, plan, plan.device, call) for part in large}
     if not large:  # as for a user's kernel, whose demands are not known
         return {}
     demands = demands_of(plan)
-    return {part: _on_gpu(part, plan, demands) for part in large}
+    return {part: _on_gpu(part, plan, demands, call) for part in large}
 
 
 def with_cause(run: Run, calibration: Calibration | None = None) -> Run:
@@ -41,24 +43,23 @@ def with_cause(run: Run, calibration: Calibration | None = None) -> Run:
         for part, each in zip(chosen.by_call, calls, strict=True)
     ]
     plan = run.plan_of(chosen, lost.index(max(lost)))
-    causes = causes_in(plan, calibration)
+    call = "even the longest call" if calls[1:] and not against else "the call"
+    causes = causes_in(plan, calibration, call)
     if not against:
         # A copy this small pays for its launch too, so matching it says nothing about memory.
         tiny = causes.get(LAUNCHES) if len(plan.launches) == 1 else None
-        if tiny and calls[1:]:
-            tiny = tiny.replace("the call", "even the longest call", 1)
         return run.but(cause=tiny or "only the speed of memory holds it back")
     where = f"on {list(plan.call.shapes[0])}, where it loses most, " if calls[1:] else ""
     sound = "the launch is sound, and the rest goes on finding or computing each element"
     return run.but(cause=next((where + clause for clause in causes.values()), sound))
 
 
-def _on_gpu(part: str, plan: Plan, demands: Demands) -> str:
+def _on_gpu(part: str, plan: Plan, demands: Demands, call: str) -> str:
     moved, busy, sms = plan.call.bytes_moved, plan.blocks - plan.idle_blocks, plan.gpu.sms
     if part == LAUNCHES:
         if len(plan.launches) > 1:
             return "the launches are too small to hide their own cost"
-        return f"the call moves only {format_bytes(moved)}, so the launch is much of the cost"
+        return f"{call} moves only {format_bytes(moved)}, so the launch is much of the cost"
     if part == BLOCKS:
         if plan.idle_blocks > busy:
             idle = format_share(plan.idle_blocks / plan.blocks)
@@ -88,10 +89,10 @@ def _on_gpu(part: str, plan: Plan, demands: Demands) -> str:
     return "finding or computing each element takes the SMs longer than moving it"
 
 
-def _on_cpu(part: str, plan: Plan, cpu: CpuSpec) -> str:
+def _on_cpu(part: str, plan: Plan, cpu: CpuSpec, call: str) -> str:
     threads, share = plan.blocks, format_bytes(plan.call.bytes_moved / plan.blocks)
     if part == LAUNCHES:
-        return f"the call moves only {share}, so calling at all is most of the cost"
+        return f"{call} moves only {share}, so calling at all is most of the cost"
     if part == BLOCKS:
         return f"each of the {threads} threads moves only {share}, so waking it is much of the cost"
     limit = "grid cap" if threads < plan.launches[0].uncapped_x else "grain"

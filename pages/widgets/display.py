@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import streamlit as st
 
-from gridstride.explore.report.pasteable import Pasteable
 from gridstride.explore.wording import Row
 from gridstride.kernels.errors import InputError
+
+if TYPE_CHECKING:
+    from gridstride.explore.report.pasteable import Pasteable
 
 T = TypeVar("T")
 
@@ -70,7 +72,7 @@ def download(label: str, content: Any, name: str, place: Any = st, **more: Any) 
     )
 
 
-def code_to_take(pasteables: Sequence[Pasteable[T]], subject: T) -> None:
+def code_to_take(pasteables: Sequence["Pasteable[T]"], subject: T) -> None:
     forms = {each.title: each for each in pasteables}
     with st.container(
         horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"

@@ -5,7 +5,7 @@ import inspect
 import math
 import zlib
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate, chain
@@ -187,9 +187,13 @@ class Arguments:
         if view.is_writable:
             self.views[view.name], self.initial[view.name] = view, view.copy()
 
-    def memory(self, names: Iterable[str] | None = None) -> Memory:
+    def outside(self, results: Collection[View], names: Iterable[str] | None = None) -> list[View]:
+        """Those that lie in none of them."""
+        if not results:
+            return []
         views = map(self.views.__getitem__, self.views if names is None else names)
-        return Memory(each.layout.bytes_of(each.value) for each in views)
+        memory = Memory(each.layout.bytes_of(each.value) for each in views)
+        return [each for each in results if not memory.holds(each)]
 
     def changed(self, since: Mapping[str, Buffer]) -> list[str]:
         return [name for name, flat in since.items() if self.views[name].differs_from(flat)]

@@ -78,14 +78,11 @@ def _parts_of(value: Any) -> tuple[Iterable[tuple[str, Any, Any]], list[Undo]]:
         if not (value.requires_grad and value.is_leaf):
             return (), undoes
         return [(".{}", "grad", value.grad)], [*undoes, partial(setattr, value, "grad", value.grad)]
-    if is_masked(value):
-        undoes = [
-            partial(_reshape, value, value.shape),
-            partial(setattr, value, "_mask", value._mask),
-        ]
-        return [("{}", MASK, value._mask)], undoes
     if library_of(value):
-        return (), [partial(_reshape, value, value.shape)]
+        undoes = [partial(_reshape, value, value.shape)]
+        if not is_masked(value):
+            return (), undoes
+        return [("{}", MASK, value._mask)], [*undoes, partial(setattr, value, "_mask", value._mask)]
     if is_records(value):
         return (("[{!r}]", key, np.asarray(value)[key]) for key in value.dtype.names), []
     if isinstance(value, list | tuple | deque):

@@ -66,8 +66,7 @@ class Outputs:
         self.returned = self._find_returned()
         changed = self._find_changed()
         # What lies in an output is checked there.
-        written = arguments.memory(changed)
-        self.returned = {k: x for k, x in self.returned.items() if not written.holds(x)}
+        self.returned = {x.name: x for x in arguments.outside(self.returned.values(), changed)}
         arguments.restore()
         made = {x.name: x.copy() for x in self._views_of(call()) if x.name in self.returned}
         made |= {name: arguments.views[name].copy() for name in changed}
@@ -129,8 +128,7 @@ class Outputs:
         found = [(x, replace(m, uncompared=x.name in causes)) for x, m in verified.mismatches]
         fix = ["If that is meant, cast or reshape it in the function."] if causes else []
         cause = " ".join([*causes.values(), *fix])
-        given = self._arguments.memory()
-        own = [x for x in returned if x.is_writable and not given.holds(x)]
+        own = self._arguments.outside([x for x in returned if x.is_writable])
         returned.clear()  # which `verified` could otherwise keep alive
         return replace(verified, mismatches=found, cause=cause), own
 
@@ -202,8 +200,7 @@ class Outputs:
         for _ in range(2):
             self._arguments.restore()
             results.append(self._views_of(self._call()))
-        given = self._arguments.memory()
-        again = {each.identity for each in results[1] if not given.holds(each)}
+        again = {each.identity for each in self._arguments.outside(results[1])}
         for view in results[0]:
             if view.identity in again:
                 self._arguments.add(view)
@@ -221,9 +218,7 @@ class Outputs:
             ]
             wanted = {view for view in same if view.is_float == floats}
             # Other whole numbers can hang or derail a call, so they wait for a sign of an output.
-            if not floats and (
-                changed or not all(map(arguments.memory().holds, self.returned.values()))
-            ):
+            if not floats and (changed or arguments.outside(self.returned.values())):
                 wanted = self._written_by_numpy(wanted)
             planted = {
                 view.name: shifted(arguments.initial[view.name], view, 1 + number % 7)

@@ -71,8 +71,7 @@ class GraphTensors(Tensors):
         if not self._capture.graph.kernels:
             raise InputError("It launches no kernel on the current stream, so it has no grid.")
         made = views_in(result_leaves(self._capture.result), device)
-        given = self._arguments.memory()
-        self._returned = [x for x in made if x.name in outputs.returned and not given.holds(x)]
+        self._returned = self._arguments.outside([x for x in made if x.name in outputs.returned])
         self._given = list(self._arguments.views)
         for view in self._returned:
             self._arguments.add(view)
