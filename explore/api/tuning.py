@@ -141,8 +141,6 @@ class _Tuning:
                 self.ready(_made(args, size), Progress(), trail) as ready,
             ):
                 question, executor, steering, _ = ready
-                # Or the final would launch a first setting that has faulted.
-                only = only and [*only, *(each.values for each in steering.known)]
                 return search.measure(question, None, None, executor, steering._replace(only=only))
 
         with self._trail(self.function, args, repr((sizes, self.knobs.axes))) as trail:

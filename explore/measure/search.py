@@ -202,6 +202,8 @@ class _Search:
     def _every_setting(self) -> list[dict[str, Value]]:
         axes, only = self._question.axes, self._steering.only
         if only is not None:
+            # The final launches the start unless its point, which may be a fault, is entered.
+            only = [*only, *(each.values for each in self._steering.known)]
             only = [x for x in only if all(value in axes[name] for name, value in x.items())]
         return list(filter(self._allows, settings_of(axes) if only is None else only))
 
