@@ -60,11 +60,13 @@ def _is_part(name: str, whole: str) -> bool:
 class Outputs:
     """As one setting shows them: every array with its role, and what it should come to hold."""
 
-    def __init__(self, call: Enqueue, arguments: Arguments, rules: Rules) -> None:
+    def __init__(
+        self, call: Enqueue, arguments: Arguments, rules: Rules, expected: Sequence[View]
+    ) -> None:
         self._call, self._arguments, self._rules = call, arguments, rules
         self._device = arguments.device
         self.returned = self._find_returned()
-        changed = self._find_changed()
+        changed = self._find_changed(expected)
         # What lies in an output is checked there.
         self.returned = {x.name: x for x in arguments.outside(self.returned.values(), changed)}
         arguments.restore()
@@ -206,7 +208,7 @@ class Outputs:
                 self._arguments.add(view)
         return {each.name: each for each in results[0] if each.identity not in again}
 
-    def _find_changed(self) -> list[str]:
+    def _find_changed(self, expected: Sequence[View]) -> list[str]:
         """An output may hold the right answer already, so the call is also given other values."""
         arguments = self._arguments
         changed = arguments.changed(arguments.initial)
@@ -218,8 +220,11 @@ class Outputs:
             ]
             wanted = {view for view in same if view.is_float == floats}
             # Other whole numbers can hang or derail a call, so they wait for a sign of an output.
-            if not floats and (changed or arguments.outside(self.returned.values())):
-                wanted = self._written_by_numpy(wanted)
+            if not floats and (found := [*changed, *arguments.outside(self.returned.values())]):
+                due = [each for each in expected if not each.name.endswith(MASK)]
+                sizes = {x.words.size for x in due if not x.is_float and len(due) > len(found)}
+                fitting = {view for view in wanted if view.words.size in sizes}
+                wanted = self._written_by_numpy(wanted) or fitting
             planted = {
                 view.name: shifted(arguments.initial[view.name], view, 1 + number % 7)
                 for number, view in enumerate(same)
@@ -340,7 +345,7 @@ def _looked_at(
     call: Enqueue, arguments: Arguments, rules: Rules, expected: Sequence[View]
 ) -> tuple[int, Outputs]:
     """With how doubtful a baseline it is, from 0."""
-    outputs = Outputs(call, arguments, rules)
+    outputs = Outputs(call, arguments, rules, expected)
     for name in rules.outputs or ():
         if not any(_is_part(each, name) for each in outputs.arrays):
             known = ", ".join(dict.fromkeys(x.partition("[")[0] for x in outputs.arrays))

@@ -47,6 +47,33 @@ def test_a_pools_stale_block_does_not_pass_for_an_answer(cupy):
     assert result.best == {"name": "looping"}
 
 
+def test_indices_that_an_earlier_call_wrote_are_still_an_output(on_gpu):
+    def first_largest(x, doubled, where, skips):
+        doubled[...] = 2 * x
+        if not skips:
+            where[...] = x.argmax(1)
+
+    x = values((300, 40))
+    arguments = [on_gpu(each) for each in (x, 2 * x, x.argmax(1))]
+    assert wrong_ones(tune(first_largest, arguments, {"skips": [False, True]})) == {(True,)}
+
+
+def test_many_results_and_a_view_of_an_argument_are_all_checked(on_gpu):
+    def rows(x, out, spoilt):
+        out[...] = 2 * x
+        out[-1] += spoilt == "the view"
+        return out[:1], [x[k] + (spoilt == "a row" and k == 150) for k in range(200)]
+
+    arguments = [on_gpu(values((200, 40), seed=seed)) for seed in range(2)]
+    result = tune(rows, arguments, {"spoilt": ["nothing", "the view", "a row"]})
+    assert wrong_ones(result) == {("the view",), ("a row",)}
+
+
+def test_an_output_that_is_all_nan_is_refused(on_gpu):
+    with pytest.raises(InputError, match="all NaN"):
+        tune(lambda x, by: x * by, (on_gpu(values()) * float("nan"),), {"by": [1, 2]})
+
+
 def test_it_times_on_the_callers_stream_and_refuses_another(torch):
     x, side = torch.ones(2**28, device="cuda"), torch.cuda.Stream()
     usual = measure(torch.sin, x).latency_us
@@ -75,21 +102,28 @@ import cupy, numpy, gridstride
 from tests.explore.api.gpu_calls import launch
 def step(x, out, wild):
     launch("looping", 8, x, numpy.uint64(8) if wild == 2 else out)
-x = cupy.arange(9999, dtype="f")
-print(gridstride.tune(step, (x, cupy.empty_like(x)), dict(wild=range(4))))
+def arrays(n):
+    return cupy.arange(n, dtype="f"), cupy.zeros(n, "f")
+print(gridstride.tune(step, {}))
 """
 
 
 @pytest.mark.faults
-def test_after_a_fault_a_new_process_goes_on():
+@pytest.mark.parametrize(
+    ("asked", "said"),
+    [
+        ("arrays(9999), dict(wild=range(4))", b"3 measured, 1 failed"),
+        ("arrays, dict(wild=[2, 0, 1]), sizes=[2**10, 2**14]", b"With wild 2: It faulted"),
+    ],
+)
+def test_after_a_fault_a_new_process_goes_on(asked, said):
+    command = [sys.executable, "-c", FAULTING.format(asked)]
     first, second = (
-        subprocess.run(
-            [sys.executable, "-c", FAULTING], capture_output=True, cwd=Path(__file__).parents[3]
-        )
+        subprocess.run(command, capture_output=True, cwd=Path(__file__).parents[3])
         for _ in range(2)
     )
     assert b"Start Python anew" in first.stderr
-    assert b"3 measured, 1 failed" in second.stdout
+    assert said in second.stdout
 
 
 def test_a_looping_kernel_is_free_and_replays_on_new_arrays(cupy):

@@ -360,6 +360,24 @@ def test_an_unexplained_end_is_remembered_until_a_call_gets_to_its_own():
             assert trail.is_wary == is_due
 
 
+def test_a_reference_shows_whole_numbers_to_be_an_output_however_they_are_written(kind):
+    arrays = pytest.importorskip("cupy") if kind == "gpu" else np
+
+    def both(x, doubled, counts, halved, skips):
+        doubled[...] = 2 * x
+        if not skips:
+            halved[...] = counts // 2
+
+    x, counts = values(), np.arange(N)
+    # As with another library's memory, a write to this one cannot be refused to find it out.
+    halved = np.frombuffer(bytearray(counts // 2), counts.dtype)
+    arguments = [arrays.asarray(each) for each in (x, 2 * x, counts, halved)]
+    result = tune(
+        both, arguments, {"skips": [False, True]}, reference=lambda x, _, n, __: (2 * x, n // 2)
+    )
+    assert wrong_ones(result) == {(True,)}
+
+
 def test_whole_numbers_that_hold_the_answer_already_are_still_an_output():
     def counting(indices, counts, idle):
         if not idle:
