@@ -54,7 +54,7 @@ from gridstride.kernels.workload import op_named
 
 FITTED_WORKLOADS, TESTED_WORKLOADS = 560, 280
 MOST_LEFT_OUT = 10  # of either. More would skew the estimates
-_FITTING_SEED, _TESTING_SEED = 100, 7_351
+_FITTING_SEED, _TESTING_SEED = 100, 4_909
 _SAMPLING = Sampling(seconds=0.05, floor_us=0.05)
 
 
