@@ -56,6 +56,7 @@ def command(gpu: str | None, text: str | None, try_it: bool, as_json: bool, **fl
     notes, error = pasted.notes(given), pasted.error
     about: dict[str, Any] = {
         "read": notes,
+        "complete": False,
         "causes": error.limits if error else (),
         "next": error and error.next_step,
     }

@@ -25,19 +25,23 @@ _DATA = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(r"(?!none|null|nan|inf|batch|dynamic)[^\W\d]{3}", re.IGNORECASE)
-_NO_DATA = re.compile(r'[\s,;"]*((grand |sub-?)?totals?:?"?\s*([,;\t].*)?)?', re.IGNORECASE)
+_EMPTY = re.compile(r'[\s,;"]*')
+_TOTAL = re.compile(r'[\s,;"]*(grand |sub-?)?totals?:?"?\s*([,;\t].*)?', re.IGNORECASE)
 _MOST_HEADINGS = 10
 
 
 def without_headings(lines: list[str]) -> tuple[list[str], list[str]]:
     """Every line keeps its number. With them come notes on what was passed over."""
-    rows = {n: line for n, line in enumerate(lines) if not _NO_DATA.fullmatch(line)}
+    rows = {n: line for n, line in enumerate(lines) if not _EMPTY.fullmatch(line)}
     headings = {}
     for number in list(rows)[:_MOST_HEADINGS]:
         cells = _cells(rows[number], max(",;\t", key=rows[number].count))
-        if any(map(_DATA.match, cells)) and cells != ["", *map(str, range(len(cells) - 1))]:
-            break  # but that is what pandas writes over columns that have no names
-        headings[number] = cells
+        # Numbers from 0 are what pandas writes over columns that have no names.
+        if not any(map(_DATA.match, cells)) or cells == ["", *map(str, range(len(cells) - 1))]:
+            headings[number] = cells
+        elif not _TOTAL.fullmatch(rows[number]):
+            break
+    rows = {n: line for n, line in rows.items() if n in headings or not _TOTAL.fullmatch(line)}
     header = max(reversed(headings), key=lambda n: _columns_named(headings[n]), default=0)
     is_table = bool(headings and _columns_named(headings[header]))
     titles = [n for n in headings if n < header or not is_table]

@@ -129,6 +129,7 @@ def test_a_bare_error_gets_its_limits_and_what_to_print(text, cause):
     found = answer("check --text", text, status=1)
     assert cause in found["causes"]
     assert "Print" in found["next"]
+    assert found["complete"] is False
 
 
 def test_what_cannot_be_one_launch_is_refused():
