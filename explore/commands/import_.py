@@ -34,6 +34,7 @@ def command(file: Path, as_json: bool) -> None:
         said = [
             f"Kept a recording of the {found.gpu.name}: {len(files)} runs, and its calibration."
         ]
+        said += [f"It {found.caveat}"] if found.changed_kernels else []
     else:
         answer |= {"run": run_id, "device": found.device_name}
         said = [

@@ -102,9 +102,7 @@ class Library:
     def problems(self) -> dict[str, str]:
         """By the recording's name."""
         return self.unreadable | {
-            name: f"{name}.json.gz was recorded before these kernels changed: "
-            f"{', '.join(each.changed_kernels)}. For their ops it is used only where no newer "
-            "recording serves. Run `gridstride record` on that card."
+            name: f"{name}.json.gz {each.caveat}"
             for name, each in self.recordings.items()
             if each.changed_kernels
         }

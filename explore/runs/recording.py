@@ -43,6 +43,14 @@ class Recording(BaseModel, frozen=True):
     def changed_kernels(self) -> list[str]:
         return [k for k, now in every_kernels_hash().items() if self.kernel_hashes.get(k) != now]
 
+    @property
+    def caveat(self) -> str:
+        return (
+            f"was recorded before these kernels changed: {', '.join(self.changed_kernels)}. For "
+            "their ops it is used only where no newer recording serves. Run `gridstride record` on "
+            "that card."
+        )
+
     def is_outdated_for(self, op: str) -> bool:
         return any(name.startswith(f"{op} ") for name in self.changed_kernels)
 

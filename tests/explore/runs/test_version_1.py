@@ -16,7 +16,7 @@ from gridstride.explore.workloads.mix_file import read_mix
 from gridstride.kernels.custom.description import Description
 from gridstride.kernels.files import write_whole
 from gridstride.kernels.ops import all_ops
-from tests.terminal import answer
+from tests.terminal import answer, gridstride
 
 FOLDER = Path(__file__).with_name("version_1")
 RUNS = sorted(FOLDER.glob("*.json"))
@@ -103,6 +103,11 @@ def test_a_cut_off_sweep_opens_with_its_journal(store):
     lines = (json.dumps(line) + "\n" for line in enumerate(rest, 1))
     (store.folder / "cut.points").write_text("".join(lines))
     assert store.open("cut").points == whole.points
+
+
+def test_importing_a_recording_says_that_its_kernels_have_changed(store):
+    said = gridstride("import", FOLDER / "others/recording.json.gz").output
+    assert "before these kernels changed" in " ".join(said.split())
 
 
 def test_a_recording_opens_and_is_fitted_again(store):
