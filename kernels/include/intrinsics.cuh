@@ -31,6 +31,9 @@ __device__ inline u32 funnel_shift(u32 low, u32 high, u32 bits) {
   return __funnelshift_r(low, high, bits);
 }
 
+// A mask of so many low bits: none below 0, and all from 32 on.
+__device__ inline u32 low_bits(int count) { return __funnelshift_lc(~0u, 0, max(count, 0)); }
+
 // The compiler cannot tell where a pointer from a table leads, and would use slower generic loads.
 template <class T>
 __device__ const T* in_global_memory(const T* pointer) {
@@ -49,6 +52,13 @@ __device__ const T* as_plain_memory(const T* parameter) {
 // Asks L2 to fetch a line from memory, and does not wait for it.
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
+// L2 lets go of such a line before any other. Narrower stores are left as they are.
+template <class Stored>
+__device__ void store_streaming(Stored* place, Stored value) {
+  if constexpr (sizeof(Stored) == 16) __stcs((uint4*)place, reinterpret_cast<uint4&>(value));
+  else *place = value;
 }
 
 // The shared memory that the launch asked for.

@@ -1,6 +1,7 @@
 // The loop behind every `best` copy kernel. The output is cut into equal slices of block × grain
 // elements, whatever the inputs look like, so no block is idle and none is overloaded.
 #pragma once
+#include "lookahead.cuh"
 #include "vector.cuh"
 
 template <class Index>
@@ -8,9 +9,6 @@ struct Slices {
   Index elements, size, count;
 };
 
-struct NoLookahead {
-  __device__ void fetch(i64) const {}
-};
 struct InOrder {
   template <class Index> __device__ Index operator()(Index turn) const { return turn; }
 };
@@ -21,7 +19,7 @@ template <class T, int V, class Index, class MakeVector, class MakeElement,
           class Ahead = NoLookahead, class Order = InOrder>
 __device__ void write_slices(T* out, Slices<Index> slices, MakeVector vector, MakeElement element,
                              Ahead ahead = {}, Order order = {}) {
-  auto store = [&](Index i, Vector<T, V> v) { *reinterpret_cast<Vector<T, V>*>(out + i) = v; };
+  auto store = [&](Index i, Vector<T, V> v) { ahead.store((Vector<T, V>*)(out + i), v); };
   const Index step = blockDim.x * V;
 
   // The grid-stride loop: under a cap, a block takes several slices.

@@ -2,15 +2,13 @@
 // nothing, and then leave as aligned vectors.
 #pragma once
 #include "divider.cuh"
-#include "elements.cuh"
-#include "lookahead.cuh"
 #include "slices.cuh"
 
 // The output is lines of equal length. `make(lines, first, last)` writes those that a slice touches.
 template <class T, int V, class Index, class MakeLines>
 __device__ void write_staged(T* out, Slices<Index> slices, Divider<Index> line,
                              Lookahead<T, Index> ahead, MakeLines make) {
-  using Moved = Elements<T, V>;
+  using Moved = Vector<T, V>;
 
   for (Index turn = blockIdx.x; turn < slices.count; turn += gridDim.x) {
     ahead.fetch(turn);
@@ -25,7 +23,7 @@ __device__ void write_staged(T* out, Slices<Index> slices, Divider<Index> line,
     Index i = threadIdx.x * V;
 #pragma unroll 1
     for (; i + V <= count; i += blockDim.x * V)
-      *reinterpret_cast<Moved*>(out + (begin + i)) = *reinterpret_cast<const Moved*>(slice + i);
+      ahead.store((Moved*)(out + (begin + i)), *(const Moved*)(slice + i));
 #pragma unroll 1
     for (; i < count; ++i) out[begin + i] = slice[i];
   }

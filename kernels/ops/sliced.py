@@ -6,7 +6,6 @@ This is the host's half of `include/slices.cuh`.
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from gridstride.kernels.planning.arguments import (
     IndexType,
     index_type,
 )
-from gridstride.kernels.planning.call import Call
 from gridstride.kernels.planning.cards import WARP, GpuSpec
 from gridstride.kernels.planning.kernel import C, GpuKernel, lanes_of
 from gridstride.kernels.planning.knobs import Knobs, capped
@@ -28,19 +26,31 @@ from gridstride.kernels.planning.work import Counts, Work, strided
 from gridstride.kernels.units import ceil_div
 
 LOOKS_AHEAD_FROM = 2**26  # bytes. A smaller call is over before writes have piled up
-_MOST_WRITTEN = 2**24  # bytes between a line's fetch and its use, past which L2 drops it again
+_LEAD_BYTES, _BURST_BYTES = 2**21, 2**22  # of input
+_SMALL_L2 = 2**22  # for a card whose own is not known
+_MOSTLY_WRITES = 2  # output elements for each one of the input
+_LINE_BYTES = 128
 
 
 def lookahead(
-    call: Call[Any], launch: Launch, index: IndexType, at: Addresses, most_bytes: int
+    plan: Plan, launch: Launch, index: IndexType, at: Addresses, is_wanted: bool = True
 ) -> np.ndarray:
     """For a kernel with one input, and a turn for each block that it would have with no cap."""
-    elements = int(call.input_sizes[0])
-    struct = np.dtype([("in", "u8"), ("sizes", index.numpy, 3)], align=True)
-    if not most_bytes or call.bytes_moved < LOOKS_AHEAD_FROM or call.elements_read < elements:
+    call, l2_bytes = plan.call, plan.gpu.l2_bytes or _SMALL_L2
+    elements, turns, size = int(call.input_sizes[0]), launch.uncapped_x, call.dtype.size
+    struct = np.dtype([("in", "u8"), ("sizes", f"u{index.bits // 8}", 7)], align=True)
+    if not is_wanted or call.bytes_moved < LOOKS_AHEAD_FROM or call.elements_read < elements:
         return np.zeros(1, struct)
-    distance = min(most_bytes, _MOST_WRITTEN * elements // call.elements) // call.dtype.size
-    sizes = ceil_div(elements, launch.uncapped_x), distance, elements
+
+    def turns_for(input_bytes: int) -> int:
+        return min(ceil_div(input_bytes * turns, elements * size), turns)
+
+    can_keep_a_burst = l2_bytes >= 8 * _BURST_BYTES and plan.knobs["vector_bytes"] == 16
+    is_bursty = can_keep_a_burst and call.elements >= _MOSTLY_WRITES * elements
+    period = turns_for(_BURST_BYTES) if is_bursty else 1
+    burst, lead = ceil_div(period * elements, turns), turns_for(min(_LEAD_BYTES, l2_bytes // 4))
+    fetchers = min(ceil_div(burst * size, _LINE_BYTES * launch.block[0]), period)
+    sizes = *index.divider(period), elements, burst, fetchers, lead
     return np.array([(at.inputs[0], sizes)], struct)
 
 
@@ -146,6 +156,6 @@ class StagedKernel(SlicedKernel[C]):
             at.inputs[0],
             at.output,
             self.slices(call, plan.knobs, call.elements),
-            lookahead(call, launch, self.index(call), at, 2**20),
+            lookahead(plan, launch, self.index(call), at),
             *self.own_arguments(call, plan.knobs),
         ]

@@ -29,11 +29,17 @@ T* shared_memory() {
 // A real read, so that the sanitizer sees one that strays.
 inline void prefetch(const void* address) { *static_cast<const volatile u8*>(address); }
 
+template <class Stored>
+void store_streaming(Stored* place, Stored value) {
+  *place = value;
+}
+
 using std::max, std::memcpy, std::min;
 
 inline u32 multiply_high(int a, int b) { return u64(u32(a)) * u32(b) >> 32; }
 inline u64 multiply_high(i64 a, i64 b) { return (unsigned __int128)u64(a) * u64(b) >> 64; }
 inline u32 funnel_shift(u32 low, u32 high, u32 bits) { return (u64(high) << 32 | low) >> bits % 32; }
+inline u32 low_bits(int count) { return (u64(1) << std::clamp(count, 0, 32)) - 1; }
 
 template <class T>
 const T* in_global_memory(const T* pointer) {

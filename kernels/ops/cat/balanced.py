@@ -1,5 +1,6 @@
 """cat with equal slices of the output per block, and the table that makes that possible."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from gridstride.kernels.planning.arguments import (
 )
 from gridstride.kernels.planning.call import MAX_ALIGNMENT
 from gridstride.kernels.planning.cards import GpuSpec
+from gridstride.kernels.planning.kernel import lanes_of
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.plan import Launch, Plan
 from gridstride.kernels.planning.work import Counts
@@ -27,6 +29,21 @@ _NARROW_BYTES = 512  # what a warp moves at once
 _ENTRY_BYTES = 16
 _UPLOADED = 0
 _HINTS_PER_INPUT = 2
+_PACKED = re.compile(r"<(u8, (4|8|16)|u16, (2|4|8)),")  # vectors of several elements to a word
+_MANY_ROWS = 64  # of which the first and the last, which are slow, matter little
+_SPLICING_COST = 0.4  # of a gather's
+
+
+def _is_narrow(call: CatCall) -> bool:
+    return call.out_width * call.dtype.size < _NARROW_BYTES * len(call.filled)
+
+
+def _is_ragged(call: CatCall, knobs: Knobs) -> bool:
+    lanes, size = lanes_of(call, knobs), call.dtype.size
+    if not (size < 4 <= lanes * size and call.rows >= _MANY_ROWS and _is_narrow(call)):
+        return False
+    widths = call.widths[call.filled]
+    return bool(widths.min() >= lanes + 3 and (widths % lanes).any())
 
 
 class Balanced(SlicedKernel[CatCall]):
@@ -49,17 +66,19 @@ class Balanced(SlicedKernel[CatCall]):
 
     def entry(self, call: CatCall, knobs: Knobs, device: GpuSpec) -> str:
         capacity = self.capacity(call, device)
-        narrow = call.out_width * call.dtype.size < _NARROW_BYTES * len(call.filled)
-        table = f"{capacity}, {'true' if narrow or capacity == _UPLOADED else 'false'}"
-        return f"{super().entry(call, knobs, device)[:-1]}, {table}>"
+        rows = "SHORT" if _is_narrow(call) or capacity == _UPLOADED else "LONG"
+        rows = "RAGGED" if _is_ragged(call, knobs) else rows
+        return f"{super().entry(call, knobs, device)[:-1]}, {capacity}, {rows}>"
 
     def entries(self) -> Iterable[str]:
         for entry in super().entries():
-            if entry.endswith(f" {NARROW.c_name}>"):
-                yield from (
-                    f"{entry[:-1]}, {n}, {x}>" for n in _CAPACITIES for x in ("false", "true")
-                )
-            yield f"{entry[:-1]}, {_UPLOADED}, true>"
+            capacities = _CAPACITIES if entry.endswith(f" {NARROW.c_name}>") else ()
+            short = ["SHORT", "RAGGED"] if _PACKED.search(entry) else ["SHORT"]
+            yield from (f"{entry[:-1]}, {n}, LONG>" for n in capacities)
+            yield from (f"{entry[:-1]}, {n}, {x}>" for n in (*capacities, _UPLOADED) for x in short)
+
+    def detours(self, call: CatCall, knobs: Knobs) -> float:
+        return super().detours(call, knobs) * (_SPLICING_COST if _is_ragged(call, knobs) else 1)
 
     def arguments(
         self, call: CatCall, plan: Plan, launch: Launch, at: Addresses

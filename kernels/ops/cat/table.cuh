@@ -47,12 +47,14 @@ struct Cursor {
     offset = 0;
   }
 
-  // Reads one element and moves on, into the next input or the next row if need be.
+  // Into the next input, or after the last of `count` into the next row.
+  __device__ void move_on(int count) {
+    row += input + 1 == count;
+    enter(input + 1 == count ? 0 : input + 1);
+  }
+
   __device__ T read(int count) {
-    if (offset == width) {
-      row += input + 1 == count;
-      enter(input + 1 == count ? 0 : input + 1);
-    }
+    if (offset == width) move_on(count);
     return data[offset++];
   }
 };

@@ -1,7 +1,6 @@
 // Each thread writes 16 bytes at a time. Only the first copy of a row comes from memory: the
 // blocks that write the other copies run at about the same time and find it in the cache.
 #include "divider.cuh"
-#include "lookahead.cuh"
 #include "slices.cuh"
 
 template <class T, int V, class Index>

@@ -30,7 +30,7 @@ class Vectorized(SlicedKernel[TileCall]):
             self.slices(call, plan.knobs, call.elements),
             *(index.struct(index.divider(divisor)) for divisor in divisors),
             index.numpy(call.outer * call.tiles * row_slices if long_rows else 0),
-            lookahead(call, launch, index, at, 2**21),
+            lookahead(plan, launch, index, at),
         ]
 
     def row(self, call: TileCall) -> float:

@@ -62,7 +62,7 @@ class Axis(NamedTuple):
 
     @classmethod
     def between(cls, size: int, out: int, align_corners: bool) -> "Axis":
-        if align_corners:
+        if align_corners and size > 1:
             return cls(out, max(out - 1, 1), size, size - 1, 0)
         return cls(out, 2 * out, size, 2 * size, size - out)
 

@@ -18,11 +18,12 @@ __global__ void __launch_bounds__(1024, 1)
       const Split<Index> at = across.split(strip);
       const Index top = first + at.quotient * strip_rows;
       if (top >= last) break;
-      // Columns past the edge repeat the last one.
-      auto column = [&](int k) { return min(at.remainder + k * across.divisor, width - 1); };
-      T* next = rows + (top - first) * width;
+      // The last columns overlap those before them, so that all threads' lie equally far apart.
+      auto offset = [&](int k) { return k ? min(k * across.divisor, width - across.divisor) : 0; };
+      auto column = [&](int k) { return at.remainder + offset(k); };
+      T* next = rows + ((top - first) * width + at.remainder);
       auto store = [&](Index, Elements<T, COLUMNS> pixels) {
-        for (int k = 0; k < COLUMNS; ++k) next[column(k)] = pixels.element[k];
+        for (int k = 0; k < COLUMNS; ++k) next[offset(k)] = pixels.element[k];
         next += width;
       };
       walk_strip<COLUMNS>(in, ys, xs, top, min(top + strip_rows, last), column, store);

@@ -76,6 +76,6 @@ class Staged(StagedKernel[UpsampleCall]):
     def first_warp(self, call: UpsampleCall, knobs: Knobs) -> WarpStep:
         size, across = call.dtype.size, _strips_across(call)
         lefts = first_vectors(across, 1, int(knobs["block"]))
-        columns = np.minimum(lefts + across * np.arange(_COLUMNS)[:, None], call.x.out - 1)
+        columns = lefts + np.minimum(across * np.arange(_COLUMNS), call.x.out - across)[:, None]
         load = Access(call.input_offset + call.sources(columns) * size, size)
         return replace(super().first_warp(call, knobs), load=load)

@@ -9,10 +9,25 @@ template <int C, class T, class Real, class Index, class Column, class Store>
 __device__ void walk_strip(const T* __restrict__ in, const Axis<Real, Index>& ys,
                            const Axis<Real, Index>& xs, Index row, Index last, Column column,
                            Store store) {
+  // Tested once here, and not at each pixel, so that a row's loads all leave together.
+  if (xs.in == 1) {
+#pragma unroll 1
+    for (; row < last; ++row) {
+      const auto [plane, row_in_plane] = ys.out.split(row);
+      const Tap<Real, Index> y = ys.tap(row_in_plane);
+      Elements<T, C> pixels;
+      const Real value = blend_square(in + (plane * ys.in + y.low), ys, xs, y.weight, Real());
+      for (T& each : pixels.element) narrow(value, each);
+      store(row, pixels);
+    }
+    return;
+  }
+
   Tap<Real, Index> x[C];
   for (int k = 0; k < C; ++k) x[k] = xs.tap(column(k));
   auto blended = [&](Index source_row, int k) {
-    return blend_across(in + (source_row * xs.in + x[k].low), xs, x[k].weight);
+    const T* pixel = in + (source_row * xs.in + x[k].low);
+    return blend(widen(pixel[0]), widen(pixel[1]), x[k].weight);
   };
 
   // Rows are numbered through all planes, so a strip may run from one into the next.
@@ -28,14 +43,16 @@ __device__ void walk_strip(const T* __restrict__ in, const Axis<Real, Index>& ys
     }
     lower_row = bottom;
 
-    const Index stop = min(last, (plane + 1) * ys.out.divisor);
+    // On to the next input row, or to the end of the strip or plane: one test tells all three.
     Index past = y.remainder;
+    const Index left = min(last, (plane + 1) * ys.out.divisor) - row;
+    const Index limit = min(ys.scale.divisor, past + left * ys.step);
 #pragma unroll 1
     do {
       Elements<T, C> pixels;
       for (int k = 0; k < C; ++k)
         narrow(blend(upper[k], lower[k], ys.weight(past)), pixels.element[k]);
-      store(row, pixels);
-    } while (++row < stop && (past += ys.step) < ys.scale.divisor);
+      store(row++, pixels);
+    } while ((past += ys.step) < limit);
   }
 }

@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(1024, 1)
     const Index left = at.remainder * V, first = at.quotient * strip_rows;
     auto column = [&](int k) { return left + k; };
     auto store = [&](Index row, Elements<T, V> pixels) {
-      *reinterpret_cast<Elements<T, V>*>(out + (row * xs.out.divisor + left)) = pixels;
+      ahead.store((Elements<T, V>*)(out + (row * xs.out.divisor + left)), pixels);
     };
     walk_strip<V>(in, ys, xs, first, min(first + strip_rows, rows), column, store);
   }

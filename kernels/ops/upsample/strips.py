@@ -47,6 +47,5 @@ class Strips(WalkingKernel):
     def arguments(
         self, call: UpsampleCall, plan: Plan, launch: Launch, at: Addresses
     ) -> Sequence[Argument]:
-        most_bytes = 2**20 if call.y.out > call.y.size else 0
-        ahead = lookahead(call, launch, self.index(call), at, most_bytes)
+        ahead = lookahead(plan, launch, self.index(call), at, call.y.out > call.y.size)
         return [*super().arguments(call, plan, launch, at), ahead]

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from gridstride.explore.model.demands import demands_of
 from gridstride.kernels.ops import all_ops
 from gridstride.kernels.ops.op import KernelChoice
+from gridstride.kernels.ops.sliced import lookahead
+from gridstride.kernels.planning.arguments import NARROW, Addresses
 from gridstride.kernels.planning.cards import CARDS
 from gridstride.kernels.workload import Workload
 
@@ -62,3 +64,27 @@ def test_a_grain_past_the_output_changes_no_estimate(op):
     choices = (KernelChoice(kernel="staged", knobs={"block": 1, "grain": n}) for n in (4096, 2**20))
     first, second = (plan_of(op, (20, 25), choice=choice) for choice in choices)
     assert demands_of(first).steps == demands_of(second).steps
+
+
+@pytest.mark.parametrize(
+    ("card", "tiles", "vector_bytes", "burst_bytes", "lead_bytes"),
+    [
+        ("h100", 8, 16, 2**22, 2**21),
+        ("h100", 1, 16, 2**13, 2**21),
+        ("h100", 8, 8, 2**10, 2**21),
+        ("t4", 8, 16, 2**10, 2**20),
+    ],
+)
+def test_input_comes_in_bursts_only_where_that_pays_and_l2_can_keep_them(
+    card, tiles, vector_bytes, burst_bytes, lead_bytes
+):
+    choice = KernelChoice(knobs={"block": 256, "grain": 8, "vector_bytes": vector_bytes})
+    plan = plan_of("tile", (2**14, 1024), choice=choice, gpu=CARDS[card], tiles=tiles)
+    ahead = lookahead(plan, plan.launches[0], NARROW, Addresses([0], 0))
+    period, *_, burst, _, lead = ahead["sizes"][0].tolist()
+    assert (4 * burst, 4 * burst * lead // period) == (burst_bytes, lead_bytes)
+
+
+def test_a_walk_down_an_input_of_one_row_still_moves_on():
+    plan = plan_of("upsample", (2, 1, 32), out_size=(64, 64), align_corners=True)
+    assert plan.call.y.step > 0

@@ -6,15 +6,15 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from gridstride.kernels.ops import all_ops
+from gridstride.kernels.ops import all_ops, sliced
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.cards import CARDS
-from gridstride.kernels.workload import Workload
+from gridstride.kernels.workload import Workload, alignments_for
 from tests.cuda_on_cpu.machine import Machine, SanitizerError
-from tests.strategies import every_gpu_kernel, plans
+from tests.strategies import choices, every_gpu_kernel, plans
 
 H100 = CARDS["h100"]
 # Low grid limits and small parameters bring split launches and uploaded tables within reach.
@@ -53,7 +53,7 @@ def right(output, reference, call):
 def test_output_matches_numpy(machine_for, op, kernel, data, device, narrow_limit):
     with (
         mock.patch("gridstride.kernels.planning.arguments.NARROW_INDEX_LIMIT", narrow_limit),
-        mock.patch.multiple("gridstride.kernels.ops.sliced", LOOKS_AHEAD_FROM=0, _MOST_WRITTEN=256),
+        mock.patch.multiple(sliced, LOOKS_AHEAD_FROM=0, _LEAD_BYTES=64, _BURST_BYTES=256),
     ):
         plan = data.draw(plans(op, kernel, device))
         assert right(*machine_for(kernel).run(plan), plan.call).all()
@@ -95,6 +95,52 @@ def test_the_copies_of_long_rows_take_turns(machine_for, rows, row, tiles):
     plan = all_ops()["tile"].plan(
         call, KernelChoice(knobs={"block": 1, "grain": 4, "grid_cap": 7}), H100
     )
+    assert right(*machine_for(plan.kernel).run(plan), call).all()
+
+
+@settings(max_examples=150)
+@given(
+    data=st.data(),
+    dtype=st.sampled_from(["uint8", "float16"]),
+    widths=st.lists(st.integers(5, 45), min_size=1, max_size=5),
+    rows=st.integers(64, 67),
+)
+def test_ragged_rows_are_spliced_from_inside_their_tensors(machine_for, data, dtype, widths, rows):
+    alignment = data.draw(st.sampled_from(alignments_for(dtype)))
+    (call,) = Workload("cat", tuple((rows, x) for x in widths), dtype, alignment, {"dim": 1}).calls
+    kernel = all_ops()["cat"].gpu_presets["best"].kernel
+    plan = all_ops()["cat"].plan(call, data.draw(choices(kernel, call)), H100)
+    assume("RAGGED" in plan.entry)
+    assert right(*machine_for(kernel).run(plan), call).all()
+
+
+@settings(max_examples=150)
+@given(
+    data=st.data(),
+    shape=st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(2, 4), st.integers(8, 50)),
+    ends=st.tuples(st.integers(-3, 20), st.integers(-3, 20)),
+    others=st.sampled_from([(), (1, 2), (0, -1, 2, 1)]),
+    alignment=st.sampled_from(alignments_for("uint8")),
+)
+def test_padded_rows_of_bytes_are_too(machine_for, data, shape, ends, others, alignment):
+    (call,) = Workload("pad", (shape,), "uint8", alignment, {"pad": (*ends, *others)}).calls
+    kernel = all_ops()["pad"].gpu_presets["best"].kernel
+    plan = all_ops()["pad"].plan(call, data.draw(choices(kernel, call)), H100)
+    assume(plan.entry.endswith("true>"))
+    assert right(*machine_for(kernel).run(plan), call).all()
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "alignment", "given"),
+    [
+        ("pad", [(2, 3, 35)], 1, {"pad": (-4, 2, -2, 2)}),
+        ("pad", [(1, 4, 32)], 4, {"pad": (17, 2, -2, 2)}),
+        ("cat", [(66, 17), (66, 18), (66, 22)], 1, {"dim": 1}),
+    ],
+)
+def test_splicing_stops_at_a_tensors_very_ends(machine_for, op, shapes, alignment, given):
+    (call,) = Workload(op, tuple(shapes), "uint8", alignment, given).calls
+    plan = all_ops()[op].plan(call, KernelChoice(), H100)
     assert right(*machine_for(plan.kernel).run(plan), call).all()
 
 

@@ -42,6 +42,11 @@ def test_output_matches_numpy(device, op, kernel, data, narrow_limit):
         (Workload("pad", ((1, 9_001, 1_001),), alignment=4), "best"),
         (Workload("upsample", ((161, 99, 99),), settings={"out_size": (333, 333)}), "best"),
         (Workload("upsample", ((257, 127, 128),)), "best"),
+        (Workload("upsample", ((999, 3, 1),), "float16", 2, {"out_size": (9, 35)}), "best"),
+        (Workload("pad", ((131, 511, 513),), "uint8", 1, {"pad": (3, 20, 2, -1)}), "best"),
+        (Workload("pad", ((2, 3, 35),), "uint8", 1, {"pad": (-4, 2, -2, 2)}), "best"),
+        (Workload("cat", ((999, 19), (999, 20), (999, 77)), "uint8", 1, {"dim": 1}), "best"),
+        (Workload("cat", ((999, 11), (999, 77)), "bfloat16", 2, {"dim": 1}), "best"),
     ],
 )
 def test_split_launches_long_tables_long_rows_and_lookahead(device, workload, preset):
