@@ -26,7 +26,7 @@ from gridstride.kernels.planning.work import Counts, Work, strided
 from gridstride.kernels.units import ceil_div
 
 LOOKS_AHEAD_FROM = 2**26  # bytes. A smaller call is over before writes have piled up
-_LEAD_BYTES, _BURST_BYTES = 2**21, 2**22  # of input
+_LEAD_BYTES, _BURST_BYTES = 2**21, 2**22  # of input. Longer bursts leave L2 before their use
 _SMALL_L2 = 2**22  # for a card whose own is not known
 _MOSTLY_WRITES = 2  # output elements for each one of the input
 _LINE_BYTES = 128

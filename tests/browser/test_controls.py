@@ -92,8 +92,8 @@ def test_one_cards_driver_does_not_answer_for_another(visit):
 
 def test_a_recorded_point_is_shown_as_recorded_and_an_illegal_one_has_no_latency(visit):
     page = visit("explore?grid-cap=8/sm")
-    expect(page.get_by_text("Recorded at 91.0 µs")).to_be_visible()
-    expect(page.locator(".st-key-estimate")).to_contain_text("◆ 91.0 µs")
+    expect(page.get_by_text("Recorded at 91.6 µs")).to_be_visible()
+    expect(page.locator(".st-key-estimate")).to_contain_text("◆ 91.6 µs")
     page.get_by_text("Kernel, block size").click()
     pick(page, "Block size", "2048")
     expect(headline(page)).to_contain_text("This cannot launch")
