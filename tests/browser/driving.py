@@ -74,8 +74,10 @@ def press(page, name):
 
 
 def downloaded(page, name):
+    # A table under the pointer shows a "Download as CSV" of its own.
+    ours = page.locator("[data-testid=stDownloadButton] button")
     with page.expect_download() as download:
-        page.get_by_role("button", name=name).click()
+        page.get_by_role("button", name=name).and_(ours).click()
     return download.value.path().read_bytes()
 
 
