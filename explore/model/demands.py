@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gridstride.kernels.ops.sliced import LOOKS_AHEAD_FROM
-from gridstride.kernels.planning.cards import SECTOR_BYTES, WARP
+from gridstride.kernels.planning.cards import LINE_BYTES, SECTOR_BYTES, WARP
 from gridstride.kernels.planning.kernel import as_op_kernel
 from gridstride.kernels.planning.plan import Launch, Plan
 from gridstride.kernels.planning.warp import Access
 
-_LINE_BYTES = 128
 # L1 merges this many stores to a sector if they follow at once, and L2 sees one. A division between
 # them, or a longer run, sends each on its own. docs/performance.md has the profile.
 _MERGED = 4
@@ -95,11 +94,11 @@ def demands_of(plan: Plan) -> Demands:
         elements_per_step=max(step_bytes / size, 1),
         bytes_per_step=step_bytes,
         turns_per_step=step_bytes / (kernel.turn(call, knobs) * size * overwork),
-        lines_loaded=_touched(warp.load, _LINE_BYTES) if warp.load else 0,
+        lines_loaded=_touched(warp.load, LINE_BYTES) if warp.load else 0,
         detours_per_step=detours * step_bytes / size,
         partial_stores=partial,
         unmerged_stores=partial * unmerged,
-        unmerged_lines=_touched(warp.store, _LINE_BYTES) * unmerged if partial else 0,
+        unmerged_lines=_touched(warp.store, LINE_BYTES) * unmerged if partial else 0,
         is_large=call.bytes_moved >= LOOKS_AHEAD_FROM,
     )
 

@@ -15,7 +15,7 @@ from gridstride.kernels.planning.arguments import (
     IndexType,
     index_type,
 )
-from gridstride.kernels.planning.cards import WARP, GpuSpec
+from gridstride.kernels.planning.cards import LINE_BYTES, WARP, GpuSpec
 from gridstride.kernels.planning.kernel import C, GpuKernel, lanes_of
 from gridstride.kernels.planning.knobs import Knobs, capped
 from gridstride.kernels.planning.limits import Violation
@@ -29,7 +29,6 @@ LOOKS_AHEAD_FROM = 2**26  # bytes. A smaller call is over before writes have pil
 _LEAD_BYTES, _BURST_BYTES = 2**21, 2**22  # of input. Longer bursts leave L2 before their use
 _SMALL_L2 = 2**22  # for a card whose own is not known
 _MOSTLY_WRITES = 2  # output elements for each one of the input
-_LINE_BYTES = 128
 
 
 def lookahead(
@@ -49,7 +48,7 @@ def lookahead(
     is_bursty = can_keep_a_burst and call.elements >= _MOSTLY_WRITES * elements
     period = turns_for(_BURST_BYTES) if is_bursty else 1
     burst, lead = ceil_div(period * elements, turns), turns_for(min(_LEAD_BYTES, l2_bytes // 4))
-    fetchers = min(ceil_div(burst * size, _LINE_BYTES * launch.block[0]), period)
+    fetchers = min(ceil_div(burst * size, LINE_BYTES * launch.block[0]), period)
     sizes = *index.divider(period), elements, burst, fetchers, lead
     return np.array([(at.inputs[0], sizes)], struct)
 

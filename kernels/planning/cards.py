@@ -12,6 +12,7 @@ Dim3 = tuple[int, int, int]
 
 WARP = 32
 SECTOR_BYTES = 32
+LINE_BYTES = 128  # of the caches
 
 
 @dataclass(frozen=True)
