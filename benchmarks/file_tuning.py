@@ -19,7 +19,7 @@ from gridstride.explore.execution.worker.messages import Batch
 from gridstride.explore.execution.worker.starting import start_early
 from gridstride.explore.request.axes import iter_configs
 from gridstride.explore.request.request import Request
-from gridstride.explore.request.source_request import require_description, source_tuning_request
+from gridstride.explore.request.source_request import source_tuning_request
 from gridstride.explore.runs.records.recommendation import recommend
 from gridstride.explore.search.measuring import measure
 from gridstride.explore.workloads import EXAMPLES
@@ -57,7 +57,7 @@ def _tune_with_kernel_tuner(request: Request, gpu: GpuSpec) -> dict[str, Any]:
     Kernel Tuner sees one knob, `setting`, which is an index into the allowed configurations. The
     source, grid and block size are looked up from that index.
     """
-    description = require_description(request)
+    description = request.target.require_description()
     configs = [config for config in iter_configs(request.axes) if request.allows(config)]
     plans = [request.plan_at(config, gpu) for config in configs]
     values_by_plan = [description.evaluate_names(plan.knobs) for plan in plans]

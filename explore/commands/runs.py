@@ -14,7 +14,6 @@ from gridstride.explore.commands.terminal.printing import print_run
 from gridstride.explore.commands.terminal.report import print_report_table
 from gridstride.explore.report.run_tables import about_table, run_list_table
 from gridstride.explore.request.request import MAX_TIME_LIMIT
-from gridstride.explore.request.source_request import require_description
 from gridstride.explore.runs.autosave import run_again
 from gridstride.explore.runs.catalogue import Catalogue
 from gridstride.explore.runs.records.launch_run import LaunchRun
@@ -147,10 +146,9 @@ def again(run: str, yes: bool, as_json: bool) -> None:
     store = Store.of_owner()
     record = Catalogue(store).open_reference(run)
     request = request_of(record)
-    if request and request.target.description and not yes:
-        description = require_description(request)
-        for version in filter(None, (description, description.earlier)):
-            print_status("\n".join([*version.headers.values(), version.code]))
+    if request and request.mix.code_to_review and not yes:
+        for code in request.mix.code_to_review:
+            print_status(code)
         click.confirm(
             "This run contains the kernel above. Compile and run it?", abort=True, err=True
         )

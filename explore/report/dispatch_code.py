@@ -123,8 +123,8 @@ def _require_finished(rule: RuleRun) -> RuleRun:
 
 def _header_comment(rule: RuleRun) -> list[str]:
     """Return the comment lines that say what an exported rule is for and how good it is."""
-    is_op = rule.request and rule.request.target.workload
-    kernel = f", kernel {' or '.join(rule.kernel_hashes)}" if is_op else ""
+    names_kernel = rule.request and rule.request.target.has_several_kernels
+    kernel = f", kernel {' or '.join(rule.kernel_hashes)}" if names_kernel else ""
     lines = [f"{rule.subject}{kernel}, {rule.provenance}.", dispatch_finding(rule)]
     if _has_grid_cap(rule):
         lines.append("A cap of 0 means no cap.")

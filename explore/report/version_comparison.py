@@ -10,7 +10,6 @@ from gridstride.explore.formatting import format_ratio_with_interval
 from gridstride.explore.reading.documents import read_file_bytes
 from gridstride.explore.report.codegen.custom_script import tuned_description
 from gridstride.explore.request.request import CUSTOM_CONFIG_NAME
-from gridstride.explore.request.source_request import require_description
 from gridstride.explore.runs.catalogue import Catalogue
 from gridstride.explore.runs.file import read_run
 from gridstride.explore.runs.pair import PointPair, RunToRunNoise
@@ -79,13 +78,14 @@ def parse_earlier_version(
 
 def description_of_run(run: Run) -> KernelDescription:
     """Return a run's kernel description, with the knobs that it launched or recommends."""
-    if not (request := request_of(run)) or not request.target.description:
+    if not (request := request_of(run)):
         raise InputError(
-            "That run does not contain a CUDA source. Use `gridstride compare` to compare runs "
-            "of other kinds."
+            "That run does not contain a CUDA source file. To compare it with another run, use "
+            "`gridstride compare`."
         )
+    description = request.target.require_description()
     best = recommend(run)
-    return tuned_description(best) if best else require_description(request)
+    return tuned_description(best) if best else description
 
 
 def with_earlier_version(

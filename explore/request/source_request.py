@@ -74,17 +74,6 @@ def source_launch_request(description: KernelDescription, gpu: GpuSpec, **fields
     return Request(mix=mix, choice=KernelChoice(), device="gpu", goal="launch", also=also, **fields)
 
 
-def require_description(request: Request) -> KernelDescription:
-    """Return the description of the kernel that a request measures, or raise InputError."""
-    description = request.target.description
-    if not description:
-        raise InputError(
-            "This action works only on a run that measured a CUDA source file. This run measured "
-            f"{request.target.name}, which is not a source file."
-        )
-    return description
-
-
 def _axes_to_tune(description: KernelDescription, mix: Mix, plan: Plan) -> dict[str, list[Value]]:
     """Return the values to try for each knob, in order and with the starting value.
 

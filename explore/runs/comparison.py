@@ -6,8 +6,6 @@ from functools import cached_property
 from statistics import median
 from typing import get_args
 
-import numpy as np
-
 from gridstride.explore.execution.point import Point
 from gridstride.explore.formatting import format_ratio
 from gridstride.explore.request.axes import LAUNCH_AXIS, format_config
@@ -19,11 +17,9 @@ from gridstride.explore.runs.records.native import NativeRun
 from gridstride.explore.runs.records.run import Run, request_of
 from gridstride.explore.runs.summary import main_point_of, summary_of
 from gridstride.kernels.errors import InputError, quoted
-from gridstride.kernels.planning.sources import code_hash
 from gridstride.kernels.runtime.cpu.detection import BUSY_CPU_NOTE
 from gridstride.kernels.runtime.libraries import LibraryName
 from gridstride.kernels.units import count_noun
-from gridstride.kernels.verify.tolerance import default_rtol, neighbourhood_scale
 
 # A CPU shares its caches, memory and clock with other programs. `make bench-app` checks this.
 _ON_CPU = RunToRunNoise(0.45, 0.7, on_cpu=True)
@@ -95,11 +91,8 @@ class RunComparison:
                 f"{noisy[0]}. Repeat both runs, or raise the limit."
             )
             request = request_of(self.b)
-            if request and request.target.description:
-                doubts.append(
-                    "`gridstride verify` times both versions in one process, and can detect a "
-                    "change of 1%."
-                )
+            if request and request.target.closer_comparison_advice:
+                doubts.append(request.target.closer_comparison_advice)
         return doubts
 
     def worst_first(self) -> list[PointPair]:
@@ -201,27 +194,10 @@ class RunComparison:
             return ""
         if not (self.a.outputs and self.b.outputs):
             return ""
-        old = self.a.request.target.description
-        new = self.b.request.target.description
-        if not (old and new):
-            return ""
-        if (old.arguments_and_globals, old.values, old.files) != (
-            new.arguments_and_globals,
-            new.values,
-            new.files,
-        ):
-            return ""
-        for array in new.arrays:
-            a_values = np.array(self.a.outputs.get(array.name, ()))
-            b_values = np.array(self.b.outputs.get(array.name, ()))
-            rtol = default_rtol(array.type) if new.rtol is None else new.rtol
-            atol = rtol * neighbourhood_scale(a_values) if new.atol is None else new.atol
-            tolerances = (rtol, atol) if array.type.c_float else (0, 0)
-            if a_values.shape == b_values.shape and not np.allclose(
-                b_values, a_values, *tolerances
-            ):
-                return f"The output has changed: {array.name} has different values in B."
-        return ""
+        changed = self.b.request.target.changed_outputs(
+            self.b.outputs, self.a.request.target, self.a.outputs
+        )
+        return f"The output has changed: {changed[0]} has different values in B." if changed else ""
 
     @property
     def _different_sizes_note(self) -> str:
@@ -354,8 +330,7 @@ def _kernel_name(run: Run) -> str:
 def _source_hash(run: Run) -> str:
     """Return a hash of the user's source that a run measured, if it measured any."""
     request = request_of(run)
-    description = request and request.target.description
-    return code_hash(description.code, *description.headers.values()) if description else ""
+    return request.target.source_hash if request else ""
 
 
 def _import_details(run: Run) -> ImportDetails | None:

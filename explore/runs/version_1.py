@@ -23,7 +23,6 @@ from gridstride.explore.runs.records.native import NativeRun, used_kernel_hashes
 from gridstride.explore.runs.records.run import Run
 from gridstride.explore.runs.records.sweep_run import START, SweepRun
 from gridstride.explore.workloads.mix import Mix, heaviest_call_index
-from gridstride.kernels.ops import built_in_op
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.sources import code_hash
 from gridstride.kernels.planning.specs import GpuSpec
@@ -189,11 +188,7 @@ def _resolved_hashes(run: NativeRun, points: list[Point]) -> dict[str, str]:
     """Turn version 1's one hash of all the kernels into a hash for each kernel that ran."""
     request = run.request
     hashes = used_kernel_hashes(request, run.spec, points)
-    if description := request.target.description:
-        sources = [description.code]
-    else:
-        kernels = built_in_op(request.mix.op).kernels(run.spec)
-        sources = [kernel.code for kernel in kernels.values()]
+    sources = request.target.kernel_sources(run.spec)
     saved_hash = run.kernel_hashes.get(_ALL_KERNELS, "")
     return hashes if saved_hash == code_hash(*sources) else dict.fromkeys(hashes, saved_hash)
 

@@ -44,18 +44,12 @@ class Case:
     @property
     def workload(self) -> Workload:
         """The op's tensors. Raises InputError if the target is not a built-in op."""
-        workload = self.target.workload
-        if not workload:
-            raise InputError(f"This feature supports only the built-in ops, not {self.label}.")
-        return workload
+        return self.target.require_workload()
 
     @property
     def cap_exemption(self) -> str:
         """The reason that PyTorch's grid cap cannot affect this workload, or "" if it can."""
-        if self.beyond_cap:
-            return self.beyond_cap
-        workload = self.target.workload
-        return workload.calls[0].cap_bypass_reason if workload else ""
+        return self.beyond_cap or self.target.cap_bypass_reason
 
 
 @dataclass(frozen=True)
@@ -112,6 +106,11 @@ class Mix:
             )
         workloads = draw_with_consecutive_seeds(workload, draws)
         return cls(tuple(Case(OpTarget(drawn)) for drawn in workloads))
+
+    @property
+    def code_to_review(self) -> list[str]:
+        """The stored code that measuring the mix would compile. The user must see it first."""
+        return [code for case in self.cases for code in case.target.code_to_review]
 
     @classmethod
     def of_target(cls, target: Target) -> "Mix":

@@ -1,7 +1,8 @@
 """The interface between what is measured and the code that searches, stores and reports.
 
-A new kind of target needs four things: a `kind`, a `name`, its stored `settings`, and `prepare`.
-Every other member has a default, and a target overrides it if it can say more.
+A new kind of target subclasses `PreparableTarget` and needs four things: a `kind`, a `name`, its
+stored `settings`, and `prepare`. Every other member has a default, and a target overrides it if it
+can say more.
 """
 
 import importlib
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
 _PACKAGES = {"custom": "source", "function": "function", "graph": "graph"}
 _OP_KIND = "op"
 _KINDS: dict[str, type["Target"]] = {}
+
+# Some values of each output, by the output's name.
+OutputSamples = Mapping[str, Sequence[float]]
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,10 @@ class Target(ABC):
     compiles_each_configuration: ClassVar[bool] = True
     # Whether other libraries have a function for the same call, to time beside ours.
     has_library_versions: ClassVar[bool] = False
+    # Whether it chooses among several kernels, so that an exported rule must name the one it used.
+    has_several_kernels: ClassVar[bool] = False
+    # Advice on how to detect a change that is too small to show between two separate runs.
+    closer_comparison_advice: ClassVar[str] = ""
     # The axes that a sweep may use to change the tensors, rather than a knob.
     workload_axes: ClassVar[tuple[str, ...]] = ()
     # Why a saved run cannot be measured again, or an empty string if it can.
@@ -126,10 +134,6 @@ class Target(ABC):
     @abstractmethod
     def from_stored(cls, stored: Workload) -> Self:
         """Rebuild a target from its stored form, whose `settings` are those above."""
-
-    @abstractmethod
-    def prepare(self, device: Device) -> "PreparedTarget":
-        """Put the arguments of a target with one call on the device."""
 
     # Storage and reports.
 
@@ -173,13 +177,53 @@ class Target(ABC):
 
     @property
     def workload(self) -> Workload | None:
-        """The built-in op's tensors, which can be drawn, estimated and opened in Explore."""
+        """The built-in op's tensors. Only code generation may test this for None."""
         return None
+
+    def require_workload(self) -> Workload:
+        """Return the tensors to draw or estimate. Raises InputError unless it is a built-in op."""
+        if not self.workload:
+            raise InputError(f"This feature supports only the built-in ops, not {self.label}.")
+        return self.workload
 
     @property
     def description(self) -> "KernelDescription | None":
-        """The user's source code, which is compiled only when its owner asks."""
+        """The user's CUDA source and its launch. Only code generation may test this for None."""
         return None
+
+    def require_description(self) -> "KernelDescription":
+        """Return the kernel's description. Raises InputError unless it is a CUDA source."""
+        if not self.description:
+            raise InputError(
+                f"That run measured {self.name}, so it does not contain a CUDA source file. "
+                "To compare it with another run, use `gridstride compare`."
+            )
+        return self.description
+
+    @property
+    def code_to_review(self) -> Sequence[str]:
+        """The stored code that measuring it would compile. The user must see this code first."""
+        return ()
+
+    @property
+    def source_hash(self) -> str:
+        """A hash of the source that is stored with it, or an empty string if none is stored."""
+        return ""
+
+    @property
+    def cap_bypass_reason(self) -> str:
+        """Why PyTorch's grid cap cannot affect it, or an empty string if no reason is known."""
+        return ""
+
+    def changed_outputs(
+        self, samples: OutputSamples, earlier: "Target", earlier_samples: OutputSamples
+    ) -> Sequence[str]:
+        """Name the outputs whose saved values differ from an earlier run's on the same inputs."""
+        return ()
+
+    def kernel_sources(self, device: DeviceSpec) -> Sequence[str]:
+        """Return the main source text of each of its current kernels, if that text is known."""
+        return ()
 
     def code_hashes(self, device: DeviceSpec) -> dict[str, str]:
         """Return a hash of the code of each kernel that a variant may name."""
@@ -280,6 +324,17 @@ class Target(ABC):
         return core_schema.no_info_wrap_validator_function(
             validate, stored, serialization=to_stored
         )
+
+
+class PreparableTarget(Target):
+    """A target that holds all that is needed to create its arguments, in any process.
+
+    A Python function is not one: its caller prepares it, and gives the result to `Bench.hold`.
+    """
+
+    @abstractmethod
+    def prepare(self, device: Device) -> "PreparedTarget":
+        """Put the arguments of a target with one call on the device."""
 
 
 def target_from(stored: Workload) -> Target:

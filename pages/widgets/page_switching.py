@@ -10,7 +10,6 @@ from typing import Any
 import streamlit as st
 
 from gridstride.explore.request.request import Request
-from gridstride.explore.request.source_request import require_description
 from gridstride.explore.request.value_lists import format_value_list
 from gridstride.explore.workloads.distributions import shapes_as_text, workload_parameters
 from gridstride.kernels.ops.op import KernelChoice
@@ -47,8 +46,8 @@ def open_request(request: Request, device: DeviceSpec) -> None:
     url_values["time_limit"] = min(
         math.ceil(request.time_limit), int(current_user().longest_time_limit)
     )
-    if request.target.description:
-        st.session_state[PENDING_DESCRIPTION_KEY] = require_description(request)
+    if request.target.code_to_review:  # Only the kernel page has an editor to show it in.
+        st.session_state[PENDING_DESCRIPTION_KEY] = request.target.require_description()
         st.switch_page(page_file("kernel"))
     if request.goal == "launch":
         return open_in_page("explore", request.workload, request.choice, device, **url_values)

@@ -34,7 +34,7 @@ def show_run_actions(run_id: str, run: Run, catalogue: Catalogue) -> None:
     store = catalogue.store
     request = request_of(run)
     device = None if isinstance(run, ImportedRun) else run.device
-    has_user_source = request and any(case.target.description for case in request.mix.cases)
+    has_user_source = request and request.mix.code_to_review
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if not catalogue.is_recorded(run_id):
             _name_control(run_id, run.name, store)

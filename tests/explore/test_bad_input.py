@@ -14,7 +14,7 @@ from gridstride.explore.report.run_report import run_report
 from gridstride.explore.report.run_tables import about_table, run_list_table
 from gridstride.explore.report.sweep_tables import mix_rows
 from gridstride.explore.request.axes import AXES, MAX_POINTS
-from gridstride.explore.request.source_request import require_description, source_tuning_request
+from gridstride.explore.request.source_request import source_tuning_request
 from gridstride.explore.request.value_lists import read_values
 from gridstride.explore.runs.catalogue import read_any_format
 from gridstride.explore.runs.comparison import compare
@@ -100,7 +100,7 @@ def test_mixes(name):
 
 def use_request(request):
     assert request.axes
-    description = require_description(request)
+    description = request.target.require_description()
     again = read_description(description_to_toml(description).encode(), lambda _: None)
     assert again.starting_knobs == description.starting_knobs
 

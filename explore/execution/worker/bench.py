@@ -46,7 +46,7 @@ from gridstride.kernels.targets.memory import bytes_needed, check_fits, preparin
 from gridstride.kernels.targets.op.prepared import PreparedOp
 from gridstride.kernels.targets.op.target import OpTarget
 from gridstride.kernels.targets.prepared import PreparedTarget
-from gridstride.kernels.targets.target import Target, Variant
+from gridstride.kernels.targets.target import PreparableTarget, Target, Variant
 from gridstride.kernels.units import ceil_div
 from gridstride.kernels.verify.coverage import bytes_really_moved
 from gridstride.kernels.verify.launch import CheckResult
@@ -275,6 +275,8 @@ class Bench:
             self._loaded.remove(loaded)
             self._loaded.append(loaded)
             return loaded
+        if not isinstance(target, PreparableTarget):
+            raise InputError(target.why_not_repeatable)
         device = self._device
         preparing = preparing_seconds(target)
         size, _ = bytes_needed(target, device)

@@ -5,7 +5,6 @@ import re
 from string import Template
 
 from gridstride.explore.report.codegen.snippet import blocks_per_sm, header_comment
-from gridstride.explore.request.source_request import require_description
 from gridstride.explore.runs.records.recommendation import Recommendation
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.plan import Plan
@@ -23,7 +22,7 @@ from gridstride.kernels.verify.tolerance import default_rtol, neighbourhood_scal
 
 def tuned_description(best: Recommendation) -> KernelDescription:
     """Return the kernel's description, with the recommended knobs as its starting values."""
-    description = require_description(best.request)
+    description = best.request.target.require_description()
     knobs = {name: str(value) for name, value in best.knobs.items()}
     constants = {name: knobs.pop(name) for name in description.constants}
     return description.model_copy(update={"start": knobs, "constants": constants})

@@ -6,12 +6,9 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.call import OpSettings
 from gridstride.kernels.planning.specs import DeviceSpec
-from gridstride.kernels.runtime.device import Device
-from gridstride.kernels.targets.prepared import PreparedTarget
 from gridstride.kernels.targets.target import Preparation, Target, Variant
 from gridstride.kernels.workload import Workload, validate_settings
 
@@ -81,6 +78,3 @@ class FunctionTarget(PythonCall):
     @classmethod
     def from_stored(cls, stored: Workload) -> Self:
         return cls(validate_settings(Signature, stored.settings, "A function's signature"))
-
-    def prepare(self, device: Device) -> PreparedTarget:
-        raise InputError(ONLY_FROM_PYTHON)

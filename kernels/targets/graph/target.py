@@ -8,7 +8,7 @@ from gridstride.kernels.targets.function.target import PythonCall, Signature
 from gridstride.kernels.targets.graph.library_calls import LibraryChoice
 from gridstride.kernels.targets.graph.prepared import PreparedGraph
 from gridstride.kernels.targets.graph.serialization import load_call
-from gridstride.kernels.targets.target import Preparation
+from gridstride.kernels.targets.target import PreparableTarget, Preparation
 from gridstride.kernels.workload import Workload, validate_settings
 
 _COPIES = 20  # each of six input sets has its contents, its references and the graph's memory
@@ -23,7 +23,7 @@ class GraphSignature(Signature):
 
 
 @dataclass(frozen=True)
-class GraphTarget(PythonCall):
+class GraphTarget(PythonCall, PreparableTarget):
     signature: GraphSignature
 
     kind = "graph"

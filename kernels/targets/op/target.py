@@ -13,13 +13,18 @@ from gridstride.kernels.planning.specs import DeviceSpec
 from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.targets.op.prepared import PreparedOp
 from gridstride.kernels.targets.op.reshaping import reshape_workload
-from gridstride.kernels.targets.target import Preparation, Target, TargetCall, Variant
+from gridstride.kernels.targets.target import (
+    PreparableTarget,
+    Preparation,
+    TargetCall,
+    Variant,
+)
 from gridstride.kernels.units import count_noun, format_dimensions
 from gridstride.kernels.workload import Workload
 
 
 @dataclass(frozen=True)
-class OpTarget(Target):
+class OpTarget(PreparableTarget):
     """A built-in op with the workload that it runs on.
 
     `cat` joins all of the workload's shapes in one call. With other ops, each shape is a separate
@@ -36,6 +41,7 @@ class OpTarget(Target):
     has_smooth_latency = True
     compiles_each_configuration = False
     has_library_versions = True
+    has_several_kernels = True
     workload_axes = ("alignment", "size", "skew")
 
     @property
@@ -94,6 +100,13 @@ class OpTarget(Target):
     @property
     def workload(self) -> Workload:
         return self.tensors
+
+    @property
+    def cap_bypass_reason(self) -> str:
+        return self._first_call.cap_bypass_reason
+
+    def kernel_sources(self, device: DeviceSpec) -> Sequence[str]:
+        return [kernel.code for kernel in self._op.kernels(device).values()]
 
     def code_hashes(self, device: DeviceSpec) -> dict[str, str]:
         """Return the hash of each kernel's source code, by kernel name."""

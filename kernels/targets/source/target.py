@@ -7,11 +7,14 @@ from functools import cached_property
 from itertools import product
 from typing import Any, Self
 
+import numpy as np
+
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.call import Shape
 from gridstride.kernels.planning.knobs import Knobs, Value, parse_knob_value
 from gridstride.kernels.planning.plan import Plan
+from gridstride.kernels.planning.sources import code_hash
 from gridstride.kernels.planning.specs import CpuSpec, DeviceSpec, require_gpu
 from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.targets.source.arrays import (
@@ -26,12 +29,19 @@ from gridstride.kernels.targets.source.expressions import referenced_names
 from gridstride.kernels.targets.source.planning import CURRENT_VERSION, KERNEL_VERSIONS, SourceCall
 from gridstride.kernels.targets.source.prepared import PreparedSource
 from gridstride.kernels.targets.source.source_unit import EARLIER_VERSION, source_for_config
-from gridstride.kernels.targets.target import Preparation, Target, Variant
+from gridstride.kernels.targets.target import (
+    OutputSamples,
+    PreparableTarget,
+    Preparation,
+    Target,
+    Variant,
+)
+from gridstride.kernels.verify.tolerance import default_rtol, neighbourhood_scale
 from gridstride.kernels.workload import Workload, validate_settings
 
 
 @dataclass(frozen=True)
-class SourceTarget(Target):
+class SourceTarget(PreparableTarget):
     """A CUDA kernel that the user wrote and described."""
 
     source: KernelDescription
@@ -41,6 +51,9 @@ class SourceTarget(Target):
     has_launch_knobs = True
     may_lack_grid_stride_loop = True
     has_known_traffic = True
+    closer_comparison_advice = (
+        "`gridstride verify` times both versions in one process, and can detect a change of 1%."
+    )
 
     @property
     def name(self) -> str:
@@ -84,6 +97,37 @@ class SourceTarget(Target):
     @property
     def description(self) -> KernelDescription:
         return self.source
+
+    @property
+    def code_to_review(self) -> Sequence[str]:
+        versions = filter(None, (self.source, self.source.earlier))
+        return ["\n".join([*version.headers.values(), version.code]) for version in versions]
+
+    @property
+    def source_hash(self) -> str:
+        return code_hash(self.source.code, *self.source.headers.values())
+
+    def changed_outputs(
+        self, samples: OutputSamples, earlier: Target, earlier_samples: OutputSamples
+    ) -> Sequence[str]:
+        new = self.source
+        old = earlier.description
+        if not old or _inputs_key(old) != _inputs_key(new):
+            return ()
+        changed = []
+        for array in new.arrays:
+            old_values = np.array(earlier_samples.get(array.name, ()))
+            new_values = np.array(samples.get(array.name, ()))
+            rtol = default_rtol(array.type) if new.rtol is None else new.rtol
+            atol = rtol * neighbourhood_scale(old_values) if new.atol is None else new.atol
+            tolerances = (rtol, atol) if array.type.c_float else (0, 0)
+            same_shape = old_values.shape == new_values.shape
+            if same_shape and not np.allclose(new_values, old_values, *tolerances):
+                changed.append(array.name)
+        return changed
+
+    def kernel_sources(self, device: DeviceSpec) -> Sequence[str]:
+        return [self.source.code]
 
     def code_hashes(self, device: DeviceSpec) -> dict[str, str]:
         return {name: kernel.code_hash(self.call) for name, kernel in KERNEL_VERSIONS.items()}
@@ -192,6 +236,11 @@ class SourceTarget(Target):
     def _stored(self) -> Workload:
         settings = self.source.model_dump(mode="json")
         return Workload(self.kind, tuple(self.call.shapes), self.call.dtype.name, settings=settings)
+
+
+def _inputs_key(description: KernelDescription) -> object:
+    """Return a value that is equal for two descriptions that give a kernel the same inputs."""
+    return description.arguments_and_globals, description.values, description.files
 
 
 def _with_sms(description: KernelDescription, sms: int) -> KernelDescription:

@@ -9,7 +9,6 @@ import pytest
 
 from gridstride.explore.model import causes
 from gridstride.explore.report.json_output import launch_json
-from gridstride.explore.request.source_request import require_description
 from gridstride.explore.runs.file import read_run, serialize_run
 from gridstride.explore.runs.library import RecordingLibrary
 from gridstride.explore.runs.records.sweep_run import SweepRun
@@ -92,7 +91,7 @@ def test_a_users_kernel_keeps_its_description():
     )
     added["arguments"] = {"__all__": {"fold", "to"}}
     assert (
-        require_description(run.request).model_dump(mode="json", exclude=added)
+        run.request.target.require_description().model_dump(mode="json", exclude=added)
         == case["workload"]["settings"]
     )
     assert not run.changed_kernels

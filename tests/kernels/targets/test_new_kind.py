@@ -16,13 +16,13 @@ from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.dtypes import ALL_DTYPES
 from gridstride.kernels.runtime.cpu.device import HostDevice
 from gridstride.kernels.targets.prepared import PreparedTarget
-from gridstride.kernels.targets.target import Target
+from gridstride.kernels.targets.target import PreparableTarget
 from gridstride.kernels.verify.arrays import CheckedArray
 from gridstride.kernels.verify.launch import BoundCall, check_call
 
 
 @dataclass(frozen=True)
-class ChunkedCopy(Target):
+class ChunkedCopy(PreparableTarget):
     """Copies an array in chunks, and forgets the last one unless the chunk size divides it."""
 
     length: int
