@@ -189,7 +189,7 @@ def check_json(prediction: Prediction, trial: "LaunchTrial | None") -> dict[str,
         "fixes": [
             {
                 "text": as_sentence(fix.instructions),
-                "launches": list(map(_launch_json, fix.launches)),
+                "launches": [_launch_json(launch, prediction) for launch in fix.launches],
             }
             for fix in prediction.fixes
         ],
@@ -205,9 +205,15 @@ def check_json(prediction: Prediction, trial: "LaunchTrial | None") -> dict[str,
     }
 
 
-def _launch_json(launch: LaunchGeometry) -> dict[str, Any]:
-    """Return a launch as JSON. Rarely used features are included only if they are set."""
+def _launch_json(launch: LaunchGeometry, prediction: Prediction) -> dict[str, Any]:
+    """Return a suggested launch as JSON. Rarely used features are included only if they are set.
+
+    A resource that the user did not give is null, unless the suggestion sets it.
+    """
     resources = asdict(launch.resources)
+    for name in ("registers", "static_shared", "dynamic_shared"):
+        if not prediction.knows(name) and not resources[name]:
+            resources[name] = None
     optional = {name: getattr(launch, name) for name in ("cluster", "non_portable", "cooperative")}
     optional["launch_bounds"] = resources.pop("launch_bounds")
     optional["max_dynamic_shared"] = resources.pop("max_dynamic_shared")

@@ -56,7 +56,7 @@ def command(a: str, b: str, fail_above: str | None, as_json: bool) -> None:
                 "undecided": undecided_reasons,
                 "notes": comparison.notes,
                 "finding": comparison.finding,
-                "sources": [run.provenance for run in (comparison.a, comparison.b)],
+                "sources": [run.original_provenance for run in (comparison.a, comparison.b)],
                 "matched": list(map(_pair_json, pairs)),
                 "regressions": [pair.label for pair in regressions],
                 "only_in_a": comparison.unmatched[0],

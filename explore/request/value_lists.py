@@ -27,7 +27,10 @@ def read_values(name: str, text: str) -> list[Value]:
     label = axis_label(name)
     values: dict[Value, None] = {}  # A dict serves as an ordered set.
     with error_context(f"The {label} values"):
-        for item in split_value_list(name, text):
+        items = split_value_list(name, text)
+        if name == "grid_cap" and (counts := _counts_that_may_be_per_sm(items)):
+            raise InputError(_ambiguous_unit_message(items, counts))
+        for item in items:
             for value_text in expand_range(item):
                 values[_read_value(name, value_text)] = None
             if len(values) > MAX_POINTS:
@@ -73,8 +76,44 @@ def _find_ambiguous_number(name: str, text: str) -> str:
     return ""
 
 
+def _counts_that_may_be_per_sm(items: Sequence[str]) -> list[str]:
+    """Return the block counts that a later `/sm` may be meant to cover, as in `1,2,8/sm`.
+
+    That reading is plausible only if `/sm` appears once, and follows the largest number so far.
+    """
+    per_sm = [item for item in items if item.endswith("/sm")]
+    if len(per_sm) != 1:
+        return []
+    counts = [item for item in items[: items.index(per_sm[0])] if _first_number(item)]
+    if all(_first_number(count) < _first_number(per_sm[0]) for count in counts):
+        return counts
+    return []
+
+
+def _first_number(item: str) -> float:
+    """Return the number with which a value or a range starts, or 0 if it starts with a word."""
+    match = re.match(r"\d+(\.\d+)?", item)
+    return float(match[0]) if match else 0
+
+
+def _ambiguous_unit_message(items: Sequence[str], counts: Sequence[str]) -> str:
+    all_per_sm = ",".join(f"{item}/sm" if item in counts else item for item in items)
+    return (
+        f"It is unclear whether /sm also applies to {quoted(','.join(counts))}. If it does, "
+        f"write {quoted(all_per_sm)}. If it does not, put the /sm value first: "
+        f"{quoted(','.join(_per_sm_first(items)))}."
+    )
+
+
+def _per_sm_first(items: Sequence[str]) -> list[str]:
+    return sorted(items, key=lambda item: not item.endswith("/sm"))
+
+
 def format_value_list(name: str, values: Sequence[Value]) -> str:
     """Format values so that `read_values` reads them back. Spaces are added only if needed."""
+    items = [str(value) for value in values]
+    if _counts_that_may_be_per_sm(items):
+        values = _per_sm_first(items)
     without_spaces = values_as_text(values, ",")
     if _find_ambiguous_number(name, without_spaces):
         return values_as_text(values)

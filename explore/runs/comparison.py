@@ -48,7 +48,8 @@ class RunComparison:
     a: Run
     b: Run
     pairs: list[PointPair]
-    unmatched: tuple[int, int]  # These count the configurations that only A has, and only B has.
+    unmatched: tuple[int, int]  # These count A's and B's configurations that are in no pair.
+    unshared: tuple[int, int]  # These count the configurations that only A has, and only B has.
 
     def regressions(self, allowed: float) -> list[PointPair]:
         """Return the pairs in which B broke or is slower by more than the fraction `allowed`.
@@ -64,7 +65,7 @@ class RunComparison:
     def reasons_undecided(self, allowed: float) -> list[str]:
         """Return the reasons why B cannot pass, even if nothing in it has clearly regressed."""
         doubts = [self._different_sizes_note] if self._different_sizes_note else []
-        only_in_a, only_in_b = self.unmatched
+        only_in_a, only_in_b = self.unshared
         if not self.b.finished:
             doubts.append("Run B was interrupted before it finished. Repeat that run.")
         elif _import_details(self.b) and only_in_a and not only_in_b:
@@ -128,7 +129,7 @@ class RunComparison:
         notes = []
         for name, run in self._named_runs:
             title = quoted(summary_of("", run).title)
-            notes.append(f"{name}, {title}, was {run.provenance}.")
+            notes.append(f"Run {name} ({title}) was {run.original_provenance}.")
             notes += [f"During {name}: {disturbance}" for disturbance in run.disturbances]
             if not run.finished:
                 notes.append(f"{name} was interrupted before it finished.")
@@ -232,7 +233,9 @@ def compare(a: Run, b: Run) -> RunComparison:
         for key, point in a_points.items()
         if key in b_points
     ]
-    unmatched = (len(a_points) - len(pairs), len(b_points) - len(pairs))
+    only_in_a = a_points.keys() - b_points.keys()
+    only_in_b = b_points.keys() - a_points.keys()
+    unshared = (len(only_in_a), len(only_in_b))
 
     a_main, a_label = _main_result(a)
     b_main, b_label = _main_result(b)
@@ -242,12 +245,14 @@ def compare(a: Run, b: Run) -> RunComparison:
         pairs.insert(
             0, PointPair(f"{a_label} → {b_label}", a_main, b_main, noise, imported=imported)
         )
+        only_in_a.discard(_config_key(a_main))
+        only_in_b.discard(_config_key(b_main))
     if not pairs:
         raise InputError(
             "These runs have no configuration in common. Compare runs of the same knobs, or of "
             "the same workload."
         )
-    return RunComparison(a, b, pairs, unmatched)
+    return RunComparison(a, b, pairs, (len(only_in_a), len(only_in_b)), unshared)
 
 
 def _noise_between(a: Run, b: Run) -> RunToRunNoise:

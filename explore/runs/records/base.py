@@ -97,6 +97,11 @@ class BaseRun(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=
         return "measured" if self.source == "recorded" and not self.from_recording else self.source
 
     @property
+    def original_provenance(self) -> str:
+        """Like `provenance`, but it says "measured" of a run that the user made and saved."""
+        return self.original_source + self.provenance.removeprefix(self.source)
+
+    @property
     def evaluated(self) -> int:
         """The number of distinct configurations that were launched."""
         return sum(1 for point in self.points if point.status != "illegal" and not point.alike)

@@ -19,8 +19,8 @@ FIXED_LAUNCH = {
     "grid": [int],
     "block": [int],
     "registers": (int, NONE),
-    "static_shared": int,
-    "dynamic_shared": int,
+    "static_shared": (int, NONE),
+    "dynamic_shared": (int, NONE),
     "opt_in": bool,
 }
 LAUNCH = {

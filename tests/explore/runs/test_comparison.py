@@ -173,3 +173,37 @@ def test_on_a_cpu_the_copy_tells_the_machines_change_from_the_kernels(
         file.write_bytes(gridstride("export", file, "--format", form).stdout_bytes)
     result = answer("compare --fail-above 5%", a, b, status=status)
     assert (f"During B: {BUSY_CPU_NOTE}" in result["notes"]) == bool(disturbances)
+
+
+def test_a_configuration_is_either_matched_or_left_out(pretend_gpu):
+    a, b = (
+        answer(f"run tile --shape 64,4096 --alone --preset {p}")["run"] for p in ("before", "best")
+    )
+    result = answer("compare", a, b)
+    assert (len(result["matched"]), result["only_in_a"], result["only_in_b"]) == (1, 0, 0)
+
+
+def test_a_run_that_lacks_the_baselines_best_configuration_is_incomplete(tmp_path):
+    def cache_of(name, times):
+        records = {
+            str(block): {"block_size_x": block, "time": time, "times": [time] * 9}
+            for block, time in times.items()
+        }
+        cache = {"tune_params_keys": ["block_size_x"], "cache": records}
+        (tmp_path / name).write_text(json.dumps(cache))
+        return tmp_path / name
+
+    a = cache_of("a.json", {32: 1.0, 64: 0.999})
+    b = cache_of("b.json", {32: 1.0})
+    result = answer("compare --fail-above 50%", a, b, status=2)
+    assert result["only_in_a"] == 0
+    assert len(result["undecided"]) == 1
+
+
+def test_the_users_own_runs_are_called_measured_and_imports_recorded(pretend_gpu, tmp_path):
+    own = answer("run fill --shape 1000")["run"]
+    result = answer("compare", own, own)
+    assert [source.split()[0] for source in result["sources"]] == ["measured", "measured"]
+    assert result["sources"][0] in result["notes"][0]
+    imported = cache_with(tmp_path, "a.json", [1.0] * 9)
+    assert answer("compare", imported, imported)["sources"][0].split()[0] == "recorded"

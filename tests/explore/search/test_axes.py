@@ -60,3 +60,27 @@ def test_a_comma_that_may_mark_thousands_is_asked_about(name, text):
 @pytest.mark.parametrize("name", ["block", "grain"])
 def test_the_values_in_our_links_and_commands_read_back(name, values):
     assert read_values(name, format_value_list(name, values)) == values
+
+
+@pytest.mark.parametrize("text", ["1,2,8,32/sm", "1 2 8/sm none", "1..4,8/sm", "none,2,4..8/sm"])
+def test_a_unit_that_may_apply_to_the_whole_list_is_refused(text):
+    with pytest.raises(InputError, match="/sm"):
+        read_values("grid_cap", text)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("1..2/sm,none", ["1/sm", "2/sm", "none"]),
+        ("32/sm,1,2,8", ["32/sm", "1", "2", "8"]),
+        ("64,1/sm", ["64", "1/sm"]),
+        ("1,2/sm,8/sm", ["1", "2/sm", "8/sm"]),
+    ],
+)
+def test_block_counts_and_counts_per_sm_can_share_a_list(text, values):
+    assert read_values("grid_cap", text) == values
+
+
+def test_block_counts_before_a_count_per_sm_read_back():
+    values = ["1", "2", "32/sm", "none"]
+    assert set(read_values("grid_cap", format_value_list("grid_cap", values))) == set(values)
