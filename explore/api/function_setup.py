@@ -160,9 +160,9 @@ def _require_same_layout(label: str, extra: Mapping[str, Any], given: Mapping[st
 class _CallMonitor:
     """Hooks that tell the checkpoint what is running, so a crash is attributed to its cause."""
 
-    def __init__(self, checkpoint: Checkpoint, holdings: ArgumentSnapshot) -> None:
+    def __init__(self, checkpoint: Checkpoint, snapshot: ArgumentSnapshot) -> None:
         self._checkpoint = checkpoint
-        self._holdings = holdings
+        self._snapshot = snapshot
         self._generated_inputs_key: Knobs | None = None
 
     @contextmanager
@@ -179,7 +179,7 @@ class _CallMonitor:
         """Monitor a call. Raise ArrayReplacedError if the function replaced an array in `args`."""
         with self._checkpoint.watching(self._generated_inputs_key or config):
             yield
-        if rebound := self._holdings.replaced_arrays():
+        if rebound := self._snapshot.replaced_arrays():
             raise ArrayReplacedError(rebound[0])
 
     @contextmanager

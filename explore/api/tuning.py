@@ -54,7 +54,7 @@ from gridstride.kernels.runtime.sampling import (
     sample_latencies,
 )
 from gridstride.kernels.targets.function.arguments import RESULT, Arguments, snapshot_arguments
-from gridstride.kernels.targets.function.checks import MOST_BASELINE_TRIES
+from gridstride.kernels.targets.function.checks import MAX_BASELINE_TRIES
 from gridstride.kernels.targets.function.fingerprint import fingerprint, name_of
 from gridstride.kernels.targets.function.guarded_copies import CallInputs
 from gridstride.kernels.targets.function.outputs import CheckOptions
@@ -322,9 +322,9 @@ class _Tuner:
         user's arrays are restored on exit.
         """
         validate_call(self.function, args)
-        holdings = snapshot_arguments(self.function, args)
-        target = FunctionTarget(signature_of(self.function, holdings.named))
-        configs = self.knobs.varied_configs(MOST_BASELINE_TRIES if self.budget else MAX_POINTS)
+        snapshot = snapshot_arguments(self.function, args)
+        target = FunctionTarget(signature_of(self.function, snapshot.named))
+        configs = self.knobs.varied_configs(MAX_BASELINE_TRIES if self.budget else MAX_POINTS)
         if not configs:
             raise InputError(
                 "The `where` condition allows none of the configurations. Loosen that condition, "
@@ -332,7 +332,7 @@ class _Tuner:
             )
         first_call = partial(self.function, *args, **self.knobs.values_for(configs[0]))
         with ExitStack() as contexts:
-            arguments = contexts.enter_context(_restoring_arrays(holdings, first_call))
+            arguments = contexts.enter_context(_restoring_arrays(snapshot, first_call))
             device = arguments.device
             request = self._build_request(target, configs[0], device)
             checkpoint = shared_checkpoint or contexts.enter_context(
@@ -352,7 +352,7 @@ class _Tuner:
             function = FunctionToTune(
                 self.function, self.knobs, self.options, tries_all=not self.budget
             )
-            originals = CallInputs(args, holdings, arguments)
+            originals = CallInputs(args, snapshot, arguments)
             tensors = contexts.enter_context(
                 function.prepared(
                     target.bytes_moved, originals, runnable_configs, checkpoint, check_inputs
@@ -425,17 +425,17 @@ def measure(fn: Callable[..., Any], *args: Any, cold: bool = True, seconds: floa
     """
     validate_call(fn, args)
     call = partial(fn, *args)
-    holdings = snapshot_arguments(fn, args)
-    with _restoring_arrays(holdings, call) as arguments:
+    snapshot = snapshot_arguments(fn, args)
+    with _restoring_arrays(snapshot, call) as arguments:
         device = arguments.device
         call()  # The first call compiles and allocates, and shows which arrays are changed.
         changed_names = arguments.changed(arguments.initial)
         initial_contents = {name: arguments.initial[name] for name in changed_names}
-        replaces_arrays = bool(holdings.replaced_arrays())
+        replaces_arrays = bool(snapshot.replaced_arrays())
 
         def reset() -> None:
             if replaces_arrays:
-                holdings.restore()
+                snapshot.restore()
             arguments.write(initial_contents)
 
         reset()
@@ -449,12 +449,12 @@ def measure(fn: Callable[..., Any], *args: Any, cold: bool = True, seconds: floa
 
 
 @contextmanager
-def _restoring_arrays(holdings: ArgumentSnapshot, call: Callable[[], Any]) -> Iterator[Arguments]:
+def _restoring_arrays(snapshot: ArgumentSnapshot, call: Callable[[], Any]) -> Iterator[Arguments]:
     """Yield the user's arrays on their device, and restore their contents on exit.
 
     `call` is made only if the arguments alone do not show which device is used.
     """
-    named = holdings.named
+    named = snapshot.named
 
     def get_results() -> NamedValues:
         arguments = Arguments(named, HostDevice())
@@ -463,7 +463,7 @@ def _restoring_arrays(holdings: ArgumentSnapshot, call: Callable[[], Any]) -> It
                 return ArgumentSnapshot([(RESULT, call())]).named
             return []
         finally:
-            holdings.restore()
+            snapshot.restore()
             arguments.restore()
 
     with device_for(named, get_results) as device:
@@ -480,7 +480,7 @@ def _restoring_arrays(holdings: ArgumentSnapshot, call: Callable[[], Any]) -> It
                 "call."
             ) from None
         finally:
-            holdings.restore()
+            snapshot.restore()
             try:
                 device.synchronize()
             except Exception as error:

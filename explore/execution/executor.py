@@ -125,7 +125,8 @@ class _BatchState:
     def recover_from(self, error: WorkerLostError) -> None:
         """Decide what to blame for a lost worker. Raises if the target itself is at fault."""
         failed = Point({}, "failed", str(error))
-        activity, index = self._step.doing, self._step.candidate
+        activity = self._step.doing
+        index = self._step.candidate
         if isinstance(error, WorkerKilledError) and (activity, index) not in self._retried:
             self._retried.add((activity, index))
         elif activity == "Preparing":

@@ -28,7 +28,7 @@ def primer_figure(launch: ToyLaunch, rows: int, step: int) -> Figure:
     indices = np.array(list(owners.values()))
     write_steps = launch.write_steps
     plot = new_figure(
-        "element", "", height=110 + 42 * rows, showlegend=True, meta={"least_width": 780}
+        "element", "", height=110 + 42 * rows, showlegend=True, meta={"min_width": 780}
     )
     for is_in_state, shades, font in (
         (write_steps < step, _WRITTEN_SHADES, {"color": "white"}),

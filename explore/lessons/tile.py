@@ -58,7 +58,7 @@ class TileLesson(Lesson):
         stores = _first_warp_stores(plan)
         # All three presets share one scale, wide enough for a sector per thread, so that a
         # kernel that touches fewer sectors also looks narrower.
-        plot = access_figure(stores, least_sectors=1.5 * WARP_SIZE)
+        plot = access_figure(stores, min_sectors=1.5 * WARP_SIZE)
         return plot, access_caption(stores)
 
     def describe_plans(self, plans: Mapping[str, Plan]) -> str:

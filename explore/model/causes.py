@@ -133,9 +133,9 @@ def _explain_slow_threads(part: str, plan: Plan, demands: Demands) -> str:
     """Explain time spent waiting for memory (the IN_FLIGHT part) or on arithmetic."""
     busy_blocks = _count_busy_blocks(plan)
     is_waiting = part == IN_FLIGHT
-    most_elements = max(launch.work.max_block_elements for launch in plan.launches)
-    if is_waiting and most_elements * busy_blocks > _UNEVEN_WORK_RATIO * plan.call.elements:
-        return f"the work is uneven, and one block writes {most_elements:,} elements"
+    max_elements = max(launch.work.max_block_elements for launch in plan.launches)
+    if is_waiting and max_elements * busy_blocks > _UNEVEN_WORK_RATIO * plan.call.elements:
+        return f"the work is uneven, and one block writes {max_elements:,} elements"
     if busy_blocks < plan.gpu.sms or (is_waiting and demands.waves < 0.5):
         return _explain_too_few_blocks(plan)
     if plan.block_threads < WARP_SIZE:

@@ -84,7 +84,8 @@ def kernel_function_name(plan: Plan) -> str:
 def count_demands(plan: Plan) -> Demands:
     """Count the work in the GPU plan of a built-in op."""
     kernel = require_op_kernel(plan.kernel)
-    call, knobs = plan.call, plan.knobs
+    call = plan.call
+    knobs = plan.knobs
     element_bytes = call.dtype.size
     busy_blocks = plan.blocks - plan.idle_blocks
     slots = plan.blocks_per_wave

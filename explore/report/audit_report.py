@@ -16,23 +16,23 @@ RankedKernel = tuple[int, AuditedKernel]  # Ranks start at 1.
 KernelFinding = tuple[RankedKernel, Finding]
 
 
-def audit_report(audit: Audit, earlier: Audit | None, most_kernels: int) -> Report:
-    """Build a report on the top `most_kernels` kernels.
+def audit_report(audit: Audit, earlier: Audit | None, max_kernels: int) -> Report:
+    """Build a report on the top `max_kernels` kernels.
 
     If an earlier audit is given, the headline says what has changed since then.
     """
     finding = audit_text.audit_finding(audit)
     notes = make_notes("remark", audit_text.audit_notes(audit))
-    if len(audit.kernels) > most_kernels:
-        notes.append(Note("remark", f"The tables show the first {most_kernels} kernels."))
+    if len(audit.kernels) > max_kernels:
+        notes.append(Note("remark", f"The tables show the first {max_kernels} kernels."))
     tables: list[Table[Any]] = [
-        _kernels_table(audit, most_kernels),
-        _findings_table(audit, most_kernels),
+        _kernels_table(audit, max_kernels),
+        _findings_table(audit, max_kernels),
     ]
     if earlier:
         compared = compare_audits(earlier, audit)
         changed = [change for change in compared if change.added_us or change.changed_launches]
-        tables.insert(0, _changes_table(changed[:most_kernels]))
+        tables.insert(0, _changes_table(changed[:max_kernels]))
         notes.insert(0, Note("summary", finding))
         finding = audit_text.comparison_finding(earlier, audit, compared)
     picture = Picture("causes", "Kernel time by cause", partial(causes_figure, audit))
@@ -45,7 +45,7 @@ def _ranked_label(ranked: RankedKernel) -> str:
     return f"{rank}. {kernel.label}"
 
 
-def _kernels_table(audit: Audit, most_kernels: int) -> Table[RankedKernel]:
+def _kernels_table(audit: Audit, max_kernels: int) -> Table[RankedKernel]:
     """Tabulate the top kernels, each with its possible saving, its launch and its caller."""
 
     def caller_column(key: str, heading: str) -> Column[RankedKernel]:
@@ -67,11 +67,11 @@ def _kernels_table(audit: Audit, most_kernels: int) -> Table[RankedKernel]:
         caller_column("shapes", "shapes"),
         caller_column("source", "source"),
     ]
-    rows = list(enumerate(audit.kernels[:most_kernels], 1))
+    rows = list(enumerate(audit.kernels[:max_kernels], 1))
     return Table("kernels", "Kernels", rows, columns, keeps_every_row=True)
 
 
-def _findings_table(audit: Audit, most_kernels: int) -> Table[KernelFinding]:
+def _findings_table(audit: Audit, max_kernels: int) -> Table[KernelFinding]:
     """Tabulate the findings of the top kernels, and every finding about a grid limit."""
 
     def format_finding(finding: Finding) -> str:
@@ -84,7 +84,7 @@ def _findings_table(audit: Audit, most_kernels: int) -> Table[KernelFinding]:
         ((rank, kernel), finding)
         for rank, kernel in enumerate(audit.kernels, 1)
         for finding in kernel.findings
-        if rank <= most_kernels or finding.kind == "grid_limit"
+        if rank <= max_kernels or finding.kind == "grid_limit"
     ]
     columns: list[Column[KernelFinding]] = [
         Column("kernel", "kernel", lambda row: _ranked_label(row[0])),

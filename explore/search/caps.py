@@ -7,7 +7,7 @@ that out, so that the sweep does not have to reject every cap separately.
 from itertools import islice
 
 from gridstride.explore.execution.executor import Executor
-from gridstride.explore.execution.worker.messages import MOST_UPCOMING, Batch
+from gridstride.explore.execution.worker.messages import MAX_UPCOMING, Batch
 from gridstride.explore.request.axes import iter_configs
 from gridstride.explore.request.request import Request
 from gridstride.kernels.ops.op import KernelChoice
@@ -55,4 +55,4 @@ def _without_caps(request: Request) -> Request:
 def _uncapped_choices(request: Request) -> list[KernelChoice]:
     """Return the sweep's first configurations, to compile while the trial's arrays are made."""
     allowed = filter(request.allows, iter_configs(_without_caps(request).axes))
-    return list(map(request.choice_at, islice(allowed, MOST_UPCOMING)))
+    return list(map(request.choice_at, islice(allowed, MAX_UPCOMING)))

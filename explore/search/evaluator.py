@@ -16,7 +16,7 @@ from gridstride.explore.execution.executor import Executor
 from gridstride.explore.execution.jobs import Progress
 from gridstride.explore.execution.point import Point
 from gridstride.explore.execution.worker.messages import (
-    MOST_UPCOMING,
+    MAX_UPCOMING,
     Batch,
     BatchReply,
     OnStep,
@@ -218,15 +218,15 @@ class ConfigEvaluator:
         """Check and time these trials of one call. `fresh` samples replace any earlier ones."""
         request = self._request
         trials = [self._table.trials[number] for number in numbers]
-        most_rounds = MAX_ROUNDS
+        max_rounds = MAX_ROUNDS
         if fresh and request.device == "gpu" and request.goal in FINAL_ROUNDS:
-            most_rounds = min(FINAL_ROUNDS[request.goal], _FINAL_SAMPLES // len(trials))
+            max_rounds = min(FINAL_ROUNDS[request.goal], _FINAL_SAMPLES // len(trials))
         batch = Batch(
             target=self._table.calls[trials[0].call],
             candidates=[trial.candidate for trial in trials],
             upcoming=self._upcoming_after(numbers),
             sampling=sampling,
-            most_rounds=most_rounds,
+            max_rounds=max_rounds,
             # A round of a few samples only decides which go on, and its copy would often be noisy.
             with_copy=fresh or (sampling.rounds or 0) >= MIN_ROUNDS,
             time_limit=request.time_limit,
@@ -260,7 +260,7 @@ class ConfigEvaluator:
             self._uncompiled.pop(number, None)
         later = (
             self._table.trials[number].candidate
-            for number in islice(self._uncompiled, MOST_UPCOMING)
+            for number in islice(self._uncompiled, MAX_UPCOMING)
         )
         upcoming = [
             *self._to_compile_first,

@@ -18,7 +18,7 @@ FINAL_MARGIN = 0.005
 _ROUNDS = (Round(3, 0.12), Round(6, 0.02), Round(12, FINAL_MARGIN))
 # One sample can be a fluke, so only a search of many configurations drops any after one.
 _SCREENING_ROUND = Round(1, 1.0)
-_MOST_WITHOUT_SCREENING = 100
+_MAX_WITHOUT_SCREENING = 100
 
 
 class RacingSearch(Strategy):
@@ -33,7 +33,7 @@ def race(evaluator: ConfigEvaluator, progress_from: float) -> list[Configuration
     """Race all of the evaluator's configurations, and return the survivors, fastest first."""
     survivors = evaluator.distinct
     rounds = [*_ROUNDS]
-    if len(survivors) > _MOST_WITHOUT_SCREENING:
+    if len(survivors) > _MAX_WITHOUT_SCREENING:
         rounds.insert(0, _SCREENING_ROUND)
     start = progress_from
     for number, (samples, margin) in enumerate(rounds):

@@ -74,12 +74,12 @@ class RunRecorder:
         if with_disturbances:
             self._disturbances |= dict.fromkeys(timed.disturbances)
 
-    def is_update_due(self, least_seconds: float = 0) -> bool:
+    def is_update_due(self, min_seconds: float = 0) -> bool:
         """Return whether enough time has passed to report the whole run again.
 
         A run takes longer to report as it grows, so it is reported less and less often.
         """
-        return time.perf_counter() - self._updated_at > max(10 * self.update_seconds, least_seconds)
+        return time.perf_counter() - self._updated_at > max(10 * self.update_seconds, min_seconds)
 
     def report(self, trials: Sequence[int]) -> None:
         """Pass on the points that these trials have finished, or the whole run if that is due."""

@@ -108,11 +108,11 @@ def mean_without_outliers(readings_us: Sequence[float], tick_us: float) -> float
 
 
 def sample_latencies(
-    clock: Clock, calls: Sequence[Runnable], rules: SamplingOptions, most_rounds: int = MAX_ROUNDS
+    clock: Clock, calls: Sequence[Runnable], rules: SamplingOptions, max_rounds: int = MAX_ROUNDS
 ) -> list[SampledLatency]:
     """Time the calls in rounds, and return a `SampledLatency` for each.
 
-    Sampling stops when every interval is tight, at the time limit, or after `most_rounds`.
+    Sampling stops when every interval is tight, at the time limit, or after `max_rounds`.
     """
     started = time.perf_counter()
     reading_counts = _readings_per_sample(clock, calls, rules)
@@ -126,14 +126,14 @@ def sample_latencies(
     while True:
         seconds_left = started + time_limit - time.perf_counter()
         rounds_affordable = int(seconds_left / max(round_seconds, 1e-6))
-        new_rounds = min(rounds_wanted, rounds_affordable, most_rounds - rounds_done)
+        new_rounds = min(rounds_wanted, rounds_affordable, max_rounds - rounds_done)
         new_rounds = rules.rounds or max(new_rounds, MIN_ROUNDS - rounds_done, 1)
 
         new_samples = _run_rounds(clock, calls, reading_counts, new_rounds, rules.cold)
         for samples, additions in zip(samples_by_call, new_samples, strict=True):
             samples.extend(additions)
         rounds_done += new_rounds
-        at_round_limit = rounds_done >= (rules.rounds or most_rounds)
+        at_round_limit = rounds_done >= (rules.rounds or max_rounds)
         elapsed = time.perf_counter() - started
         timings = [
             _summarize(samples, clock.tick_us, count, rules, at_round_limit)

@@ -12,7 +12,8 @@ _SLOWEST_BYTES_PER_SECOND = 10e6
 
 def bytes_needed(target: Target, device: Device) -> tuple[int, int]:
     """Return the bytes on the device and on the host. Two of the outputs are libraries' own."""
-    inputs, output = target.preparation.input_bytes, target.preparation.output_bytes
+    inputs = target.preparation.input_bytes
+    output = target.preparation.output_bytes
     return inputs + 2 * equivalent_copy_bytes(
         target.bytes_moved, device
     ) + 4 * output, inputs + 2 * output

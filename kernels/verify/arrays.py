@@ -42,7 +42,7 @@ class LocalScale:
     window_scales: Buffer  # float64, on the array's device
     column_factors: Buffer  # likewise
     floor: float
-    fewest_counted: int  # a window's mean error is taken over at least this many elements
+    min_counted: int  # a window's mean error is taken over at least this many elements
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,8 @@ def shifted(buffer: Buffer, dtype: DType, places: int = 1) -> Buffer:
 
     These values are as safe to run on as the originals: indices stay in range, offsets in order.
     """
-    moved, step = copy_of(buffer), places * dtype.size
+    moved = copy_of(buffer)
+    step = places * dtype.size
     if step < len(buffer):
         moved[:-step] = buffer[step:]
     return moved

@@ -26,7 +26,7 @@ Arrays = Sequence[CheckedArray]
 
 # Atomic sums may vary by this many times the tolerance before they count as a race. The tolerance
 # then becomes a multiple of the variation that was seen.
-_MOST_VARIATION = 10
+_MAX_VARIATION = 10
 _VARIATION_MARGIN = 4
 # A small output has few neighbours to take its scale from, so its inputs are perturbed repeatedly.
 _SMALL_OUTPUT = 4096
@@ -96,7 +96,7 @@ class Baseline:
         strict = compare(self.device, self._with_tolerance(array))
         may_widen = self.may_use_atomics and self.user_tolerance == UserTolerance()
         is_rounding = (
-            may_widen and strict.is_numerical and (strict.share_of_tolerance < _MOST_VARIATION)
+            may_widen and strict.is_numerical and (strict.share_of_tolerance < _MAX_VARIATION)
         )
         if strict.is_wrong and not is_rounding:
             raise NotRepeatableError(strict)

@@ -10,7 +10,7 @@ from gridstride.kernels.units import count_noun
 from gridstride.kernels.verify.arrays import CheckedArray, Tolerance
 from gridstride.kernels.verify.checker import Differences
 from gridstride.kernels.verify.checker_choice import checker_for
-from gridstride.kernels.verify.tolerance import FEWEST_AVERAGED
+from gridstride.kernels.verify.tolerance import MIN_AVERAGED
 
 Problem = Literal["elements", "window", "column", "gain", "offset", "not updated", "not comparable"]
 
@@ -40,7 +40,8 @@ class ArrayComparison:
     @property
     def is_numerical(self) -> bool:
         """Whether the relative errors explain what is wrong, unlike a NaN or a missing write."""
-        tolerance, differences = self.array.tolerance, self.differences
+        tolerance = self.array.tolerance
+        differences = self.differences
         if not tolerance.scale or self.problem in (None, "not updated", "not comparable"):
             return False
         # An infinity is wrong without adding to the relative errors.
@@ -52,7 +53,8 @@ class ArrayComparison:
     @property
     def share_of_tolerance(self) -> float:
         """The factor by which the relative limits could change and just accept the errors."""
-        tolerance, differences = self.array.tolerance, self.differences
+        tolerance = self.array.tolerance
+        differences = self.differences
         if not tolerance.scale:
             return 0.0
         return max(
@@ -134,21 +136,23 @@ def _problem_in(array: CheckedArray, differences: Differences) -> Problem | None
     if differences.worst_window_error > tolerance.group_rtol:
         return "window"
     rows = array.elements // tolerance.scale.columns
-    if rows >= FEWEST_AVERAGED and differences.worst_column_count > rows / 2:
+    if rows >= MIN_AVERAGED and differences.worst_column_count > rows / 2:
         return "column"
     return None
 
 
 def _bias(array: CheckedArray, differences: Differences) -> float:
     """The larger of the two mean errors, if the array is long enough for chance to cancel."""
-    if array.elements < FEWEST_AVERAGED**2:
+    if array.elements < MIN_AVERAGED**2:
         return 0.0
     return max(abs(differences.gain_error), abs(differences.offset_error))
 
 
 def _describe(problem: Problem, array: CheckedArray, differences: Differences) -> str:
     """Return the sentence that tells the user what is wrong with an array."""
-    name, reference, tolerance = array.name, array.reference_name, array.tolerance
+    name = array.name
+    reference = array.reference_name
+    tolerance = array.tolerance
     if array.role == "in":
         return (
             f"The call changed {share_of_elements(array, differences.wrong)}, which is an input. "

@@ -18,7 +18,7 @@ Check = Callable[[Sequence[CheckedArray]], CheckResult]
 # A stencil that leaves its border, or an update that rounds away here and there, writes this much.
 _NEARLY_ALL = 0.99
 # Each probe compares every array, so probing each of hundreds of outputs would take too long.
-_MOST_PROBED = 8
+_MAX_PROBED = 8
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,12 @@ def measure_coverage(
         and array.name not in fixed
         and not (len(outputs) > 1 and may_be_lock_or_counter(array))
     ]
-    if len(probed) > _MOST_PROBED:
+    if len(probed) > _MAX_PROBED:
         floats = [array for array in probed if array.is_float]
         if _are_write_only(check, arrays, {array.name for array in floats}):
             coverage |= {array.name: full_coverage(array) for array in floats}
             probed = [array for array in probed if not array.is_float]
-    for array in probed[:_MOST_PROBED]:
+    for array in probed[:_MAX_PROBED]:
         coverage[array.name] = _probe(device, check, arrays, array)
     return coverage
 

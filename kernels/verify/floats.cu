@@ -28,7 +28,7 @@ __device__ void store_rounded(T* place, double value) {
 struct Tolerance {
   double atol, rtol, group_rtol, floor;
   const double *window_scales, *column_factors;
-  u64 window, columns, fewest_counted;
+  u64 window, columns, min_counted;
 };
 
 template <class Word, class T>
@@ -73,7 +73,7 @@ __global__ void compare_locally(const Word* __restrict__ out, const Word* __rest
     }
     counted += window_count;
     const float mean =
-        warp_sum(window_error) / max(u64(warp_sum(window_count)), tolerance.fewest_counted);
+        warp_sum(window_error) / max(u64(warp_sum(window_count)), tolerance.min_counted);
     worst_window = max(worst_window, u64(__float_as_uint(mean)) << 32 | u64(w));
   }
   tally.add_to(total);

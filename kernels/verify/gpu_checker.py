@@ -101,7 +101,8 @@ class GpuChecker(Checker):
                 self._launch("fill_guard", array.dtype, len(guard.memory), *arguments)
 
     def differences(self, array: CheckedArray) -> Differences:
-        total, tolerance = self._zeroed_total(), array.tolerance
+        total = self._zeroed_total()
+        tolerance = array.tolerance
         if tolerance.scale:
             self._compare_locally(array, tolerance.scale, total)
         else:
@@ -115,7 +116,8 @@ class GpuChecker(Checker):
         found = dict(
             zip(_DIFFERENCES.names or (), total.get().view(_DIFFERENCES).item(), strict=True)
         )
-        counted, first_inverted = found.pop("counted"), found.pop("first_inverted")
+        counted = found.pop("counted")
+        first_inverted = found.pop("first_inverted")
         found["first_wrong"] = 2**64 - 1 - first_inverted if found["wrong"] else 0
         found["gain_error"] = gain_error(found.pop("gain"), found.pop("weight"), counted)
         found["offset_error"] = found.pop("offset") / max(counted, 1)
@@ -167,12 +169,10 @@ class GpuChecker(Checker):
         fields = (
             *(tolerance.atol, tolerance.rtol, tolerance.group_rtol, scale.floor),
             *(scale.window_scales.data.ptr, scale.column_factors.data.ptr),
-            *(scale.window, scale.columns, scale.fewest_counted),
+            *(scale.window, scale.columns, scale.min_counted),
         )
-        packed, column_counts = (
-            PackedArgument(np.array(fields, _TOLERANCE)),
-            _zeros(4 * scale.columns),
-        )
+        packed = PackedArgument(np.array(fields, _TOLERANCE))
+        column_counts = _zeros(4 * scale.columns)
         arguments = array.values, array.reference, ..., packed, column_counts, total
         self._launch("compare_locally", array.dtype, array.elements, *arguments)
 

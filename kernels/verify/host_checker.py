@@ -49,9 +49,13 @@ class HostChecker(Checker):
     def magnitudes(
         self, reference: Buffer, perturbed: Buffer, dtype: DType, request: MagnitudeRequest
     ) -> Magnitudes:
-        window, columns = request.window, request.columns
-        counts, references, magnitudes = [], [], []
-        column_counts, column_ratios = np.zeros(columns), np.zeros(columns)
+        window = request.window
+        columns = request.columns
+        counts = []
+        references = []
+        magnitudes = []
+        column_counts = np.zeros(columns)
+        column_ratios = np.zeros(columns)
         windows_per_run = ceil_div(columns, window)
         for part in _chunks(len(reference) // dtype.size, window=window):
             with np.errstate(all="ignore"):
@@ -88,7 +92,8 @@ class HostChecker(Checker):
     def fill_random(
         self, buffer: Buffer, dtype: DType, distribution: RandomFill, seed: int
     ) -> None:
-        values, random = buffer.view(dtype.numpy), np.random.default_rng(seed)
+        values = buffer.view(dtype.numpy)
+        random = np.random.default_rng(seed)
         draw = random.random if distribution.kind == UNIFORM else random.standard_normal
         for part in _chunks(len(values)):
             sample = draw(part.stop - part.start, _working_type(dtype))
@@ -125,7 +130,8 @@ class _RelativeErrors:
     """Collects the statistics of relative errors, one chunk at a time."""
 
     def __init__(self, array: CheckedArray, scale: LocalScale) -> None:
-        self._tolerance, self._scale = array.tolerance, scale
+        self._tolerance = array.tolerance
+        self._scale = scale
         working_type = _working_type(array.dtype)
         self._window_scales = scale.window_scales.view(float).astype(working_type)
         longest_chunk = min(max(_CHUNK, scale.window), array.elements)
@@ -138,7 +144,8 @@ class _RelativeErrors:
         self._count = 0
 
     def local_scales(self, part: slice) -> np.ndarray:
-        window, length = self._scale.window, part.stop - part.start
+        window = self._scale.window
+        length = part.stop - part.start
         windows = self._window_scales[part.start // window : ceil_div(part.stop, window)]
         factors = self._repeated_factors[part.start % self._scale.columns :][:length]
         scales: np.ndarray = np.repeat(windows, window)[:length] * factors
@@ -146,7 +153,8 @@ class _RelativeErrors:
         return scales
 
     def add(self, part: slice, error: np.ndarray, expected: np.ndarray, scales: np.ndarray) -> None:
-        size, window = np.abs(expected), self._scale.window
+        size = np.abs(expected)
+        window = self._scale.window
         is_counted = np.isfinite(error) & ((error != 0) | (size != 0))
         middle = size / 2 + scales / 2
         relative = np.where(is_counted, np.maximum(np.abs(error) - self._tolerance.atol, 0), 0)
@@ -159,7 +167,7 @@ class _RelativeErrors:
         self._count += int(np.count_nonzero(is_counted))
 
         counts = _window_sums(is_counted, window)
-        means = _window_sums(relative, window) / np.maximum(counts, self._scale.fewest_counted)
+        means = _window_sums(relative, window) / np.maximum(counts, self._scale.min_counted)
         worst = (float(means.max()), part.start // window + int(means.argmax()))
         self._worst_window = max(self._worst_window, worst)
         large = np.flatnonzero(relative > self._tolerance.group_rtol)
@@ -182,12 +190,14 @@ def _add_chunk(
     found: Differences, array: CheckedArray, part: slice, errors: _RelativeErrors | None
 ) -> Differences:
     """Compare one chunk of the array, and add the outcome to `found`."""
-    dtype, tolerance = array.dtype, array.tolerance
+    dtype = array.dtype
+    tolerance = array.tolerance
     words = array.values.view(dtype.word)[part]
     expected_words = array.reference.view(dtype.word)[part]
     is_poison = words == ~expected_words
     is_wrong = words != expected_words
-    nans, largest = 0, found.largest_error
+    nans = 0
+    largest = found.largest_error
     if array.is_float:
         values = _floats(array.values, dtype, part)
         if not tolerance.is_exact:

@@ -29,7 +29,7 @@ _SPECIAL_INPUTS_WIDENING = 4
 _ONE_SIGN_RTOL = 0.05
 _SHORTEST_REDUCTION = 8  # input elements for each output element
 _SMALL_UPDATE = 10  # an update under this many times the tolerance could be wrong unnoticed
-_MOST_WIDENED_INPUTS = 8  # inputs that are tried one at a time on a wider domain
+_MAX_WIDENED_INPUTS = 8  # inputs that are tried one at a time on a wider domain
 
 
 class OutsideDomainError(Exception):
@@ -210,10 +210,11 @@ class InputSetBuilder:
             if arrays := attempt(domains):
                 break
         # Often only one of the inputs is restricted, such as a variance beside its signed data.
-        for name in list(generators)[:_MOST_WIDENED_INPUTS]:
+        for name in list(generators)[:_MAX_WIDENED_INPUTS]:
             wider = domains | {name: generators[name].widest_domain_within(Domain.SIGNED)}
             if wider != domains and (on_wider := attempt(wider)):
-                domains, arrays = wider, on_wider
+                domains = wider
+                arrays = on_wider
         return domains, arrays, next(iter(refusals.values()), "")
 
     def _large_ends(

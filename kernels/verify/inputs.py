@@ -84,7 +84,8 @@ class InputGenerator:
             return self._array.initial
         if self._is_mask and domain is not Domain.SCALED:
             return shifted(self._array.initial, self._array.dtype, places=1 + seed)
-        buffer, checker = self._new_buffer(), checker_for(self._device)
+        buffer = self._new_buffer()
+        checker = checker_for(self._device)
         if domain is Domain.SCALED:
             factor = np.random.default_rng(self._seed(seed)).uniform(0.6, 0.9)
             dtype = self._array.dtype
@@ -109,7 +110,8 @@ class InputGenerator:
         if array.elements >= _LONG_REDUCTION * output_elements:
             can_cancel = domain is Domain.SIGNED or self._summary.low < 0
             shrunk_by = 16 if can_cancel or array.dtype.name == "float16" else 1024
-        buffer, distribution = self._new_buffer(), self._distribution(domain, shrunk_by)
+        buffer = self._new_buffer()
+        distribution = self._distribution(domain, shrunk_by)
         checker_for(self._device).fill_random(buffer, array.dtype, distribution, self._seed(1))
         self._set_ends(buffer, self._ends(domain, number))
         return buffer
@@ -151,7 +153,8 @@ class InputGenerator:
         if domain is Domain.IN_RANGE:
             # Rounding to a 16-bit type must not reach the end of a half-open range.
             margin = (high - low) / 128
-            low, high = low + margin / shrunk_by, high - margin
+            low = low + margin / shrunk_by
+            high = high - margin
             anchor = min(max(0.0, low), high)
             start = anchor + (low - anchor) / shrunk_by
             return RandomFill(UNIFORM, start, (high - low) / shrunk_by)
@@ -213,7 +216,8 @@ def extreme_values(kind: Extreme, dtype: np.dtype, count: int, seed: int) -> np.
 
     limits = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     random = np.random.default_rng(seed)
-    largest, smallest = float(limits.max), float(limits.smallest_subnormal)
+    largest = float(limits.max)
+    smallest = float(limits.smallest_subnormal)
     if kind is Extreme.SPECIAL:
         sizes = random.choice([0, 1, smallest, largest, np.inf, np.nan], count)
     else:

@@ -11,7 +11,7 @@ from gridstride.kernels.verify.arrays import CheckedArray
 from gridstride.kernels.verify.checker_choice import checker_for
 from gridstride.kernels.verify.comparison import ArrayComparison, compare
 
-_MOST_MESSAGES = 4
+_MAX_MESSAGES = 4
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class CheckResult:
     def failure(self) -> str:
         """What is wrong, in full sentences."""
         messages = [text for comparison in self.comparisons for text in comparison.messages]
-        return " ".join(filter(None, [self.cause, *messages[:_MOST_MESSAGES], self.advice]))
+        return " ".join(filter(None, [self.cause, *messages[:_MAX_MESSAGES], self.advice]))
 
 
 def launch_once(device: Device, call: BoundCall) -> Runnable:

@@ -86,15 +86,15 @@ PRECISIONS = {
 
 # An error this large, relative to the values around it, is never put down to rounding.
 LARGEST_ROUNDING_ERROR = 0.25
-FEWEST_AVERAGED = 16  # fewer values give no reliable mean
+MIN_AVERAGED = 16  # fewer values give no reliable mean
 
 _WINDOW = 64
 _NEIGHBOURS = 4  # windows on each side
 # The worst of very many rounding errors is larger, and the 16-bit limits have no room for that.
 _LARGE_ARRAY = 2**18
 _LARGE_ARRAY_FACTOR = 1.5
-_MOST_WINDOWS = 2**18
-_MOST_COLUMNS = 2**20
+_MAX_WINDOWS = 2**18
+_MAX_COLUMNS = 2**20
 # Columns for an array of unknown shape. Rows of 3, 5 or up to 256 elements line up with these.
 _DEFAULT_COLUMNS = 3840
 _SAMPLED_ROWS = 64
@@ -208,7 +208,7 @@ def _local_scale(
     shifts = range(2 * _NEIGHBOURS + 1)
     scales = np.maximum.reduce([padded[shift : shift + len(scales)] for shift in shifts])
     # A few columns may hold different quantities, whose scales repeated perturbations can measure.
-    trusts_short_columns = bool(perturbed and perturbed.draws > 1) and columns < FEWEST_AVERAGED
+    trusts_short_columns = bool(perturbed and perturbed.draws > 1) and columns < MIN_AVERAGED
     factors = _column_factors(measured, precision, trusts_short_columns)
     noise = _NOISE_EPSILONS * precision.accumulator_epsilon * usual / precision_of(array).rtol
     return LocalScale(
@@ -217,15 +217,15 @@ def _local_scale(
         window_scales=device.arrays.asarray(scales.view(np.uint8)),
         column_factors=device.arrays.asarray(factors.view(np.uint8)),
         floor=max(noise, precision.smallest_normal),
-        fewest_counted=min(FEWEST_AVERAGED, array.elements),
+        min_counted=min(MIN_AVERAGED, array.elements),
     )
 
 
 def _windows_and_columns(array: CheckedArray) -> tuple[int, int]:
     """Choose the window length and the columns. Windows line up with rows where they can."""
     axes = [length for length in array.shape if length > 1]
-    shortest = max(_WINDOW, ceil_div(array.elements, _MOST_WINDOWS))
-    if len(axes) < 2 or axes[-1] > _MOST_COLUMNS:
+    shortest = max(_WINDOW, ceil_div(array.elements, _MAX_WINDOWS))
+    if len(axes) < 2 or axes[-1] > _MAX_COLUMNS:
         return shortest, min(_DEFAULT_COLUMNS, array.elements)
     row = axes[-1]
     if row <= shortest:
@@ -241,7 +241,8 @@ def _mask_value(array: CheckedArray) -> float:
     if not len(sizes):
         return 0.0
     distinct, counts = np.unique(sizes, return_counts=True)
-    commonest, count = distinct[counts.argmax()], counts.max()
+    commonest = distinct[counts.argmax()]
+    count = counts.max()
     smaller = sizes[sizes < commonest]
     is_frequent = count > 1 and count >= len(sizes) / 20
     is_huge = len(smaller) and commonest > 100 * np.median(smaller)
@@ -252,12 +253,12 @@ def _window_scales(
     measured: Magnitudes, usual: float, precision: Precision, elements: int
 ) -> np.ndarray:
     scales = measured.window_magnitudes
-    if elements >= FEWEST_AVERAGED:
+    if elements >= MIN_AVERAGED:
         # A step function seems very sensitive, and would otherwise excuse any error.
         references = np.maximum(measured.window_references, measured.window_references.mean())
         scales = np.minimum(scales, max(LARGEST_ROUNDING_ERROR / precision.rtol, 1) * references)
     # A window that is nearly empty, or holds only rounding noise, tells nothing about its scale.
-    is_unknown = measured.window_counts < FEWEST_AVERAGED
+    is_unknown = measured.window_counts < MIN_AVERAGED
     is_unknown |= scales < precision.accumulator_epsilon * usual
     lifted = np.where(is_unknown, usual, np.minimum(precision.window_lift * scales, usual))
     result: np.ndarray = np.maximum(scales, lifted)
@@ -272,5 +273,5 @@ def _column_factors(
     ratios = np.where(counts > 0, measured.column_ratios / np.maximum(counts, 1), 1.0)
     lifted = np.minimum(precision.column_lift * ratios, 1)
     if precision.window_lift == 1 and not trusts_short_columns:
-        lifted[counts < FEWEST_AVERAGED] = 1
+        lifted[counts < MIN_AVERAGED] = 1
     return np.maximum(ratios, lifted)

@@ -67,7 +67,7 @@ async function draw(chart) {
   if (chart.clientWidth < MIN_WIDTH) return;
   const { data, layout } = JSON.parse(figure);
   // A figure can set a minimum readable width. In a narrower container it scrolls sideways.
-  const width = Math.max(chart.clientWidth, layout.meta?.least_width ?? 0);
+  const width = Math.max(chart.clientWidth, layout.meta?.min_width ?? 0);
   if (innerWidth < PHONE_WIDTH) breakSourceLine(layout);
   const style = getComputedStyle(chart);
   const template = { layout: theme(style), data: { heatmap: [{ textfont: { color: style.color } }] } };

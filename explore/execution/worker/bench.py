@@ -242,11 +242,11 @@ class Bench:
             return [], None
         moved = bytes_really_moved(prepared.bytes_moved, prepared.coverage)
         if not batch.with_copy or not moved:
-            return sample_latencies(self._device, calls, batch.sampling, batch.most_rounds), None
+            return sample_latencies(self._device, calls, batch.sampling, batch.max_rounds), None
         source, target = prepared.copy_buffers
         copy = Runnable(self._device.bind_copy(source, target), min(call.seconds for call in calls))
         *timings, copied = sample_latencies(
-            self._device, [*calls, copy], batch.sampling, batch.most_rounds
+            self._device, [*calls, copy], batch.sampling, batch.max_rounds
         )
         # The copy's size is capped, so scale its time up to the bytes that the call moves.
         return timings, copied.latency_us.scaled_by(moved / (2 * len(source)))

@@ -20,7 +20,7 @@ from gridstride.kernels.workload import Workload
 DeviceKind = Literal["gpu", "cpu"]
 Candidate = KernelChoice | LibraryName
 
-MOST_UPCOMING = 64  # The most configurations to compile in the background during one batch.
+MAX_UPCOMING = 64  # The most configurations to compile in the background during one batch.
 
 
 class WorkerMessage(BaseModel):
@@ -41,7 +41,7 @@ class Batch(WorkerMessage):
     candidates: list[Candidate]
     upcoming: list[KernelChoice] = Field(default_factory=list)  # These are compiled meanwhile.
     sampling: SamplingOptions
-    most_rounds: int = MAX_ROUNDS
+    max_rounds: int = MAX_ROUNDS
     with_copy: bool = True  # Also time a plain copy of the same number of bytes.
     time_limit: float = 60  # The limit on one launch, in seconds.
     compiles_ahead: bool = True  # Compile in parallel. A hung compile then cannot be attributed.

@@ -30,8 +30,8 @@ def access_caption(access: WarpAccess) -> str:
     )
 
 
-def access_figure(access: WarpAccess, least_sectors: float = 0) -> Figure:
-    """Draw each lane's bytes over the touched sectors, on an axis at least `least_sectors` wide."""
+def access_figure(access: WarpAccess, min_sectors: float = 0) -> Figure:
+    """Draw each lane's bytes over the touched sectors, on an axis at least `min_sectors` wide."""
     sectors = access.sectors
     follows_gap = np.diff(sectors, prepend=sectors[0] - 1) > 1
     sector_starts = (np.arange(len(sectors)) + _GAP * np.cumsum(follows_gap)) * SECTOR_BYTES
@@ -67,7 +67,7 @@ def access_figure(access: WarpAccess, least_sectors: float = 0) -> Figure:
                 hovertemplate=f"lane %{{y}}: {width_text} at %{{customdata:,}}<extra></extra>",
             )
     drawn_span = float(sector_starts[-1]) / SECTOR_BYTES + 1
-    span = max(drawn_span, least_sectors)
+    span = max(drawn_span, min_sectors)
     # This step gives about four ticks across the whole axis.
     ticks = slice(None, None, math.ceil(len(sectors) / drawn_span * span / 4))
     plot.update_xaxes(

@@ -2,11 +2,11 @@
 #include "intrinsics.cuh"
 
 // Fewer than this cannot be asked of the compiler: the kernel then has what it happens to need.
-#define FEWEST_ON_REQUEST 24
+#define MIN_ON_REQUEST 24
 
 #if LAUNCH_BOUNDS
 #define HOLD_TO_REGISTERS __launch_bounds__(LAUNCH_BOUNDS)
-#elif REGISTERS >= FEWEST_ON_REQUEST
+#elif REGISTERS >= MIN_ON_REQUEST
 #define HOLD_TO_REGISTERS __maxnreg__(REGISTERS)
 #else
 #define HOLD_TO_REGISTERS
@@ -15,7 +15,7 @@
 extern "C" __global__ void HOLD_TO_REGISTERS
 probe(char* data, u64* wrapped_blocks, u64 elements, int load_bytes, int never) {
   if (never) {
-#if REGISTERS >= FEWEST_ON_REQUEST
+#if REGISTERS >= MIN_ON_REQUEST
     // More live values than there can be registers, so the compiler uses all that it may.
     volatile float* values = reinterpret_cast<volatile float*>(data);
     float live[272];

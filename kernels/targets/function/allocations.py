@@ -24,7 +24,7 @@ GUARDED_LIBRARIES = {Torch(), CuPy()}  # NumPy has no hook for its allocations
 _GUARD_BYTES = 2**16
 _GUARD_BYTE = 0xC3
 # Guarded allocations live until the call has ended, so there is a limit to them.
-_MOST_ALLOCATIONS = 32
+_MAX_ALLOCATIONS = 32
 _TORCH_FACTORIES = {
     f"{prefix}{kind}{suffix}"
     for kind in ("empty", "zeros", "ones", "full")
@@ -40,7 +40,7 @@ class _Allocations:
 
     @property
     def has_room(self) -> bool:
-        return len(self.guards) < 2 * _MOST_ALLOCATIONS
+        return len(self.guards) < 2 * _MAX_ALLOCATIONS
 
     def between_guards(self, size: int) -> Buffer:
         """Return new memory: a guard, `size` bytes, and another guard."""

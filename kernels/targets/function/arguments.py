@@ -267,7 +267,8 @@ class Arguments:
     def add(self, view: ArrayView) -> None:
         """Start watching an array, unless it is read-only and so cannot change."""
         if view.is_writable:
-            self.views[view.name], self.initial[view.name] = view, view.copy()
+            self.views[view.name] = view
+            self.initial[view.name] = view.copy()
 
     def keep_results(self, views: Iterable[ArrayView]) -> None:
         """Watch buffers that every call returns as arguments are, in place of any earlier ones."""

@@ -14,7 +14,7 @@ from gridstride.kernels.verify.arrays import CheckedArray
 from gridstride.kernels.verify.baseline import Arrays, Baseline
 from gridstride.kernels.verify.launch import BoundCall, CheckResult, check_call
 
-_MOST_CALLS = 5  # in one check
+_MAX_CALLS = 5  # in one check
 _LARGE_BYTES = 2**25  # from here on malloc takes fresh pages, and held results would be a burden
 _COMPILING_SECONDS = 0.01  # the timer plans by a check's times, so they must not be a first call's
 
@@ -103,7 +103,7 @@ class FunctionCaller:
             int, ArrayView
         ] = {}  # results that missed the poison, so that the next lie elsewhere
         is_large = sum(view.words.nbytes for view in self._returned.values()) > _LARGE_BYTES
-        for attempt in range(2 if is_large else _MOST_CALLS):
+        for attempt in range(2 if is_large else _MAX_CALLS):
             poisoned = poison_free_memory([*self._returned.values()])
             result, allocated = self._check(call, arrays)
             unpoisoned = [view for view in allocated if not poisoned.holds(view)]

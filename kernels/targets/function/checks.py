@@ -27,7 +27,7 @@ from gridstride.kernels.verify.launch import BoundCall, CheckResult, InputSet, c
 
 # How many configurations are tried as the baseline: usually, and if they leave output unwritten.
 USUAL_BASELINE_TRIES = 8
-MOST_BASELINE_TRIES = 64
+MAX_BASELINE_TRIES = 64
 
 _ADVICE = (
     "If the function needs particular values, such as sorted or distinct values, pass suitable "
@@ -297,7 +297,7 @@ def choose_baseline(
     first_doubts: BaselineDoubts | None = None
     refusals: list[str] = []
     errors: list[str] = []
-    most_tries = USUAL_BASELINE_TRIES
+    max_tries = USUAL_BASELINE_TRIES
     for tried, config in enumerate(configs, 1):
         try:
             checks = FunctionChecks(partial(call, config), arguments, options, reference)
@@ -305,12 +305,12 @@ def choose_baseline(
             if not best or checks.doubts < best[0].doubts:
                 best = checks, config
             if checks.doubts.leaves_output_unwritten:
-                most_tries = MOST_BASELINE_TRIES
+                max_tries = MAX_BASELINE_TRIES
         except UserFunctionError as error:
             errors.append(str(error))
         except InputError as error:
             refusals.append(str(error))
-        if (best and not any(best[0].doubts)) or tried - len(errors) >= most_tries:
+        if (best and not any(best[0].doubts)) or tried - len(errors) >= max_tries:
             break
     if not best:
         raise InputError(refusals[0] if refusals else f"No configuration ran. {errors[0]}")

@@ -11,7 +11,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Modul
 from typing import Any
 
 _PLAIN_TYPES = (bool, int, float, complex, str, bytes, type(None))
-_MOST_ITEMS = 100  # The rest of a longer tuple is treated as data, and is not hashed.
+_MAX_ITEMS = 100  # The rest of a longer tuple is treated as data, and is not hashed.
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -51,7 +51,7 @@ def _dependencies(value: Any) -> list[Any]:
     """List the objects that decide how a value behaves. A library's own code is left out."""
     match value:
         case tuple():
-            return list(value[:_MOST_ITEMS])
+            return list(value[:_MAX_ITEMS])
         case CodeType():
             return [value.co_code, value.co_names, *value.co_consts]
         case FunctionType() if value.__code__.co_filename.startswith(_LIBRARY_FOLDERS):

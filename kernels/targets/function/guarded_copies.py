@@ -78,7 +78,8 @@ def guarded_copies(function: Callable[..., Any], originals: CallInputs) -> Itera
 
     A PyTorch tensor stays the same object, and is given other memory.
     """
-    device, named = originals.arguments.device, originals.snapshot.named
+    device = originals.arguments.device
+    named = originals.snapshot.named
     regions = [region for region in _regions(named, device) if region.is_movable]
     integer_regions = [region for region in regions if device.is_cpu and _holds_integers(region)]
     watched = watched_memory(_arena_bytes(integer_regions)) if integer_regions else None
@@ -105,12 +106,12 @@ def guarded_copies(function: Callable[..., Any], originals: CallInputs) -> Itera
                     writable[id(copy)] = copy.view()
                     copy.flags.writeable = False
         copied_args = substitute(tuple(originals.args), copies, undo)
-        holdings = snapshot_arguments(function, copied_args)
-        undo.callback(holdings.restore)
-        leaves = [(name, writable.get(id(value), value)) for name, value in holdings.named]
+        snapshot = snapshot_arguments(function, copied_args)
+        undo.callback(snapshot.restore)
+        leaves = [(name, writable.get(id(value), value)) for name, value in snapshot.named]
         arguments = Arguments(leaves, device, originals.arguments, guards)
         undo.callback(arguments.keep_results, ())
-        yield CallInputs(copied_args, holdings, arguments, watched)
+        yield CallInputs(copied_args, snapshot, arguments, watched)
 
 
 def _regions(named: Sequence[tuple[str, Any]], device: Device) -> list[_Region]:
@@ -153,7 +154,8 @@ def _fill(region: _Region, memory: Buffer, byte: int, device: Device) -> tuple[s
     for view in views:
         _view_in(memory, view, region, device).words[...] = view.words
     if len(views) == 1 and _is_dense(views[0].layout):
-        start, end = region.start_in_copy, region.start_in_copy + len(region.span)
+        start = region.start_in_copy
+        end = region.start_in_copy + len(region.span)
         return views[0].name, [Guard(memory[:start], byte), Guard(memory[end:], byte)]
     mask = _allocate(device, len(memory))
     mask.fill(1)
@@ -203,7 +205,8 @@ def _arena_bytes(regions: Sequence[_Region]) -> int:
 
 def _carve(arena: Buffer, regions: Sequence[_Region]) -> dict[int, Buffer]:
     """Give each region its part of the arena, by the region's id."""
-    memories, start = {}, _MARGIN
+    memories = {}
+    start = _MARGIN
     for region in regions:
         memories[id(region)] = arena[start : start + region.copy_bytes]
         start += region.copy_bytes

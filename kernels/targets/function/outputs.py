@@ -72,7 +72,9 @@ class Outputs:
         self, call: Enqueue, arguments: Arguments, options: CheckOptions, expected_outputs: int = 0
     ) -> None:
         """`expected_outputs` is the number of arrays that a reference gives, if there is one."""
-        self._call, self._arguments, self._options = call, arguments, options
+        self._call = call
+        self._arguments = arguments
+        self._options = options
         self._device = arguments.device
         returned = self._find_returned()
         self._refuse_bypass()
@@ -165,7 +167,8 @@ class Outputs:
 
     def _call_on_other_values(self, label: str) -> dict[str, ArrayView] | None:
         """Return the results by name, or None if the call wrote out of bounds only now."""
-        arguments, checker = self._arguments, checker_for(self._device)
+        arguments = self._arguments
+        checker = checker_for(self._device)
         guarded = [arguments.checked(name, "scratch", None) for name in arguments.guards]
         guarded = [replace(array, reference=array.values) for array in guarded]
         overran_before = any(wrote_outside(self._device, array) for array in guarded)
@@ -178,7 +181,8 @@ class Outputs:
 
     def _written_integers(self, known: list[str], is_missing_one: bool) -> list[str]:
         """Find integer outputs that hold the answer already, and that no float affects."""
-        arguments, watched = self._arguments, self._options.watched_memory
+        arguments = self._arguments
+        watched = self._options.watched_memory
         spans = {
             name: view.layout.bytes_of(view.value)
             for name, view in arguments.views.items()
@@ -202,7 +206,8 @@ class Outputs:
     def _rewrites_an_element(self, name: str) -> bool:
         """Change one integer, and see whether a call changes it back. A GPU offers no other way."""
         arguments = self._arguments
-        dtype, probe = arguments.views[name].dtype, copy_of(arguments.initial[name])
+        dtype = arguments.views[name].dtype
+        probe = copy_of(arguments.initial[name])
         start = on_host(probe[: _PROBED_ELEMENTS * dtype.size]).view(dtype.numpy).copy()
         if int(start.max()) >= _SMALLEST_ADDRESS:
             return False

@@ -55,7 +55,9 @@ class Reference:
         watch: Callable[[], AbstractContextManager[object]],
     ) -> None:
         """Run it once on the given inputs. Raises InputError if it gives nothing."""
-        self._call, self._arguments, self._device = call, arguments, arguments.device
+        self._call = call
+        self._arguments = arguments
+        self._device = arguments.device
         self._watch = watch
         try:
             result = call()
@@ -117,7 +119,8 @@ class Reference:
 
     def bind(self, pairing: Pairing, baseline: BoundCall) -> BoundCall:
         """Bind the reference in the baseline's place. That still supplies any unpaired outputs."""
-        arguments, needs_baseline = self._arguments, bool(pairing.unpaired)
+        arguments = self._arguments
+        needs_baseline = bool(pairing.unpaired)
         contents = {a.name: a.initial for a in baseline.arrays if a.name in arguments.views}
 
         def enqueue() -> tuple[dict[str, ArrayView], Any]:
@@ -206,7 +209,8 @@ def _cast(device: Device, view: ArrayView, dtype: DType) -> Buffer | None:
     if not (view.is_float and dtype.c_float):
         values = _cast_on_host(on_host(view.copy()).view(view.dtype.numpy), dtype)
         return None if values is None else device.arrays.asarray(values.view(np.uint8))
-    checker, source = checker_for(device), view.copy()
+    checker = checker_for(device)
+    source = view.copy()
     target = device.arrays.empty(view.words.size * dtype.size, np.uint8)
     checker.convert(source, view.dtype, target, dtype)
     count = checker.count_non_finite

@@ -12,7 +12,7 @@ from gridstride.kernels.errors import UserFunctionError
 from gridstride.kernels.runtime.cpu.detection import cpu_spec
 from gridstride.kernels.runtime.device import Enqueue
 
-_MOST_LAUNCHES = 4  # For one call. Any later kernels are compiled when they are launched.
+_MAX_LAUNCHES = 4  # For one call. Any later kernels are compiled when they are launched.
 _CACHED_SECONDS = 0.03  # A compile that ends this soon came from Triton's disk cache.
 
 
@@ -79,7 +79,7 @@ def compile_ahead(calls: Sequence[Enqueue]) -> bool:
             pool.shutdown(cancel_futures=True)
 
     # Ctrl-C would leave Triton's mode set, so it is set in a context that is thrown away.
-    for position in range(_MOST_LAUNCHES):
+    for position in range(_MAX_LAUNCHES):
         if not copy_context().run(compile_launch, position):
             break
     return True

@@ -19,8 +19,8 @@ from gridstride.kernels.targets.function.arguments import ArrayView
 from gridstride.kernels.targets.function.libraries import ArrayLibrary, CuPy, Torch, map_leaves
 from gridstride.kernels.units import count_noun, format_bytes
 
-MOST_BYTES = 2**30  # For all the arguments together. The checks keep 20 copies of them.
-MOST_SHAPES = 1_000
+MAX_BYTES = 2**30  # For all the arguments together. The checks keep 20 copies of them.
+MAX_SHAPES = 1_000
 
 
 Function = Callable[..., Any]
@@ -229,7 +229,7 @@ class LibraryChoice(OpSettings):
         shapes = self.shapes
         rank = len(call.shapes[0])
         takes_list = len(call.shapes) > 1
-        most = MOST_SHAPES if takes_list else 1
+        most = MAX_SHAPES if takes_list else 1
         if not 1 <= len(shapes) <= most:
             raise InputError(
                 f"The library call {self.name} takes up to {count_noun(most, 'shape')}, but you "
@@ -243,10 +243,10 @@ class LibraryChoice(OpSettings):
             )
         if self.dtype not in call.dtypes:
             raise InputError(f"{self.name} takes {', '.join(call.dtypes)}.")
-        if (size := self.argument_bytes) > MOST_BYTES:
+        if (size := self.argument_bytes) > MAX_BYTES:
             raise InputError(
                 f"These arguments take {format_bytes(size)}, which is past the limit of "
-                f"{format_bytes(MOST_BYTES)}. Use smaller shapes."
+                f"{format_bytes(MAX_BYTES)}. Use smaller shapes."
             )
         first = list(map(RandomArgument, shapes)) if takes_list else RandomArgument(shapes[0])
         return first, *call.others(shapes[0])

@@ -50,8 +50,10 @@ class PreparedGraph(PreparedTarget):
         self, device: Device, bytes_moved: int, function: Callable[..., Any], args: Sequence[Any]
     ) -> None:
         super().__init__(device, bytes_moved)
-        self._args, self._named = args, named_leaves(function, args)
-        self._arguments, eager = Arguments(self._named, device), partial(function, *args)
+        self._args = args
+        self._named = named_leaves(function, args)
+        self._arguments = Arguments(self._named, device)
+        eager = partial(function, *args)
         self._eager = partial(reporting_errors, eager, device)
         views = [*self._arguments.views.values()]
         with checker_for(device).compiling(view.dtype for view in views):
@@ -87,7 +89,8 @@ class PreparedGraph(PreparedTarget):
         return GraphSurvey(kernels, self._written, self._moves, self._is_exact, seconds, inputs)
 
     def check(self, variant: Variant) -> CheckResult:
-        knobs, numbers = variant.knobs, range(len(self._capture.graph.kernels))
+        knobs = variant.knobs
+        numbers = range(len(self._capture.graph.kernels))
         grids = {n: int(knobs[grid_knob(n)]) for n in numbers if grid_knob(n) in knobs}
         if EAGER in knobs:
             return self._checks.caller.check_against_stale_memory(self._eager, self._checks.arrays)
@@ -107,7 +110,8 @@ class PreparedGraph(PreparedTarget):
 
     def _launcher(self, grids: Mapping[int, int]) -> Enqueue:
         """Return a call that replays the graph with these values of grid.x, by kernel index."""
-        executable, stream = Executable(self._capture.graph, grids), self.device.stream
+        executable = Executable(self._capture.graph, grids)
+        stream = self.device.stream
 
         def launch() -> Any:
             executable.launch(stream)
@@ -127,7 +131,8 @@ class PreparedGraph(PreparedTarget):
 
     def _check_as_called(self, grids: Mapping[int, int]) -> CheckResult:
         """Check a `Rerun` on other arrays than were captured, while those hold other values."""
-        names, clones = [name for name, _ in self._named], self._clones
+        names = [name for name, _ in self._named]
+        clones = self._clones
         rerun = Rerun(self._capture, self._args, names, grids, self._written, self._moves)
         caller = FunctionCaller(clones, self._checks.outputs)
 
@@ -202,7 +207,8 @@ class PreparedGraph(PreparedTarget):
         bind_graph: Callable[[Arrays], BoundCall],
     ) -> list[CheckedArray]:
         """Make the plain call on these contents, and see that the graph agrees with it."""
-        eager, scratch = self._checks.baseline, [*map(_as_scratch, pool)]
+        eager = self._checks.baseline
+        scratch = [*map(_as_scratch, pool)]
         given = [
             replace(array, reference_name="the original", expected_updates=0)
             for array in self._checks.arrays
@@ -226,7 +232,8 @@ class PreparedGraph(PreparedTarget):
         """Describe the graph's own memory for the checks, filled with `byte` before each launch."""
         arrays = []
         for span in self._capture.pool:
-            values, filled = self.device.view(span.start, len(span)), self._filled(len(span), byte)
+            values = self.device.view(span.start, len(span))
+            filled = self._filled(len(span), byte)
             array = CheckedArray(POOL, "both", DTYPES["uint8"], values, filled, initial=filled)
             arrays.append(replace(array, reference_name="the original"))
         return arrays
@@ -238,7 +245,8 @@ class PreparedGraph(PreparedTarget):
 
     def _contents(self) -> Iterator[tuple[str, Mapping[str, Buffer]]]:
         """Yield each input set's description and contents. The given values come last."""
-        kept, device = self._arguments.kept_results, self.device
+        kept = self._arguments.kept_results
+        device = self.device
         inputs = [a for a in self._checks.arrays if a.role in ("in", "both") and a.name not in kept]
         floats = [array for array in inputs if array.is_float]
         for places, domain in enumerate((Domain.SIGNED, Domain.POSITIVE), 1):
@@ -257,7 +265,8 @@ class PreparedGraph(PreparedTarget):
             return device.arrays.asarray(values.view(np.uint8))
 
         def extreme(kind: Extreme, number: int, array: CheckedArray) -> Buffer:
-            start, size = number * 97 % _EXTREME_VALUES, array.dtype.size
+            start = number * 97 % _EXTREME_VALUES
+            size = array.dtype.size
             values = table(kind, array.dtype)[start * size : (start + _EXTREME_VALUES) * size]
             return repeat_to_size(device, values, len(array.initial), pooled=True)
 

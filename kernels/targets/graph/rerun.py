@@ -202,7 +202,8 @@ class Rerun:
 
     def _start_after_full_check(self, index: int, value: Any) -> int:
         """Return an argument's start address, or 0 if it is no array. Raises if it has changed."""
-        captured, captured_value = self._arrays[index], self._values[index]
+        captured = self._arrays[index]
+        captured_value = self._values[index]
         array = _array_of(value)
         if captured and array and array.layout.is_like(captured.layout):
             return array.span.start

@@ -50,7 +50,8 @@ class PackedArray:
 def _copy(layout: Layout, target: int, source: int, size: int) -> None:
     """Copy bytes between two addresses on the library's stream, and wait for the copy."""
     if size:
-        driver, stream = CudaDriver(layout.library.driver), layout.library.stream()
+        driver = CudaDriver(layout.library.driver)
+        stream = layout.library.stream()
         driver.copy(target, source, size, stream)
         driver("cuStreamSynchronize", c_void_p(stream))
 
@@ -62,7 +63,8 @@ def _packed(args: Sequence[Any], to_host: bool) -> Any:
     def pack(value: Any) -> Any:
         if not (library := library_of(value)) or not library.can_capture(value):
             return value
-        layout, address = library.layout(value), library.address(value)
+        layout = library.layout(value)
+        address = library.address(value)
         if (address, layout) not in packs:
             span = layout.bytes_of(value)
             content = np.empty(len(span), np.uint8) if to_host else span.start

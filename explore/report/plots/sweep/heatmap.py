@@ -38,7 +38,7 @@ _LABEL_FONT = {"size": 11, "color": "#1B1C22"}
 def heatmap_figure(sweep: RankedRun, cells: Sequence[SweepCell], columns: int, rows: int) -> Figure:
     """Plot cells as a heatmap, with badges for ties and whole waves, and marks for failures."""
     min_width = min(180 + 22 * columns, 480)
-    plot = new_figure("", "", height=min(170 + 44 * rows, 720), meta={"least_width": min_width})
+    plot = new_figure("", "", height=min(170 + 44 * rows, 720), meta={"min_width": min_width})
     is_ranked = share_a_workload(sweep, cells)
     has_labels = columns <= _MAX_LABELLED_COLUMNS and rows <= _MAX_LABELLED_ROWS
     shades, labels = _shades_and_labels(sweep, cells, columns, rows, is_ranked)
