@@ -88,7 +88,7 @@ def as_flag(name: str) -> str:
 def describe_error_band(band: tuple[float, float] | None) -> str:
     """Explain the model's error band, which bounds measured latency over estimated latency."""
     if not band:
-        return "The model was not calibrated on this GPU, so the error of its estimates is unknown."
+        return "The latency model was not calibrated on this GPU, so its accuracy here is unknown."
     low, high = band
     return f"90% of measured latencies are between {low:.2f} and {high:.2f} times the estimate."
 

@@ -186,8 +186,8 @@ def ask_for_token(headline: DeltaGenerator) -> None:
         "This page compiles and runs your code, so it needs the start-up token.", place=headline
     )
     st.caption(
-        "The token is required because other users of this machine can reach the app too. If "
-        "`gridstride` opened a browser when it started, that browser already has the token."
+        "The token is required because other users of this machine can reach the app too. The "
+        "browser window that `gridstride` opens at start-up receives the token automatically."
     )
     token_control()
 

@@ -95,8 +95,8 @@ def runs_page(headline: DeltaGenerator) -> None:
     shown = filter_summaries(listed, filter_text)
     if not listing.summaries:
         st.caption(
-            "Your launches and sweeps will be saved here. You have none yet, so the list shows "
-            "recordings from other machines."
+            "Your launches and sweeps will be saved here. Until you have some, the list shows "
+            "runs that were recorded on other machines."
         )
     list_place = st.container()
     summaries_by_id = {summary.id: summary for summary in (*listing.summaries, *recorded)}

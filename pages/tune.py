@@ -156,7 +156,8 @@ def show_estimated(
     """Estimate the request's result in the background, for a GPU that is not installed."""
     if not unavailable_reason(local_device_kind()):
         help_text = (
-            "Switch to this machine's own GPU or CPU. Switching does not start a measurement."
+            "Select this machine's GPU or CPU as the device. Nothing is measured until you ask "
+            "for it."
         )
         label = f"Use the {local_device_kind().upper()}"
         button_place.button(label, on_click=use_local_device, width="stretch", help=help_text)

@@ -20,6 +20,7 @@ from gridstride.explore.report.plots.audit import causes_figure
 from gridstride.kernels.errors import InputError, first_line
 from gridstride.kernels.files import write_new_file
 from gridstride.kernels.planning.specs import find_gpu
+from gridstride.kernels.units import count_noun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,8 +102,8 @@ class Audited(ReportDisplay):
         """
         if not (isinstance(row, Integral) and 0 <= row < len(self.kernels)):
             raise InputError(
-                f"There is no row {row!r:.60}. The table's length is {len(self.kernels):,}, and "
-                "its rows are numbered from 0."
+                f"There is no row {row!r:.60}. Rows are numbered from 0, and the table has "
+                f"{count_noun(len(self.kernels), 'row')}."
             )
         kernel = self._audit.kernels[row]
         return regrid_script_for_caller(kernel.sites[0].caller, kernel.name)

@@ -33,8 +33,8 @@ from gridstride.kernels.targets.function.triton_precompile import compile_ahead
 
 _RETRY_ADVICE = "This configuration is skipped from now on. Pass `resume=False` to try it again."
 _ENDED_TWICE = (
-    "The process ended while this configuration was running. This happened on two separate "
-    "attempts."
+    "The process ended while this configuration was running, and it ended again when the "
+    "configuration was retried."
 )
 _TIME_LIMIT_ADVICE = "Look for a loop that never ends, or raise `time_limit`."
 
@@ -167,8 +167,8 @@ class Checkpoint:
                 yield
         except TimeLimitExceeded:
             raise DeviceError(
-                f"{self._timeout_summary()} gridstride stopped the configuration while timing it. "
-                f"{self._resume_advice()}"
+                f"{self._timeout_summary()} The timeout happened during timing, so the search has "
+                f"stopped. {self._resume_advice()}"
             ) from None
         finally:
             del self._watchdog  # This breaks a reference cycle.

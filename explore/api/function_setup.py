@@ -28,8 +28,9 @@ from gridstride.kernels.targets.function.snapshots import ArgumentSnapshot, Arra
 # In the checkpoint, this key marks a crash that generated inputs caused, and not a configuration.
 _GENERATED_INPUTS = "generated inputs"
 _NO_GUARDS_NOTE = (
-    "The function writes to its arrays without going through its arguments, for example through "
-    "a closure. As a result, the function could not be checked for writes out of bounds."
+    "The function could not be checked for writes out of bounds. That check passes it padded "
+    "copies of its arrays, but the function wrote to the original arrays, for example through a "
+    "closure."
 )
 
 

@@ -261,9 +261,10 @@ def _capture_locally(
     captured = capture(partial(fn, *captured_args), library)
     if tuple(captured.graph.kernels) != survey.kernels:
         raise InputError(
-            "The function launches different kernels in this process than in the worker process "
-            "that checked it, so the checks do not apply. To get the same kernels in both "
-            "processes, set flags such as `torch.backends.cudnn.benchmark` inside the function."
+            "gridstride checked the function in a separate worker process. In your process the "
+            "function launches different kernels, so that check does not apply. To get the same "
+            "kernels in both processes, set flags such as `torch.backends.cudnn.benchmark` "
+            "inside the function."
         )
     test_args = clone_arguments(args)
     named = named_leaves(fn, test_args)

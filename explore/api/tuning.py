@@ -474,8 +474,8 @@ def _restoring_arrays(snapshot: ArgumentSnapshot, call: Callable[[], Any]) -> It
         except ArrayReplacedError as error:
             array_name = str(error)
             raise InputError(
-                f"The function replaces, reshapes or creates {array_name}. As a result, that "
-                "array cannot be checked or restored. Return the new array, or write into the "
+                f"The array {array_name} cannot be checked or restored, because the function "
+                "replaces, reshapes or creates it. Return the new array, or write into the "
                 "existing one. If the array is a gradient or a cache, allocate it before the "
                 "call."
             ) from None
@@ -486,9 +486,9 @@ def _restoring_arrays(snapshot: ArgumentSnapshot, call: Callable[[], Any]) -> It
             except Exception as error:
                 raise DeviceError(
                     f"A launch faulted ({first_line(error)}), and this process cannot use the GPU "
-                    "again. Restart Python and repeat the `tune` call. Tuning will resume and "
-                    "skip what caused the fault, which is either a configuration or a set of "
-                    "generated test inputs."
+                    "again. Restart Python and repeat the `tune` call. Tuning will resume, and "
+                    "will skip the configuration or the generated test inputs that caused the "
+                    "fault."
                 ) from None
             arguments.restore()
             device.synchronize()

@@ -364,8 +364,8 @@ def _tiny_kernels_issue(launch_count: int) -> LaunchIssue:
         f"a sequence is {_MIN_TINY_SEQUENCE} or more kernels in a row that each take under "
         f"{TINY_KERNEL_US:g} µs.",
         "A different grid will not help much. Fuse the kernels, as `torch.compile` and the "
-        "`_foreach` operators do. If you do not use a CUDA graph yet, a graph would also remove "
-        "the idle time between the kernels.",
+        "`_foreach` operators do. To remove the idle time between the kernels, launch them as a "
+        "CUDA graph if you do not already.",
     )
 
 

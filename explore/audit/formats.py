@@ -36,8 +36,11 @@ def read_profile(source: FileSource) -> Profile:
         return profile
     if is_trace(source):
         return read_pytorch_trace(source)
-    empty_or_unrecognized = "not a profile in a known format" if first_bytes.strip() else "empty"
+    if first_bytes.strip():
+        problem = "The file is not a profile in a known format."
+    else:
+        problem = "The file is empty."
     raise InputError(
-        f"The file is {empty_or_unrecognized}. Use a PyTorch profiler trace, an Nsight Compute "
-        "CSV or an Nsight Systems SQLite export."
+        f"{problem} Use a PyTorch profiler trace, an Nsight Compute CSV or an Nsight Systems "
+        "SQLite export."
     )

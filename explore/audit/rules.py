@@ -172,9 +172,9 @@ def _check_waves(site: LaunchSite, prediction: Prediction) -> Iterator[LaunchIss
     if blocks < sms or not (is_sized_for_gpu or site.fills_gpu):
         if _GRID_FOLLOWS_CHANNELS.search(site.launch.name):
             advice = (
-                "This kernel's block count depends on the number of channels. There are too few "
-                "channels to fill the GPU. Use `memory_format=torch.channels_last` for the model "
-                "and its input, so that a different kernel does this work."
+                "This kernel's grid size depends on the number of channels, and there are too "
+                "few channels to fill the GPU. Use `memory_format=torch.channels_last` for the "
+                "model and its input, so that a different kernel does this work."
             )
         else:
             advice = "Launch more blocks: split each block's work, or batch several calls into one."
@@ -310,8 +310,8 @@ def _check_grid_growth(site: LaunchSite, prediction: Prediction) -> Iterator[Lau
     else:
         return
     advice = (
-        "Move this axis to grid.x or split the batch. No change is needed if the host code "
-        "already caps this axis."
+        "Use grid.x for this dimension, or split the batch into several launches. Ignore this "
+        "warning if your host code already keeps this grid axis under the limit."
     )
     yield LaunchIssue(GRID_LIMIT, 0, evidence, advice)
 

@@ -75,7 +75,10 @@ _MAX_BYTES_PER_CHARACTER = 4
 @click.option(
     "--load-bytes",
     type=click.Choice([1, 2, 4, 8, 16]),
-    help="The size of the kernel's widest load. Use it with --alignment to find a misaligned load.",
+    help=(
+        "The size of the kernel's widest load. If you also give --alignment, gridstride checks "
+        "whether that load is misaligned."
+    ),
 )
 @click.option("--alignment", type=_ALIGNMENTS, help="The alignment of the load's address in bytes.")
 @click.option("--try", "try_it", is_flag=True, help="Also try the launch on the installed GPU.")

@@ -109,7 +109,7 @@ def _check_cupy(installation: Installation) -> Diagnosis:
     major = _cuda_major(builds[0])
     if major and installation.driver_cuda and not _OLDEST_CUDA <= major <= newest_usable:
         fix = (
-            f"The installed CuPy build is for CUDA {major}, which cannot be used here. Run "
+            f"The installed CuPy needs CUDA {major}, which cannot be used on this machine. Run "
             f"`{uninstall}`, then `{_install_command(_OLDEST_CUDA)}`."
         )
         return Diagnosis("CuPy", versions, fix)

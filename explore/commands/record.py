@@ -83,7 +83,7 @@ def record(progress: Progress, workloads: int = FITTED_WORKLOADS) -> Recording:
         if reason := unavailable_reason(kind):
             raise DeviceError(
                 f"{reason} To make a recording, you need both a GPU and a C++ compiler. The "
-                "compiler is used to record the CPU lesson."
+                "compiler is needed because one of the recorded lessons runs on the CPU."
             )
     executor = WorkerExecutor("gpu", progress.cancelled)
     silent_progress = Progress(cancelled=progress.cancelled)

@@ -131,7 +131,8 @@ def restore(file_id: str | None) -> None:
         print_status(f"Restored {file_id}.")
     else:
         print_status(
-            f"Restored it as {restored_id}. Its original id, {file_id}, now belongs to a newer run."
+            f"The run was restored with the new id {restored_id}, because a newer run now has the "
+            f"id {file_id}."
         )
 
 

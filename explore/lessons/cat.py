@@ -31,7 +31,10 @@ class CatLesson(Lesson):
     slider_label = "Elements in the first tensor"
     slider_values = tuple(2**power for power in (10, 13, 16, 19, 21, 23, 25))
     initial_value = 2**25
-    hint = "The cap matters only when the first tensor needs more blocks than the cap allows."
+    hint = (
+        "The grid cap has an effect only when the first tensor needs more blocks than the cap "
+        "allows."
+    )
     has_timeline = True
 
     def workload(self, setting: LessonControls) -> Workload:
@@ -63,12 +66,12 @@ class CatLesson(Lesson):
     def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:
         after, best = plans["after"], plans["best"]
         text = (
-            "A cap makes the rows of blocks shorter, but every input still gets a row of the "
-            "same length. A lower cap means fewer idle blocks, but also fewer threads for the "
-            "large tensor. So no single cap suits every list of inputs. The `best` kernel does "
-            "not give each input a row. Instead, it divides the output evenly among its threads. "
-            "Each thread uses a small table to look up which input tensor to read. Here `best` "
-            f"has {best.idle_blocks:,} idle blocks, and the capped kernel, `after`, has "
-            f"{after.idle_blocks:,}."
+            "Each input tensor gets one row of blocks in the grid. A cap makes the rows shorter, "
+            "but they all still have the same length. A lower cap means fewer idle blocks, but "
+            "also fewer threads for the large tensor. So no single cap suits every list of "
+            "inputs. The `best` kernel does not give each input a row. Instead, it divides the "
+            "output evenly among its threads. Each thread uses a small table to look up which "
+            f"input tensor to read. Here `best` has {best.idle_blocks:,} idle blocks, and the "
+            f"capped kernel, `after`, has {after.idle_blocks:,}."
         )
         return [Aside("What the cap does not fix", text)]

@@ -99,8 +99,8 @@ def _check_planes(values: Values, _: Prediction) -> str:
     rows = values.y * values.z
     if 100 * rows >= 101 * values.planes:
         return (
-            "The grid has too many rows. Keep the row count (grid.y × grid.z) less than 1% above "
-            "the number of planes."
+            "The grid has too many rows of blocks. grid.y × grid.z may exceed the number of "
+            "planes, but by less than 1%."
         )
     return _check_all_covered(values.planes, rows, "planes")
 
@@ -128,8 +128,8 @@ def _check_aligned_loads(values: Values, launch: Prediction) -> str:
         return f"The kernel runs, but its loads are narrower than {_WIDE_LOAD_BYTES} bytes."
     if values.lead >= _ELEMENTS_PER_WIDE_LOAD:
         return (
-            "The kernel runs, but it loads too many leading elements one at a time. Use fewer "
-            f"than {_ELEMENTS_PER_WIDE_LOAD}."
+            "The kernel runs, but it loads too many elements one at a time before it starts the "
+            f"wide loads. Use fewer than {_ELEMENTS_PER_WIDE_LOAD} leading elements."
         )
     return ""
 
@@ -158,7 +158,10 @@ def _check_most_registers(values: Values, launch: Prediction) -> str:
         )
     with_one_more = _predict("a100", grid=1, block=values.block, registers=values.registers + 1)
     if with_one_more.occupancy.blocks_per_sm >= values.blocks:
-        return "The blocks fit on the SM, but they would also fit with more registers per thread."
+        return (
+            "The blocks fit on the SM, but this is not the largest register count that fits. Try "
+            "more registers per thread."
+        )
     return ""
 
 
@@ -181,8 +184,8 @@ def _check_cooperative_grid(values: Values, launch: Prediction) -> str:
     """Check the grid's size without saying how many blocks the GPU holds, which is the solution."""
     if values.grid > launch.blocks_per_wave:
         return (
-            "The driver refuses this launch. Each block is within the limits below, but the GPU "
-            f"cannot hold all {values.grid:,} blocks at once."
+            "The driver refuses this cooperative launch, because the GPU cannot hold all "
+            f"{values.grid:,} blocks at once. Each single block is within the limits below."
         )
     if 10 * values.grid < 9 * launch.blocks_per_wave:
         return (
@@ -199,7 +202,10 @@ def _check_near_best_cap(values: Values, plan: Plan) -> str:
     best_latency = min(map(calibration.latency_us, all_plans))
     slowdown = calibration.latency_us(plan) / best_latency
     if slowdown > _MAX_CAP_SLOWDOWN:
-        return f"A better cap would make the kernel an estimated {slowdown:.1f} times as fast."
+        return (
+            f"The model estimates that a better cap would make the kernel {slowdown:.1f} times as "
+            "fast."
+        )
     return ""
 
 
@@ -251,8 +257,8 @@ EXERCISES = {
         task=(
             "A tensor has {planes:,} planes (2D slices), and each plane needs its own row of "
             "blocks. A block computes its plane's index as blockIdx.z × grid.y + blockIdx.y. "
-            "Cover all the planes in one launch. Keep the row count (grid.y × grid.z) less than "
-            "1% above the number of planes."
+            "Cover all the planes in one launch. The number of rows, grid.y × grid.z, may exceed "
+            "the number of planes, but by less than 1%."
         ),
         hints=(
             "grid.y and grid.z can each be at most 65,535.",
@@ -338,8 +344,8 @@ EXERCISES = {
         ),
         hints=(
             "The number of threads is the number of elements divided by the grain, rounded up.",
-            "The small tensor must stay on one thread, so its size sets a lower limit on the "
-            "grain.",
+            "The small tensor must stay on one thread, so the grain must be at least the size of "
+            "that tensor.",
         ),
         draw_numbers=lambda rng: {
             "large": rng.randrange(280_000, 600_000),
@@ -377,7 +383,8 @@ EXERCISES = {
         "full.",
         hints=(
             "The T4 holds 160 of these blocks at once, so a full wave is 160 blocks.",
-            "The number of blocks should be a multiple of the wave size, or just below a multiple.",
+            "The last wave is nearly full when the number of blocks is a multiple of the blocks "
+            "per wave, or slightly less.",
         ),
         draw_numbers=lambda rng: {"n": 256 * (160 * rng.randrange(10, 30) + rng.randrange(5, 50))},
         controls={"grain": Control("Grain", lambda _: 1, minimum=1)},
@@ -443,7 +450,7 @@ EXERCISES = {
             "An H100 concatenates one tensor of {giant:,} floats with {small} tensors of 1,024 "
             "floats. Each tensor gets a row of blocks, and every row has as many blocks as the "
             "largest tensor needs. The grid cap limits the number of blocks in a row. Choose a "
-            "cap whose latency is within 10% of the best cap's latency."
+            "cap that makes the kernel at most 10% slower than the best cap does."
         ),
         hints=(
             "The GPU takes time to start a block, even if the block has no work.",

@@ -98,27 +98,29 @@ class GrainLesson(Lesson):
         is_inconsistent = slower_sizes and faster_sizes and max(slower_sizes) > min(faster_sizes)
         if BUSY_CPU_NOTE in run.disturbances or is_inconsistent:
             return (
-                f"These timings do not show at what tensor size {cores} threads become faster "
-                "than one thread. Timings are unclear when other programs are using the cores. "
+                f"These timings are too noisy to show the tensor size at which {cores} threads "
+                "become faster than one. This happens when other programs are using the cores. "
                 "Try again when the machine is idle."
             )
         if slower_sizes:
-            slower_at_which_sizes = f"slower than one thread up to {max(slower_sizes):,} elements"
+            slower = (
+                f"For tensors of up to {max(slower_sizes):,} elements, {cores} threads are slower "
+                "than one thread."
+            )
         else:
-            slower_at_which_sizes = "never clearly slower than one thread"
+            slower = (
+                f"At the sizes tested, {cores} threads are never clearly slower than one thread."
+            )
         # To say "faster from N elements", every larger size must be faster too.
         largest_first = sorted(sizes, reverse=True)
         always_faster = list(takewhile(lambda size: size in faster_sizes, largest_first))
         if always_faster:
-            faster_at_which_sizes = f"clearly faster from {min(always_faster):,} elements upward"
+            faster = f"They are clearly faster from {min(always_faster):,} elements upward."
         elif faster_sizes:
-            faster_at_which_sizes = "faster at only some sizes"
+            faster = "They are faster at only some sizes."
         else:
-            faster_at_which_sizes = "never clearly faster"
-        return (
-            f"At the sizes tested, {cores} threads are {slower_at_which_sizes}. They are "
-            f"{faster_at_which_sizes}."
-        )
+            faster = "They are never clearly faster."
+        return f"{slower} {faster}"
 
     def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:
         text = (

@@ -129,7 +129,7 @@ STAGES = (
         "grain",
         "The grain is the number of elements that each thread is given. The number of blocks is "
         "n / (block × grain), rounded up. The grid therefore keeps growing with the element "
-        "count n. With a cap on the number of blocks, the grid would stop growing.",
+        "count n, unless you also cap the number of blocks.",
         ToyLaunch(block=4, grain=3),
         rows=5,
     ),

@@ -81,9 +81,9 @@ class RestrictLesson(Lesson):
         ptx = {f"`{preset}`, PTX": "\n".join(code.ptx) for preset, code in listings.items()}
         sass = {f"`{preset}`, SASS": "\n".join(code.sass) for preset, code in listings.items()}
         if struct_listing.read_only_loads:
-            conclusion = "this compiler honours the qualifier on struct members"
+            conclusion = "This compiler therefore honours the qualifier on struct members."
         else:
-            conclusion = "the compiler ignores the qualifier on struct members"
+            conclusion = "The compiler therefore ignores the qualifier on struct members."
         return [
             Aside(
                 "The loads that change",
@@ -96,19 +96,18 @@ class RestrictLesson(Lesson):
                 "On a struct member",
                 "This kernel puts `__restrict__` on pointers inside a struct. In the compiled "
                 f"code, {struct_listing.read_only_loads} of {struct_listing.loads} loads are "
-                f"read-only. This shows that {conclusion}. The qualifier is reliable only on a "
-                "function's own pointer parameters. A struct is passed as one value, and its "
-                "members are read like any other data. Pass the pointers as separate parameters "
-                "instead.",
+                f"read-only. {conclusion} The qualifier is reliable only on a function's own "
+                "pointer parameters. A struct is passed as one value, and its members are read "
+                "like any other data. Pass the pointers as separate parameters instead.",
                 listings={struct_source.name: struct_source.read_text(encoding="utf-8")},
             ),
             Aside(
                 "What the qualifier promises",
-                "If a kernel writes to memory through a `__restrict__` pointer, that memory must "
-                "not be accessed through any other pointer while the kernel runs. Neither the "
-                "compiler nor the GPU checks this rule. If the output overlaps the input, as in "
-                "an in-place call, a load may return a stale value and no error is reported. "
-                "Pointers that are only read may overlap freely.",
+                "Memory that a kernel writes through a `__restrict__` pointer must be accessed "
+                "only through that pointer while the kernel runs. Neither the compiler nor the "
+                "GPU checks this rule. If the output overlaps the input, as in an in-place call, "
+                "a load may return a stale value and no error is reported. Pointers that are "
+                "only read may overlap freely.",
             ),
         ]
 

@@ -380,8 +380,8 @@ class _HostCodeReader:
             return
         if missing := sorted(self._launched_kernels - limits.keys()):
             self._code.remarks.append(
-                f"The code launches {quoted(missing[0])} without raising its shared memory limit. "
-                "The limit is raised only for a different kernel."
+                "The code raises the shared memory limit of one kernel, but launches a different "
+                f"kernel, {quoted(missing[0])}."
             )
             return
         kernels = self._launched_kernels or limits.keys()

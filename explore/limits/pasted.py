@@ -241,9 +241,9 @@ def _infer_resources(pasted: PastedText, threads: int, limit: int) -> None:
         if max_block_threads(gpu, Resources(registers)) == limit:
             pasted.record("registers", registers)
             pasted.remarks.append(
-                f"The register count was inferred from the kernel's limit of {limit:,} threads. "
-                "If that limit comes from `__launch_bounds__` instead of register use, the "
-                "inferred count may be wrong."
+                f"The error says that the kernel allows at most {limit:,} threads, and gridstride "
+                "inferred the register count from that. The count may be wrong if the kernel "
+                "sets `__launch_bounds__`."
             )
             return
     pasted.record("launch_bounds", limit)

@@ -408,7 +408,7 @@ def error_texts(prediction: Prediction) -> dict[str, str]:
         sizes = f"{probe.resources.static_shared:#x} bytes, {prediction.gpu.shared_default:#x} max"
         return {"The compiler": f"ptxas error: Entry function uses too much shared data ({sizes})"}
     if 0 in (*probe.grid, *probe.block):
-        cupy_text = "No error: RawKernel silently accepts a dimension of 0."
+        cupy_text = "No error. CuPy's RawKernel silently accepts a launch dimension of 0."
     elif error is cuda.MISALIGNED:
         cupy_text = f"CUDARuntimeError: cudaErrorMisalignedAddress: {error.description}"
     else:

@@ -82,7 +82,10 @@ class LaunchTrial:
                 "The driver accepted the launch. The test was stopped before every block had run."
             )
         if answer.finish not in (None, SUCCESS):
-            remarks.append("The fault happened in a temporary process and affected nothing else.")
+            remarks.append(
+                "The test ran in a temporary process, so the fault did not affect gridstride "
+                "or your other programs."
+            )
         return remarks
 
     @property

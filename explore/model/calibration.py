@@ -109,9 +109,9 @@ class Calibration(BaseModel, frozen=True):
         """Estimate the plan's latency, split by cause. Raises InputError for an unknown kernel."""
         if not self.covers(plan):
             raise InputError(
-                f"The calibration of the {self.gpu.name} does not cover the {plan.kernel.name} "
-                "kernel. To estimate this kernel's latency, first run `gridstride record` on "
-                "that GPU."
+                f"The latency model for the {self.gpu.name} has no data for the "
+                f"{plan.kernel.name} kernel. To estimate this kernel's latency, first run "
+                "`gridstride record` on that GPU."
             )
         device_costs = DeviceCosts(**self.device_costs)
         kernel_costs = KernelCosts(**self.kernel_costs[kernel_function_name(plan)])

@@ -185,9 +185,9 @@ def estimate_all(
 def no_estimates_message(gpu: GpuSpec) -> str:
     """Return the message for a GPU whose latencies cannot be estimated."""
     return (
-        f"The memory bandwidth of the {gpu.name} is not known, so gridstride can give no "
-        "estimates of latency. Launch plans and limits are still available. Choose a specific "
-        "GPU model, or run `gridstride record` on this GPU."
+        f"The memory bandwidth of the {gpu.name} is not known, so gridstride cannot estimate "
+        "latencies. Launch plans and limits are still available. Choose a specific GPU model, or "
+        "run `gridstride record` on this GPU."
     )
 
 

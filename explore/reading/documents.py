@@ -58,7 +58,7 @@ def decompress_if_gzipped(content: bytes) -> bytes:
         return content
     with translate_gzip_errors():
         content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
-    _check_size(len(content), is_or_unpacks_to="unpacks to")
+    _check_size(len(content), unpacked=True)
     return content
 
 
@@ -111,9 +111,10 @@ def describe_invalid_document(error: ValidationError) -> str:
     return f"{path.removeprefix('.') or 'it'} {describe_validation_error(problem)}"
 
 
-def _check_size(size: int, is_or_unpacks_to: str = "is") -> None:
+def _check_size(size: int, unpacked: bool = False) -> None:
     if size > MAX_BYTES:
+        file = "unpacked file" if unpacked else "file"
         raise InputError(
-            f"The file {is_or_unpacks_to} more than {format_bytes(MAX_BYTES)}, which is the "
-            "limit. Use a smaller file, such as a trace of fewer steps."
+            f"The {file} is larger than the limit of {format_bytes(MAX_BYTES)}. Use a smaller "
+            "file, such as a trace of fewer steps."
         )

@@ -30,8 +30,8 @@ GRAPH_ADVICE = (
     "--cuda-graph-trace=node`."
 )
 GRAPH_NOTE = (
-    "A graph is timed from the start of its first node to the end of its last node, so the time "
-    "includes any copies and gaps."
+    "A CUDA graph's time runs from the start of its first node to the end of its last. It "
+    "therefore includes memory copies and the idle time between kernels."
 )
 
 
@@ -61,8 +61,8 @@ def _kernels_finding(audit: Audit) -> str:
         cause_percent = format_percent(audit.share(time_us))
         cause_description = _describe_cause(cause)
         return (
-            f"{cause_percent} of the {total} goes to {cause_description}. At most "
-            f"{format_latency(bound_us)} of that time could be saved."
+            f"{cause_description.capitalize()} take {cause_percent} of the {total}. Fixing these "
+            f"launches would save at most {format_latency(bound_us)}."
         )
     verdict = "No launch here wastes much of the GPU."
     unjudged_us = sum(audit.causes.get(kind, (0, 0))[0] for kind in (COMMUNICATION, LIBRARY))

@@ -19,8 +19,8 @@ def unwritten_warning(run: NativeRun) -> str:
     verb = "changes" if output.is_read else "writes"
     return (
         f"The baseline {verb} only {share} of {name} ({output.written:,} of {output.elements:,} "
-        "elements). If the kernel is meant to cover the whole array, the baseline itself is "
-        "wrong."
+        "elements). If the kernel is meant to write the whole array, it has a bug that comparing "
+        "with the baseline cannot reveal."
     )
 
 

@@ -48,10 +48,10 @@ def dispatch_headline(rule: RuleRun) -> str:
     fitted_sizes = [size for size in rule.by_size if size not in (rule.tested or ())]
     span = f"{rule.size_name} from {min(fitted_sizes):,} to {max(fitted_sizes):,}"
     if len(rule.ranges) > 1:
-        coverage = f"The rule splits {span} into {len(rule.ranges)} ranges."
+        coverage = f"The rule covers every {span}, in {len(rule.ranges)} ranges."
     else:
         coverage = f"One configuration covers every {span}."
-    subject = "The model estimates that the rule" if rule.is_estimated else "It"
+    subject = "The model estimates that the rule" if rule.is_estimated else "The rule"
     return f"{coverage} {subject} is {_describe_worst_slowdown(rule, fitted_sizes)}."
 
 
@@ -68,8 +68,8 @@ def dispatch_summary(rule: RuleRun) -> str:
         )
     if rule.added:
         sentences.append(
-            "The first version of the rule chose poor configurations at some sizes. The rule was "
-            f"therefore refitted with {count_noun(rule.added, 'more size')}."
+            "The first version of the rule chose poor configurations at some sizes. gridstride "
+            f"therefore rebuilt the rule with {count_noun(rule.added, 'more size')}."
         )
     return " ".join(sentences)
 
@@ -79,7 +79,7 @@ def _describe_worst_slowdown(rule: RuleRun, sizes: Sequence[int]) -> str:
     worst_size = max(sizes, key=rule.slowdown)
     slowdown = rule.slowdown(worst_size)
     if math.isinf(slowdown):
-        return f"incorrect at {worst_size:,}"
+        return f"incorrect at size {worst_size:,}"
     if slowdown < _VISIBLE_SLOWDOWN:
         return "as fast as the best configuration for each size"
     return f"at most {slowdown - 1:.1%} slower than the best configuration for each size"

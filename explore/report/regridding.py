@@ -69,7 +69,10 @@ def _explain_no_gain(regridding: Regridding) -> str:
             "that is no faster than the eager call. Keep calling the function directly."
         )
     if after and not after.latency_us:
-        return f"The faster grids fail when they are used together ({after.reason.rstrip('.')})."
+        return (
+            "Each faster grid works alone, but the call fails when all of them are used together "
+            f"({after.reason.rstrip('.')})."
+        )
     return (
         f"gridstride tried other grid sizes for {count_noun(free_count, 'kernel')}, but no size "
         "was clearly faster than the original."

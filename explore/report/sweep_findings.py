@@ -104,7 +104,8 @@ def _estimated_headline(best: Recommendation) -> str:
             f"{opening} no configuration is clearly faster than {_start_name(best)}, "
             f"which takes {latency}."
         )
-    headline = f"{opening} {format_config(best.swept_knobs)} is best. It takes {latency}"
+    knobs = format_config(best.swept_knobs)
+    headline = f"{opening} the best configuration is {knobs}. It takes {latency}"
     if start:
         headline += f", compared with {sweep.describe_latency(start)} for {_start_name(best)}"
     return f"{headline}."
@@ -191,13 +192,16 @@ def _workloads_headline(sweep: RankedRun) -> str:
     longest_us, slowest = timed[-1]
     if len(winners) == 1:
         return f"The best latency is {describe(fastest)}."
-    span = f"from {describe(fastest)} to {describe(slowest)}"
+    lowest = describe(fastest)
+    highest = describe(slowest)
     knobs = [axis for axis in sweep.axes if axis not in sweep.workload_axes]
     if knobs:
-        return f"The best latency goes {span}. {_describe_overall_winner(sweep, knobs)}"
+        winner = _describe_overall_winner(sweep, knobs)
+        return f"The best latency ranges from {lowest} to {highest}. {winner}"
     if longest_us > shortest_us:
-        return f"Latency goes {span} ({format_ratio(longest_us / shortest_us)} slower)."
-    return f"Latency goes {span}."
+        ratio = format_ratio(longest_us / shortest_us)
+        return f"Latency ranges from {lowest} to {highest} ({ratio} slower)."
+    return f"Latency ranges from {lowest} to {highest}."
 
 
 def _describe_overall_winner(sweep: RankedRun, knobs: Sequence[str]) -> str:
@@ -266,7 +270,9 @@ def _count_ties(sweep: RankedRun) -> str:
     other_count = len(plateau) - 1
     if other_count > 1:
         return f"{other_count} other configurations are tied with the fastest."
-    return f"{other_count or 'No'} other configuration is tied with the fastest."
+    if other_count:
+        return "1 other configuration is tied with the fastest."
+    return "No other configuration is tied with the fastest."
 
 
 def _describe_speed_ups(best: Recommendation) -> list[str]:

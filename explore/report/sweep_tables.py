@@ -153,7 +153,10 @@ def _describe_change(new: Interval, old: Interval) -> str:
 def describe_worst_regression(best: Recommendation) -> str:
     """Name the workload that the recommendation slows down the most, if it slows down any."""
     if not best.start or not best.start.latency_us:
-        return "The starting configuration was not timed, so regressions could not be checked."
+        return (
+            "The starting configuration was not timed, so gridstride cannot tell whether tuning "
+            "made any workload slower."
+        )
     results = zip(
         best.request.mix.cases,
         workload_latencies(best.point),
@@ -191,6 +194,7 @@ def mix_notes(mix: Mix) -> list[str]:
     if flagged_count and len(mix.cases) > 1:
         notes.append(
             f"PyTorch's grid cap cannot affect {flagged_count:,} of the {len(mix.cases):,} "
-            "workloads. For those, current PyTorch uses a code path without the cap."
+            "workloads. Current PyTorch handles these workloads with different code, which does "
+            "not use the cap."
         )
     return notes

@@ -34,7 +34,7 @@ WORKLOAD_AXES = {
     ),
     "skew": Knob(
         "skew",
-        "The first tensor's size divided by the size of each other tensor. Changing the skew "
+        "How many times larger the first tensor is than each of the others. Changing the skew "
         "does not change the number of tensors or their total size.",
     ),
 }

@@ -96,7 +96,8 @@ def build_search_axes(
     for name in given or plan.kernel.knobs:
         if name in WORKLOAD_AXES:
             raise InputError(
-                f"{name} is a property of the workload, not a knob. It can be swept, but not tuned."
+                f"{name} describes the tensors and is not a launch parameter, so there is no best "
+                "value to search for. Use a sweep to see how it affects latency."
             )
         if reason := why_not_sweepable(name, mix, plan):
             raise InputError(reason)

@@ -140,8 +140,8 @@ class Request(BaseModel, frozen=True, extra="forbid"):
                 raise InputError(reason)
         if self.budget and (self.goal != "best" or self.workload_axes):
             raise InputError(
-                "A sweep measures every point, so it cannot have a time budget. Remove the budget, "
-                "or search for the best configuration instead."
+                "A sweep measures every configuration, so it cannot have a time budget. Remove "
+                "the budget, or search for the best configuration instead."
             )
         self._check_point_count()
 

@@ -121,8 +121,8 @@ class Catalogue:
 
 
 _UNKNOWN_FORMAT = (
-    "This is not a gridstride run or recording. It is also not a Kernel Tuner cache, a T4 "
-    "results file or NVBench JSON, which are the other supported formats."
+    "This is not a gridstride run or recording, or any other format that can be imported. The "
+    "other formats are a Kernel Tuner cache, a T4 results file and NVBench JSON."
 )
 
 
@@ -135,7 +135,8 @@ def read_any_format(content: bytes, file_name: str) -> Run | Recording:
         saved = serialize_run(result)
     except PydanticSerializationError:
         raise InputError(
-            "The file has a `\\u` escape that is only half of a surrogate pair. Remove that escape."
+            "The file has an invalid Unicode escape: a `\\u` escape that is only half of a "
+            "surrogate pair. Remove that escape."
         ) from None
     return result if isinstance(result, ImportedRun) else read_run(saved)
 
@@ -165,5 +166,8 @@ def _read_by_format(content: str, file_name: str) -> Run | Recording:
     if "results" in keys:
         return t4.read_results(document).with_changes(name=name)
     if "traceEvents" in keys or "workloads" in keys:
-        raise InputError("This file holds workloads, not results. Open it in Tune instead.")
+        raise InputError(
+            "This file holds workloads, not results. Open it on the Tune page, or pass it to "
+            "`gridstride tune`."
+        )
     raise InputError(_UNKNOWN_FORMAT)

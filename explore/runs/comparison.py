@@ -87,9 +87,9 @@ class RunComparison:
         if noisy := [pair.label for pair in doubtful if pair.ratio]:
             doubts.append(
                 f"The timings of {count_noun(len(noisy), 'configuration')} are too noisy to tell "
-                "whether run B is within the slowdown limit. This noise includes the variation "
-                "within each run and between the runs. The first such configuration is "
-                f"{noisy[0]}. Repeat both runs, or raise the limit."
+                f"whether run B is within the slowdown limit. The first of them is {noisy[0]}. "
+                "The noise is estimated from the variation within each run and between the runs. "
+                "Repeat both runs, or raise the limit."
             )
             request = request_of(self.b)
             if request and request.target.closer_comparison_advice:
@@ -162,8 +162,9 @@ class RunComparison:
         if self.a.on_cpu or self.b.on_cpu:
             return (
                 f"Identical runs on a CPU differ by up to {_ON_CPU.share:.0%}, so a smaller "
-                "change is not reported as faster or slower. That variation remains even when "
-                "each run's times are divided by the time of a plain memory copy."
+                "change is not reported as faster or slower. That figure already allows for "
+                "changes in the machine's speed, which each run measures by timing a plain "
+                "memory copy."
             )
         noise = self.pairs[0].noise
         return (
@@ -287,8 +288,8 @@ def _check_same_work(a: Run, b: Run) -> None:
     if a_work != b_work:
         raise InputError(
             "These runs did different work, so their latencies cannot be compared. They differ "
-            "in op, shapes, dtype, alignment or op options. Repeat one of the runs, and compare "
-            "that run with its repeat."
+            "in op, shapes, dtype, alignment or op options. To get two comparable runs, repeat "
+            "one of these with `gridstride runs again`."
         )
     if a_request.mix.weights != b_request.mix.weights:
         raise InputError(

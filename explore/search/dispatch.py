@@ -257,9 +257,9 @@ class _SizeMeasurements:
             if size := self._incorrect_at_size.get(size_range.config_key):
                 return [
                     "This rule is NOT safe for every size. All the candidate configurations gave "
-                    f"incorrect output at {self._size_name} {size:,}. Fix how the code handles a "
-                    "partly filled last block. Until then, use the rule only at round sizes like "
-                    "the measured ones."
+                    f"incorrect output at {self._size_name} {size:,}. Check how the kernel "
+                    "handles a size that does not fill its last block. Until that is fixed, use "
+                    "the rule only at round sizes like the ones that were measured."
                 ]
         if not self._incorrect_at_size:
             return []

@@ -260,9 +260,9 @@ class _GridTuner:
         if self._replay_once(knob, LEFT_OUT).latency_us:
             return _fixed_grid(
                 kernel,
-                "The output is correct even without this kernel, so other grids cannot be "
-                "checked. The kernel does nothing on these inputs, or writes only to memory that "
-                "is not an argument.",
+                "The output is correct even without this kernel, so a grid that skips work would "
+                "go unnoticed. Either the kernel does nothing on these inputs, or it writes only "
+                "to memory that is not an argument.",
             )
         point = self._replay_once(knob, largest)
         if not point.latency_us:
@@ -277,8 +277,9 @@ class _GridTuner:
         if better and better < kernel.grid[0] and not self._is_slower(knob, smallest, better):
             return _fixed_grid(
                 kernel,
-                f"The kernel is no slower at grid.x {smallest:,} than at {better:,}, so it may "
-                "skip work that other inputs would need, such as a longer length.",
+                f"The kernel is no slower at grid.x {smallest:,} than at {better:,}, so these "
+                "inputs may give it very little work. A smaller grid could then skip work on "
+                "other inputs, such as a larger length argument.",
             )
         exactness = "bit for bit" if self.survey.is_exact else "within the tolerance"
         evidence = (
@@ -370,7 +371,10 @@ def _reason_not_to_try(kernel: CapturedKernel) -> str:
     if kernel.is_joint:
         return "No other grid was tried, because the launch is cooperative or uses clusters."
     if may_need_original_grid(kernel.symbol):
-        return "No other grid was tried, because a tiled library kernel needs its original grid."
+        return (
+            "No other grid was tried. This library kernel gives each block a fixed tile of the "
+            "work, so it needs its original grid."
+        )
     if kernel.grid[0] == 1 and _UNBOUNDED.search(kernel.symbol):
         return (
             "No other grid was tried, because one block does all the work and more blocks would "

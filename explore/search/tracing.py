@@ -71,6 +71,6 @@ def timeline_caption(timeline: Timeline) -> str:
         return f"{caption} The GPU stayed busy almost to the end."
     tail_share = format_percent(timeline.tail_us / duration_us)
     return (
-        f"{caption} For the last {tail_share} of that time, fewer than half as many blocks were "
-        "running as at the peak."
+        f"{caption} For the last {tail_share} of that time, the number of running blocks was "
+        "below half of its peak."
     )

@@ -185,7 +185,7 @@ def draw_with_consecutive_seeds(workload: Workload, draws: int) -> list[Workload
     if "seed" not in parameters:
         seeded = (name for name, kind in DISTRIBUTIONS.items() if "seed" in kind.model_fields)
         raise InputError(
-            "Several random samples were requested, but these shapes are fixed, so every sample "
+            "You asked for several random draws, but these shapes are not random, so every draw "
             f"would be the same. Use one of the random distributions: {', '.join(seeded)}."
         )
     op = built_in_op(workload.op)

@@ -156,8 +156,9 @@ class Mix:
         remaining = tuple(case for case in self.cases if not case.cap_exemption)
         if not remaining:
             raise InputError(
-                "There is nothing to tune, because every call was skipped. Turn off the option "
-                "that skips the calls that PyTorch's grid cap cannot affect."
+                "There is nothing to tune, because every call was skipped. You chose to skip "
+                "calls that PyTorch's grid cap cannot affect, and it affects none of these. Turn "
+                "that option off."
             )
         notes = self.notes
         if dropped := len(self.cases) - len(remaining):

@@ -216,7 +216,7 @@ def _shape_text(cells: list[str], role: str, numel: str) -> str:
     if role == "axis" and numel and parse_size(numel) != math.prod(sizes):
         raise InputError(
             f"The element count {quoted(numel)} is not the product of the axis lengths in this "
-            "row. If a column does not hold axis lengths, change its heading to `notes`."
+            "row. To make gridstride ignore a column, change its heading to `notes`."
         )
     return str(sizes)
 

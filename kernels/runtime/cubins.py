@@ -66,7 +66,8 @@ def decode_cubin(text: str) -> bytes | None:
         return base64.b64decode(text.removeprefix(_MARKER_LINE))
     except (binascii.Error, ValueError):
         raise InputError(
-            "The cubin's base64 text was edited and cannot be decoded. Open the .cubin file again."
+            "The source text is a cubin encoded as base64, but it was edited and can no longer "
+            "be decoded. Open the .cubin file again."
         ) from None
 
 

@@ -183,7 +183,7 @@ class Target(ABC):
     def require_workload(self) -> Workload:
         """Return the tensors to draw or estimate. Raises InputError unless it is a built-in op."""
         if not self.workload:
-            raise InputError(f"This feature supports only the built-in ops, not {self.label}.")
+            raise InputError(f"This action supports only the built-in ops, not {self.label}.")
         return self.workload
 
     @property

@@ -155,8 +155,8 @@ def _describe(problem: Problem, array: CheckedArray, differences: Differences) -
     tolerance = array.tolerance
     if array.role == "in":
         return (
-            f"The call changed {share_of_elements(array, differences.wrong)}, which is an input. "
-            f"If the change is intended, declare {name} as an output too."
+            f"The call changed {share_of_elements(array, differences.wrong)}, but {name} is an "
+            f"input. If the change is intended, declare {name} as an output too."
         )
     if problem == "not updated":
         return f"{share_of_elements(array, differences.wrong)} were not updated."
@@ -192,24 +192,28 @@ def _describe(problem: Problem, array: CheckedArray, differences: Differences) -
 
 def _describe_elements(array: CheckedArray, differences: Differences) -> str:
     tolerance = array.tolerance
-    allowed = ""
-    if tolerance.scale:
-        allowed = f" beyond rtol {tolerance.rtol:.2g}"
-    elif not tolerance.is_exact:
-        allowed = f" beyond atol {tolerance.atol:.2g} and rtol {tolerance.rtol:.2g}"
-    by = f", by up to {differences.largest_error:.2g}" if differences.largest_error else ""
+    wrong_elements = share_of_elements(array, differences.wrong)
     verb = "differs" if differences.wrong == 1 else "differ"
-    message = (
-        f"{share_of_elements(array, differences.wrong)} {verb} from "
-        f"{array.reference_name}{allowed}{by}, "
-        f"first at index {_position(array, differences.first_wrong)}"
-    )
+    sentences = [
+        f"{wrong_elements} {verb} from {array.reference_name}.",
+        f"The first difference is at index {_position(array, differences.first_wrong)}.",
+    ]
+    if differences.largest_error:
+        sentences.append(f"The largest error is {differences.largest_error:.2g}.")
+    if tolerance.scale:
+        sentences.append(f"The tolerance is rtol {tolerance.rtol:.2g}.")
+    elif not tolerance.is_exact:
+        sentences.append(
+            f"The tolerance is atol {tolerance.atol:.2g} and rtol {tolerance.rtol:.2g}."
+        )
     # A wrong byte can equal its poison by chance.
     if differences.unwritten > 4 * differences.wrong / 256**array.dtype.size:
-        message += f"; {differences.unwritten:,} were never written"
+        verb = "was" if differences.unwritten == 1 else "were"
+        sentences.append(f"Of the wrong elements, {differences.unwritten:,} {verb} never written.")
     if differences.nans:
-        message += f"; {differences.nans:,} {'is' if differences.nans == 1 else 'are'} NaN"
-    return f"{message}."
+        verb = "is" if differences.nans == 1 else "are"
+        sentences.append(f"Of the wrong elements, {differences.nans:,} {verb} NaN.")
+    return " ".join(sentences)
 
 
 def _position(array: CheckedArray, flat_index: int) -> str:

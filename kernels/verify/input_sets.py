@@ -33,7 +33,7 @@ _MAX_WIDENED_INPUTS = 8  # inputs that are tried one at a time on a wider domain
 
 
 class OutsideDomainError(Exception):
-    """The baseline has no usable answer on some inputs. The message says what it did."""
+    """The baseline has no usable answer on some inputs. The message is a full sentence on why."""
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,9 @@ class InputSetBuilder:
                 self._refuse_bad_launch(recorded)
                 calibrated = baseline.calibrate(recorded)
         except UserFunctionError as error:
-            raise OutsideDomainError(f"failed. {error}") from None
+            raise OutsideDomainError(str(error)) from None
         except NotRepeatableError:
-            raise OutsideDomainError("did not repeat its own output.") from None
+            raise OutsideDomainError("Two identical launches gave different outputs.") from None
         return [_with_atol(array, user.atol or 0) for array in calibrated]
 
     def on_users_contents(self, contents: Contents) -> list[CheckedArray]:
@@ -233,9 +233,9 @@ class InputSetBuilder:
         for array, given in zip(recorded, self.given, strict=True):
             found = compare(device, replace(array, role="scratch") if array.is_output else array)
             if found.differences.guard_bytes and not self.baseline_overruns:
-                raise OutsideDomainError(f"wrote outside {array.name}.")
+                raise OutsideDomainError(f"The call wrote outside {array.name}.")
             if found.is_wrong:
-                raise OutsideDomainError(f"changed its input {array.name}.")
+                raise OutsideDomainError(f"The call changed its input {array.name}.")
             if not (array.is_output and array.is_float):
                 continue
             nans, infinities = checker.count_non_finite(array.reference, array.dtype)
@@ -245,7 +245,7 @@ class InputSetBuilder:
                 )
                 if nans > given_nans or infinities > given_infinities:
                     kind = "NaNs" if nans > given_nans else "infinities"
-                    raise OutsideDomainError(f"gave {kind} in {array.name}.")
+                    raise OutsideDomainError(f"The call gave {kind} in {array.name}.")
 
     def _relative_tolerance(self) -> UserTolerance:
         """Return the tolerance for generated inputs. The user's rtol applies only if wider."""
@@ -266,8 +266,8 @@ class InputSetBuilder:
         reduced_checks = ", and ".join(narrowed[:3]) + (", and so on" if narrowed[3:] else "")
         reference_name = next(array.reference_name for array in self.given if array.is_output)
         return [
-            f"Random inputs of both signs could not be used, because {reference_name} {reason} "
-            f"As a result, {reduced_checks}."
+            f"Random inputs of both signs could not be used, because {reference_name} failed on "
+            f"them. {reason} As a result, {reduced_checks}."
         ]
 
 

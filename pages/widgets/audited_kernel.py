@@ -41,9 +41,8 @@ def show_kernel_details(kernel: AuditedKernel) -> None:
         st.markdown(f"**{escape_markdown(first_sentence)}.** {escape_markdown(rest)}")
     if not kernel.findings:
         st.markdown(
-            "The audit found no problem with this kernel. The kernel's time is counted under the "
-            "category "
-            f"“{CAUSE_LABELS[kernel.main_cause]}”."
+            "The audit found no problem with this kernel. In the summary, its time is listed "
+            f"under “{CAUSE_LABELS[kernel.main_cause]}”."
         )
     site = _site_control(kernel)
     details = [format_launch_resources(site.launch), *caller_fields(site).values()]

@@ -53,8 +53,8 @@ def sweep_axis_controls(
         "tune.y",
         y_options,
         _NONE,
-        "The Y axis must differ from the X axis. Also, only some axes can be swept with this "
-        "workload, kernel and device.",
+        "Either that axis is already the X axis, or it cannot be swept with this workload, "
+        "kernel and device.",
         format_func=axis_label,
         help="Choose a second axis to draw a heatmap.",
     )

@@ -95,4 +95,4 @@ def show_generated_code(pasteables: Sequence["CodeFormat[T]"], subject: T) -> No
     is_long = text.count("\n") > _MAX_UNSCROLLED_LINES
     st.code(text[:_MAX_CODE_CHARS], selected.language, height=300 if is_long else "content")
     if len(text) > _MAX_CODE_CHARS:
-        st.caption("Only the beginning of the code is shown. Download the file to get all of it.")
+        st.caption("Only the beginning of the code is shown. Download the file to see the rest.")

@@ -163,9 +163,9 @@ _BASELINE_FIELDS = {
     ),
     "rtol": (
         "rtol",
-        "This is the relative tolerance for each element. The default is 4e-3 for float16, "
-        "3e-2 for bfloat16, 1e-4 for float32 and 1e-9 for float64. With the default, "
-        "gridstride also checks the array's mean error against a tighter limit.",
+        "This is the relative tolerance for each element. The default is 4e-3 for float16, 3e-2 "
+        "for bfloat16, 1e-4 for float32 and 1e-9 for float64. If you keep the default, "
+        "gridstride also checks that the whole array's mean error is below a tighter limit.",
     ),
     "atol": (
         "atol",
@@ -271,9 +271,9 @@ def arguments_table() -> list[dict[str, Any]]:
         ),
         "fold": text_column(
             help=(
-                "If each block writes a partial result, enter the operation that combines "
-                "the results: sum, max or min. If a partial result has several values, add "
-                "their count, as in `sum to 256`."
+                "If each block writes a partial result, enter the operation that combines the "
+                "results: sum, max or min. If each block writes several values, such as 256 "
+                "histogram bins, give their number too: `sum to 256`."
             )
         ),
     }

@@ -94,8 +94,8 @@ def knob_controls(
             max_width, limit_reason = kernel.vector_limit(call)
             if max_width < VECTOR_WIDTHS[-1]:
                 place.caption(
-                    "Wider vectors are not offered, because they would cause a memory fault. "
-                    f"{limit_reason}"
+                    "Larger vector widths are not offered, because they would cause a memory "
+                    f"fault. {limit_reason}"
                 )
         else:
             selected = _knob_select(place, label, name, key, options, placeholder)

@@ -52,8 +52,8 @@ def mix_controls() -> tuple[Mix, Objective]:
         "mean",
         format_func=_OBJECTIVES.__getitem__,
         help=(
-            "Slowdown is computed separately for each workload. It compares a configuration's "
-            "latency with the latency of the fastest configuration for that workload."
+            "A configuration's slowdown on a workload is its latency divided by the best latency "
+            "found for that workload."
         ),
     )
     if kind == "mix":

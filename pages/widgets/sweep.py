@@ -68,8 +68,8 @@ def show_sweep(sweep: SweepRun | ImportedRun, key: str, running: bool = False) -
         *other_axes, last_axis = hidden_axes
         names = f"{', '.join(other_axes)} and {last_axis}" if other_axes else last_axis
         hint = (
-            f"The chart has no axis for {names}, so each point shows the best result among the "
-            f"tested values. {hint}"
+            f"The chart has no axis for {names}. Each point therefore shows the best result over "
+            f"all the tested values of {names}. {hint}"
         )
     with st.container(key="sweep"):
         # A running sweep's points change their indices, so a new key resets the selection.

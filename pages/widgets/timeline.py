@@ -67,8 +67,8 @@ def show_saved_timelines(run: LaunchRun, preferred_names: list[str]) -> None:
 
 def _select_timelines(place: Any, label: str, options: list[str]) -> list[str]:
     help_text = (
-        "A separate launch records each block's SM, start time and end time. That launch is not "
-        "used to measure latency."
+        "gridstride launches the kernel once more, to record which SM runs each block and when. "
+        "This extra launch does not affect the reported latency."
     )
     names: list[str] = place.multiselect(
         label, options, options[:2], max_selections=2, help=help_text

@@ -111,7 +111,7 @@ def test_a_lesson_says_when_the_expected_speedup_is_missing(after, sentence, sho
 def test_the_grain_lesson_finds_the_size_at_which_threads_become_faster():
     lesson, pairs = LESSONS["grain"], {100: (1, 5), 1000: (3, 5), 5000: (6, 6), 9000: (12, 7)}
     run = made_up_run({n: {"one thread": a, "all cores": b} for n, (a, b) in pairs.items()})
-    assert "slower than one thread up to 1,000 elements" in lesson.describe_sweep(run)
+    assert "up to 1,000 elements, 8 threads are slower" in lesson.describe_sweep(run)
     assert "faster from 9,000 elements" in lesson.describe_sweep(run)
 
 
@@ -121,7 +121,7 @@ def test_no_crossing_is_claimed_that_the_chart_does_not_show():
         {100: (1, 5), 5000: (9, 6), 9000: (12, 8000), 90_000: (90, 50)},
     )
     run = made_up_run({n: {"one thread": a, "all cores": b} for n, (a, b) in pairs.items()})
-    assert "do not show at what tensor size 8 threads become faster" in lesson.describe_sweep(run)
+    assert "too noisy" in lesson.describe_sweep(run)
 
 
 def test_many_shapes_on_the_cpu_are_not_blamed_on_the_smallest():
@@ -142,7 +142,7 @@ def test_assuming_four_bytes_is_right_only_for_four_bytes():
 
 
 def test_restrict_does_nothing_on_a_struct_member():
-    assert "compiler ignores the" in LESSONS["restrict"].asides(plans("restrict"))[1].text
+    assert "ignores the" in LESSONS["restrict"].asides(plans("restrict"))[1].text
 
 
 def test_the_toy_gpu_runs_in_waves_and_strides():

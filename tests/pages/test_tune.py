@@ -40,7 +40,7 @@ def test_with_no_gpu_a_sweep_is_estimated_and_not_saved(no_gpu, store):
 @pytest.mark.parametrize(
     ("link", "said"),
     [
-        ({"goal": "sweep", "x": "size"}, "The model estimates that latency goes from"),
+        ({"goal": "sweep", "x": "size"}, "The model estimates that latency ranges from"),
         (
             {"distribution": "equal", "count": 1, "size": 2**22},
             "no configuration is clearly faster",

@@ -19,8 +19,10 @@ _ADVICE_BY_CUDA_ERROR = {
     "Check the offset of each cast to a vector type.",
     "illegal memory access": "The kernel read or wrote far outside its arrays. Check the "
     "array lengths, the kernel's bounds checks, and the size of shared memory.",
-    "launch timed out": "This GPU drives a display, so the driver's watchdog ends any "
-    "launch after a few seconds. Use smaller tensors, or a GPU with no display.",
+    "launch timed out": (
+        "A display is connected to this GPU, so the driver stops any launch that runs for "
+        "more than a few seconds. Use smaller tensors, or a GPU with no display."
+    ),
     "assert": "An assertion in the kernel failed.",
 }
 

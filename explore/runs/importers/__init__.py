@@ -165,9 +165,9 @@ def build_imported_run(
     without_interval = [point for point in points if point.latency_us and not point.has_interval]
     if without_interval:
         note = (
-            f"{len(without_interval):,} of the times have no confidence interval. Either the file "
-            f"has fewer than {MIN_ROUNDS} samples for such a time, or the samples disagree with "
-            "the time that the file reports."
+            f"{len(without_interval):,} of the times have no confidence interval. An interval "
+            f"needs at least {MIN_ROUNDS} samples, and they must agree with the time that the "
+            "file reports."
         )
         origin = origin.model_copy(update={"notes": [*origin.notes, note]})
     return ImportedRun(

@@ -98,9 +98,9 @@ def read_states(document: Any) -> ImportedRun:
         device=" and ".join(devices.values()) or UNKNOWN_DEVICE,
         versions=_versions(file),
         notes=[
-            "Based on their names, gridstride treated these NVBench axes as knobs: "
-            f"{', '.join(knobs) or 'none'}. The remaining axes describe the workload. Benchmark "
-            "cases with different workloads are not ranked against each other."
+            "gridstride guessed from their names that these NVBench axes are tunable parameters "
+            f"(knobs): {', '.join(knobs) or 'none'}. The remaining axes describe the workload. "
+            "Benchmark cases with different workloads are not ranked against each other."
         ],
     )
     return build_imported_run(origin, points, [name for name in names if name not in knobs])
@@ -143,13 +143,15 @@ def _state_to_point(values: dict[str, Value], state: _State) -> Point:
     """Convert a state to a point, with an interval from NVBench's noise and sample count."""
     if state.is_skipped:
         return Point(
-            values, "unavailable", f"NVBench skipped this state. {state.skip_reason[:300]}".strip()
+            values,
+            "unavailable",
+            (f"NVBench skipped this benchmark case. {state.skip_reason[:300]}").strip(),
         )
     numbers = {summary.tag: _summary_value(summary) for summary in state.summaries or ()}
     tag = next((tag for tag in _MEAN_TAGS if tag in numbers), "")
     mean = to_microseconds(numbers.get(tag), _US_PER_SECOND)
     if not mean:
-        return Point(values, "failed", "This NVBench state has no valid time.")
+        return Point(values, "failed", ("NVBench reported no valid time for this benchmark case."))
     noise = numbers.get(tag.replace("mean", "stdev/relative"))
     samples = numbers.get(f"{tag.partition('/time')[0]}/sample_size")
     count = int(min(samples, 1e9)) if samples and noise is not None else 0

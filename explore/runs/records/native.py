@@ -93,8 +93,8 @@ class NativeRun(BaseRun, frozen=True):
         plan = target.plan(choice, self.spec)
         if launched and (plan.violations or LaunchRecord.of(plan).geometry != launched.geometry):
             raise InputError(
-                f"The launch settings of the {launched.kernel} kernel have changed since this run "
-                "was saved, so gridstride cannot reproduce the saved launch."
+                "gridstride cannot reproduce the saved launch, because it now launches the "
+                f"{launched.kernel} kernel differently than when this run was saved."
             )
         return plan
 

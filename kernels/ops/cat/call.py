@@ -93,9 +93,9 @@ class CatCall(OpCall[CatSettings]):
             )
         if self.dtype.size == 1 and (self.widths % 16).any():
             return (
-                "The elements are 1 byte each, and an input has slices whose size is not a "
-                "multiple of 16 bytes. In this case, PyTorch launches 2 blocks per SM regardless "
-                "of the grid cap."
+                "PyTorch launches 2 blocks per SM here, regardless of the grid cap. It does so "
+                "for 1-byte elements when an input's contiguous slices are not a multiple of 16 "
+                "bytes long."
             )
         if self.alignment < 16:
             return (

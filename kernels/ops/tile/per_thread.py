@@ -24,8 +24,8 @@ class _PerThread(GpuKernel[TileCall]):
 
     unsupported_knobs = {  # noqa: RUF012
         "grain": (
-            "This kernel launches one block for each row or element that it copies. Only the grid "
-            "cap can reduce the number of blocks."
+            "This kernel's grid has one block for each row or element to copy. To launch fewer "
+            "blocks, lower the grid cap."
         ),
         "vector_bytes": ("This kernel does not use vector loads or stores."),
     }

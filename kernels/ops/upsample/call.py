@@ -114,9 +114,8 @@ class UpsampleCall(OpCall[UpsampleSettings]):
             )
         if self.largest_index >= 2**62:
             raise InputError(
-                "The tensors are too large to index. For both the height and the width, the input "
-                "length multiplied by the output length must be under 2⁶¹. Use a smaller shape or "
-                "output size."
+                "The tensors are too large to index. Input height × output height must be under "
+                "2⁶¹, and so must input width × output width. Use a smaller shape or output size."
             )
         self.tolerance = TOLERANCES[self.dtype.name]
         # PyTorch rounds each position to a float, an error that grows with the input's sides.

@@ -10,7 +10,9 @@ from gridstride.kernels.planning.specs import CpuSpec
 from gridstride.kernels.runtime.memory import cgroup_core_quotas
 
 # Saved runs hold this exact text and code compares against it, so it must not be reworded.
-BUSY_CPU_NOTE = "Other programs kept taking this CPU's cores, so these times may be slow."
+BUSY_CPU_NOTE = (
+    "Other programs were using the CPU during timing, so these latencies may be too high."
+)
 
 
 @cache

@@ -24,7 +24,7 @@ def _throttling_notes(gpu: Any) -> list[str]:
     except pynvml.NVMLError_FunctionNotFound:  # Drivers before 535 have only the older name.
         reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(gpu)
     return [
-        f"The GPU's clocks were throttled by {cause}, so these times may be slow."
+        f"The GPU's clocks were throttled by {cause}, so these latencies may be too high."
         for cause, mask in _THROTTLES.items()
         if reasons & mask
     ]
@@ -35,7 +35,9 @@ def _sharing_notes(instance: Any) -> list[str]:
     # Process ids differ inside a container, so one of the listed processes is assumed to be ours.
     if len(pynvml.nvmlDeviceGetComputeRunningProcesses(instance)) < 2:
         return []
-    return ["Another program had this GPU open. If it ran any work, these times may be slow."]
+    return [
+        ("Another program had this GPU open. If it ran any work, these latencies may be too high.")
+    ]
 
 
 def _query_or_unknown(query: Callable[[Any], list[str]], handle: Any, state: str) -> list[str]:

@@ -19,13 +19,17 @@ _LARGE_BYTES = 2**25  # from here on malloc takes fresh pages, and held results 
 _COMPILING_SECONDS = 0.01  # the timer plans by a check's times, so they must not be a first call's
 
 
-def reporting_errors(call: Enqueue, device: Device) -> Any:
-    """Make the call. Whatever it raises becomes a UserFunctionError, unless the GPU has faulted."""
+def reporting_errors(call: Enqueue, device: Device, role: str = "function") -> Any:
+    """Make the call. Whatever it raises becomes a UserFunctionError, unless the GPU has faulted.
+
+    `role` is the noun by which the error's message refers to the call.
+    """
     try:
         return call()
     except Exception as error:
         device.synchronize()  # which raises if it has faulted
-        raise UserFunctionError(f"It raised {type(error).__name__}: {_summary(error)}.") from error
+        message = f"The {role} raised {type(error).__name__}: {_summary(error)}."
+        raise UserFunctionError(message) from error
 
 
 def _summary(error: BaseException) -> str:

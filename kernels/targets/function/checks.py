@@ -34,8 +34,8 @@ _ADVICE = (
     "inputs as `check_inputs`."
 )
 _NOTHING_VARIED = (
-    "Only the given inputs were checked. gridstride can generate test values only for float "
-    "arrays, and only if they are not memory-mapped from a file. To check more inputs, pass them "
+    "Only the given inputs were checked. gridstride cannot generate test values for arrays that "
+    "do not hold floats, or that are memory-mapped from a file. To check more inputs, pass them "
     "as `check_inputs`."
 )
 
@@ -325,6 +325,7 @@ def _changed_baseline_note(baseline: Knobs, first_doubts: BaselineDoubts) -> str
     knobs = ", ".join(f"{name}={value}" for name, value in baseline.items())
     reason = next(text for name, text in _DOUBT_DESCRIPTIONS.items() if getattr(first_doubts, name))
     return (
-        f"The first configuration {reason}. The outputs were therefore compared with those of "
-        f"{knobs} instead. To define the correct output yourself, pass a `reference` function."
+        f"The first configuration {reason}, so its output could not be taken as correct. The "
+        f"output of the configuration {knobs} was used instead. To define the correct output "
+        "yourself, pass a `reference` function."
     )

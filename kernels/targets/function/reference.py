@@ -141,7 +141,7 @@ class Reference:
     def _results(self) -> dict[str, ArrayView]:
         """Call the reference. Results that lie in an argument are copied, as it will be reset."""
         with self._watch():
-            result = reporting_errors(self._call, self._device)
+            result = reporting_errors(self._call, self._device, "reference")
             self._device.synchronize()
         views = views_in(result_leaves(result), self._device)
         if self._works_in_place:
@@ -180,8 +180,8 @@ class Reference:
             return fitting
         found = ", ".join(f"{a.name} with {count_noun(a.elements, 'element')}" for a in outputs)
         raise InputError(
-            f"The reference's result ({expected.layout}) fits no output of the function. Outputs "
-            f"not yet matched to a result: {found or 'none'}. Make the reference return one array "
+            f"The reference's result ({expected.layout}) fits no output of the function. These "
+            f"outputs are still unmatched: {found or 'none'}. Make the reference return one array "
             "for each output, in order."
         )
 

@@ -77,8 +77,8 @@ class PreparedGraph(PreparedTarget):
             self._moves = False
         if not self._moves and (failure := self._check_as_called({}).failure):
             raise InputError(
-                "The call's CUDA graph cannot be replayed on arrays other than the ones that it "
-                f"was captured with. {failure}"
+                "The call's CUDA graph works only on the arrays that it was captured with, so it "
+                f"cannot be replayed on new ones. {failure}"
             )
 
     def survey(self) -> GraphSurvey:
@@ -222,7 +222,7 @@ class PreparedGraph(PreparedTarget):
             raise NotRepeatableError(varying[0])
         if result.failure:
             raise InputError(
-                "The captured graph does not repeat the call's results when tested on "
+                "The captured graph gives different results from the original call on "
                 f"{description}. {result.failure} A CUDA graph does not capture work that runs on "
                 "the host or on another stream."
             )

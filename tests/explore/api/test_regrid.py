@@ -201,7 +201,7 @@ def test_with_no_free_grid_it_says_that_nothing_is_gained():
     ("call", "args", "message"),
     [
         (calls.waits_for_the_device, lambda: [fresh()], "cannot be captured.*not permitted"),
-        (calls.works_on_the_host, lambda: [fresh()], "graph does not repeat the call"),
+        (calls.works_on_the_host, lambda: [fresh()], "graph gives different results"),
         (calls.boxed, lambda: [fresh()], r"result\.out is stored in an object's attribute"),
         (np.sin, lambda: [np.ones(4)], "is on the host"),
         (np.ones, lambda: [4], "Give the call's arrays as arguments"),

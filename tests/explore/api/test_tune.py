@@ -219,7 +219,7 @@ def test_a_config_that_changes_an_input_or_its_results_shape_is_wrong():
 
     result = tune(erring, (x := values(),), {"how": ["right", "writes", "grows"]})
     reasons = result.table().set_index("how").reason
-    assert "of x, which is an input" in reasons["writes"]
+    assert "but x is an input" in reasons["writes"]
     assert "result is float64 [5], but should be float64 [4]" in reasons["grows"]
     assert np.array_equal(x, values())
 
@@ -227,7 +227,7 @@ def test_a_config_that_changes_an_input_or_its_results_shape_is_wrong():
 def test_a_config_that_raises_is_a_failed_point_even_if_it_is_first():
     result = tune(doubling, (values(), values()), {"chunk": [0, 100]})
     assert result.best == {"chunk": 100}
-    assert result.table().reason[1] == "It raised ValueError: range() arg 3 must not be zero."
+    assert "ValueError: range() arg 3 must not be zero" in result.table().reason[1]
 
 
 def test_knobs_may_have_any_names_and_values():
@@ -250,7 +250,7 @@ def test_where_leaves_configs_out():
         ({"args": values()}, "as a tuple"),
         ({"knobs": {}}, "gridstride.measure"),
         ({"knobs": {"chunk": []}}, "has no values"),
-        ({"knobs": {"chnuk": [1]}}, "No configuration ran. It raised TypeError.*chnuk"),
+        ({"knobs": {"chnuk": [1]}}, "No configuration ran. The function raised TypeError.*chnuk"),
         ({"where": lambda size: True}, "takes 'size', but the knobs are chunk"),
         ({"where": lambda chunk: False}, "allows none"),
         ({"reference": lambda x: x}, "The reference raised TypeError"),

@@ -102,7 +102,7 @@ def test_what_does_not_fit_in_gpu_memory_has_no_estimate(store):
 
 
 def test_no_latency_is_invented(store):
-    assert "no estimates" in refusal("estimate fill --shape 9 --gpu sm_86")
+    assert "cannot estimate" in refusal("estimate fill --shape 9 --gpu sm_86")
     illegal = answer("estimate pad --shape 1,128000,9 --preset before --gpu h100", status=1)
     assert illegal["latency_us"] is None
 

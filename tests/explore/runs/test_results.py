@@ -107,7 +107,7 @@ def test_a_cache_saved_on_windows_is_read_even_unfinished(encoding):
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(documents, "MAX_BYTES", 10_000)
-    with pytest.raises(InputError, match="unpacks to more than"):
+    with pytest.raises(InputError, match="unpacked file is larger"):
         read_any_format(gzip.compress(b" " * 10**6), "bomb.json.gz")
 
 

@@ -36,7 +36,8 @@ def test_a_kernel_that_does_nothing_is_wrong_everywhere(device, op, dtype):
     tolerance = Tolerance(atol=tensors.call.library_tolerance)
     fault = fault_of(tensors, lambda: None, tolerance=tolerance)
     assert fault.startswith(f"{n:,} of the {n:,} elements")
-    assert fault.endswith(f"first at index 0; {n:,} were never written.")
+    assert "at index 0." in fault
+    assert fault.endswith(f" {n:,} were never written.")
 
 
 @pytest.mark.parametrize(("op", "caught"), [("tile", True), ("upsample", False)])

@@ -73,8 +73,7 @@ def test_a_copy_past_the_end_is_caught_though_it_copies_a_guard():
 
 def test_a_changed_input_is_named():
     assert (
-        "of x, which is an input"
-        in check(tensors(lambda x, y, _: (looping(x, y, 0), x[:1].fill(9))))[1]
+        "but x is an input" in check(tensors(lambda x, y, _: (looping(x, y, 0), x[:1].fill(9))))[1]
     )
 
 

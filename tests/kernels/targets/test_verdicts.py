@@ -106,7 +106,7 @@ def test_a_layer_norm_passes_near_zero_in_any_order_but_not_without_its_tail():
 
     wrong, *right = tuned(kernel(sweep={"block": [64, 128, 512]}), normed).points
     assert (wrong.status, {each.status for each in right}) == ("wrong", {"ok"})
-    assert "by up to 0.00" in wrong.reason
+    assert "largest error is 0.00" in wrong.reason
     assert 0 < right[0].error < 1e-5
 
 
@@ -120,7 +120,7 @@ def test_launches_that_differ_a_little_are_a_race_only_without_atomics(has_atomi
     if has_atomics:
         assert set(statuses(tuned(kernel("atomicAdd(y, *x);"), unsteady)).values()) == {"ok"}
     else:
-        with pytest.raises(InputError, match=r"by up to 0\.000.* a race"):
+        with pytest.raises(InputError, match=r"largest error is 0\.000.* a race"):
             tuned(kernel(), unsteady)
 
 

@@ -210,7 +210,7 @@ def test_pytorchs_tensors_are_guarded_and_get_their_own_memory_back(allocates):
 
 def test_nans_are_called_nans():
     result = tune(lambda x, cheats: np.where(cheats & (x > 3), np.nan, x), (values(),), EITHER)
-    assert f"; {np.count_nonzero(values() > 3)} are NaN." in reason(result)
+    assert f", {np.count_nonzero(values() > 3)} are NaN." in reason(result)
     assert "never written" not in reason(result)
 
 
