@@ -120,7 +120,7 @@ def test_launches_that_differ_a_little_are_a_race_only_without_atomics(has_atomi
     if has_atomics:
         assert set(statuses(tuned(kernel("atomicAdd(y, *x);"), unsteady)).values()) == {"ok"}
     else:
-        with pytest.raises(InputError, match=r"largest error is 0\.000.* a race"):
+        with pytest.raises(InputError, match=r"by up to 0\.000.* a race"):
             tuned(kernel(), unsteady)
 
 
