@@ -230,7 +230,7 @@ def test_every_fix_is_legal_as_a_whole_and_covers_the_same_threads(gpu, probe):
 
 def test_the_command_gives_each_fix_as_launches():
     result = answer("check --gpu h100 --grid 16,40000 --block 64,64 --registers 40", status=1)
-    rest = {"registers": 40, "static_shared": 0, "dynamic_shared": 0, "opt_in": False}
+    rest = {"registers": 40, "static_shared": None, "dynamic_shared": 0, "opt_in": False}
     assert result["fixes"][0]["launches"] == [
         {"grid": [32, rows, 1], "block": [32, 32, 1], **rest} for rows in (65_535, 14_465)
     ]
