@@ -28,6 +28,10 @@ DTYPES: dict[str, np.dtype[Any]] = {
 # Below this many elements, the number of NumPy calls matters more than the work in each.
 _SMALL_ARRAY = 2048
 
+# glibc gives freed memory back to the system until it has seen one large block freed. Before that,
+# each temporary array costs page faults, and `fma` on 32,768 elements takes four times as long.
+np.empty(16 << 20, U8)
+
 
 def as_unsigned(values: Array) -> Array:
     return values.view(UNSIGNED[values.itemsize])

@@ -3,6 +3,8 @@
 These rely on NumPy's shifts, which like PTX's move every bit out when the amount is too large.
 """
 
+from collections import defaultdict
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -58,11 +60,10 @@ def _lookup_table_logic(form: Form) -> Operation:
 def _shift(form: Form) -> Operation:
     shift = np.left_shift if form.name == "shl" else np.right_shift
     dtype = form.dtype
-
-    def shift_any_width(a: Array, amount: Array) -> Any:
-        return shift(a, np.minimum(amount, 64).astype(dtype))
-
-    return Operation((dtype, U32), (dtype,), shift if dtype == U32 else shift_any_width)
+    if dtype.itemsize == 2:
+        return Operation((dtype, U32), (dtype,), lambda a, amount: shift(a, amount).astype(dtype))
+    # A signed amount keeps NumPy from widening s32. It takes a negative amount as a large one.
+    return Operation((dtype, S32 if dtype == S32 else U32), (dtype,), shift)
 
 
 @instruction("shf.l|r.clamp|wrap.b32", sources=3)
@@ -112,11 +113,8 @@ def _find_highest_bit(form: Form) -> Operation:
 
 
 def _reverse_bits(values: Array) -> Array:
-    return (
-        _REVERSED_BYTES.take(values.byteswap().ravel().view(U8))
-        .view(values.dtype)
-        .reshape(values.shape)
-    )
+    swapped_bytes = values.byteswap().ravel().view(U8)
+    return _REVERSED_BYTES.take(swapped_bytes).view(values.dtype).reshape(values.shape)
 
 
 @instruction("brev.b32|b64", sources=1)
@@ -138,7 +136,8 @@ def _find_nth_set_bit(form: Form) -> Operation:
             passed = np.bitwise_count(candidates & _low_mask(distance + step))
             distance += (passed < wanted) * np.uint32(step)
         position = np.where(downward, base - distance, base + distance)
-        return np.where(np.bitwise_count(candidates) >= wanted, position, _NOT_FOUND)
+        position = np.where(np.bitwise_count(candidates) >= wanted, position, _NOT_FOUND)
+        return np.where(offset == -(2**31), 0, position)  # what a GPU gives for this one offset
 
     return Operation((U32, U32, S32), (U32,), find)
 
@@ -149,8 +148,11 @@ def _low_mask(length: Array) -> Any:
 
 
 def _field_operand(operand: Array, width: int) -> Array:
-    """Return a bit field's position or length in the unsigned dtype of the field's register."""
-    return (operand & 0xFF).astype(U32 if width == 32 else U64)
+    """Return a bit field's position or length in the unsigned dtype of the field's register.
+
+    PTX allows only 0 to 255. A GPU ignores the higher bits in the 32-bit forms alone.
+    """
+    return operand & 0xFF if width == 32 else operand.astype(U64)
 
 
 @instruction("bfe.u32|u64|s32|s64", sources=3)
@@ -202,7 +204,23 @@ def _bit_mask(form: Form) -> Operation:
     return form.operation(lambda position, length: _low_mask(length) << position)
 
 
+@cache
+def _byte_moves(selector: int) -> list[tuple[int, int, int]]:
+    """Return (source index, left shift, mask) for each group of bytes that move together."""
+    masks: defaultdict[tuple[int, int], int] = defaultdict(int)
+    for index in range(4):
+        source, byte = divmod((selector >> (4 * index)) & 7, 4)
+        masks[source, 8 * (index - byte)] |= 0xFF << (8 * index)
+    return [(source, shift, mask) for (source, shift), mask in masks.items()]
+
+
 def _permute_bytes(a: Array, b: Array, selector: Array) -> Any:
+    if selector.size == 1 and not selector.item() & 0x8888:
+        moved = []
+        for index, shift, mask in _byte_moves(selector.item() & 0xFFFF):
+            word = b if index else a
+            moved.append((word << shift if shift >= 0 else word >> -shift) & mask)
+        return reduce(np.bitwise_or, moved)
     source = (b.astype(U64) << 32) | a
     result: Any = 0
     for index in range(4):

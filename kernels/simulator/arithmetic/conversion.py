@@ -16,6 +16,7 @@ from .arrays import (
     Array,
     as_unsigned,
     clamp,
+    has_nan,
     high_half,
     largest,
     low_half,
@@ -23,7 +24,7 @@ from .arrays import (
     smallest,
 )
 from .floating import ROUNDINGS, rounding_of
-from .formats import FORMATS, HALF, SINGLE, rectify, saturate
+from .formats import BFLOAT16, FORMATS, HALF, SINGLE, rectify, saturate
 from .forms import Compute, Form, Operation, instruction
 from .rounding import round_to_odd, two_sum
 
@@ -54,8 +55,20 @@ def _conversion(form: Form, convert: Compute) -> Operation:
 
 
 def _source_decoder(form: Form) -> Compute:
-    """In a conversion, `.ftz` applies only to f32 values."""
-    return FORMATS[form.type].decoder(form.has("ftz") and form.type == "f32")
+    """In a conversion, `.ftz` applies only to f32 values, and a GPU ignores it for f16 results."""
+    flushes = form.has("ftz") and form.type == "f32" and form.types[0] != "f16"
+    return FORMATS[form.type].decoder(flushes)
+
+
+def _keep_nan_payloads(doubles: Array, narrowed: Array, fraction_bits: int) -> Array:
+    """Give each canonical NaN in `narrowed` its double's sign and leading payload bits."""
+    if has_nan(doubles):
+        bits = as_unsigned(narrowed)
+        sign = np.signbit(doubles).astype(bits.dtype) << (8 * bits.itemsize - 1)
+        payload = (as_unsigned(doubles) >> (52 - fraction_bits)).astype(bits.dtype)
+        payload_mask = (1 << (fraction_bits - 1)) - 1
+        np.copyto(bits, sign | (bits ^ (~payload & payload_mask)), where=np.isnan(doubles))
+    return narrowed
 
 
 @instruction(
@@ -149,7 +162,11 @@ def _integer_to_float(form: Form) -> Operation:
 @instruction("cvt.rn|rz.{relu}.{satfinite}.f16x2|bf16x2.f32", sources=2)
 def _float_to_float(form: Form) -> Operation:
     target = form.types[0].removesuffix("x2")
+    target_format = FORMATS[target]
     rounding = rounding_of(form)
+    if not form.modifiers and form.types in (("f32", "f32"), ("f32", "bf16")):
+        # These only move bits, so they leave NaN as it is.
+        return _conversion(form, np.copy if form.type == "f32" else BFLOAT16.decode)
     steps = [_source_decoder(form)]
     steps.extend(step for name, step in _TO_INTEGRAL.items() if form.has(name))
     if form.has("sat"):
@@ -158,14 +175,20 @@ def _float_to_float(form: Form) -> Operation:
         steps.append(rectify)
     if form.has("satfinite"):
         steps.append(lambda values: values.clip(-_LARGEST_FINITE[target], _LARGEST_FINITE[target]))
-    if form.has("ftz") and target == "f32":
-        steps.append(SINGLE.flush)
+    if form.has("ftz") and form.type != "f32":
+        steps.append(lambda values: SINGLE.flush_result(values, rounding))
+    if form.has("ftz") and target == "f64":
+        steps.append(lambda values: SINGLE.encode(values.copy()))
+    keeps_payloads = form.type == "f64" and target != "f64"
 
     def convert(a: Array) -> Array:
         values = a
         for step in steps:
             values = step(values)
-        return FORMATS[target].encode(a.copy() if values is a else values, rounding)
+        result = target_format.encode(a.copy() if values is a else values, rounding)
+        if keeps_payloads:
+            return _keep_nan_payloads(values, result, target_format.fraction_bits)
+        return result
 
     if form.source_count == 2:
         return _conversion(form, lambda high, low: pack_halves(convert(low), convert(high)))
@@ -175,20 +198,20 @@ def _float_to_float(form: Form) -> Operation:
 @instruction("cvt.rna.{satfinite}.tf32.f32", "cvt.rn|rz.{relu}.tf32.f32", sources=1)
 def _float_to_tf32(form: Form) -> Operation:
     """tf32 is an f32 whose 13 lowest bits are zero."""
-    rounding = form.choose("rna", "rn", "rz")
+
+    def round_ties_away(a: Array) -> Any:
+        bits = (as_unsigned(a) + np.isfinite(a) * U32.type(0x1000)) & 0xFFFFE000
+        if form.has("satfinite"):
+            return np.where(np.isfinite(bits.view(F32)), bits, bits - 0x2000)
+        return bits
 
     def convert(a: Array) -> Any:
         bits = as_unsigned(rectify(a) if form.has("relu") else a)
-        if rounding == "rna":
-            bits = bits + 0x1000
-        elif rounding == "rn":
+        if form.has("rn"):
             bits = bits + 0xFFF + ((bits >> 13) & 1)
-        bits = bits & 0xFFFFE000
-        if form.has("satfinite"):
-            bits = np.where(np.isinf(bits.view(F32)), bits - 0x2000, bits)
-        return np.where(np.isnan(a), U32.type(0x7FFFE000), bits)
+        return np.where(np.isnan(a), SINGLE.canonical_nan, bits) & 0xFFFFE000
 
-    return _conversion(form, convert)
+    return _conversion(form, round_ties_away if form.has("rna") else convert)
 
 
 @cache

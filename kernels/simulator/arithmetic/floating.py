@@ -43,7 +43,7 @@ def _float_operation(form: Form, evaluate: Compute) -> Operation:
         if limit:
             values = limit(values)
         if flushes:
-            values = float_format.flush(values)
+            values = float_format.flush_result(values, rounding)
         return float_format.encode(values, rounding)
 
     if form.type == "f32" and rounding == "rn" and not flushes and not limit:
@@ -52,15 +52,20 @@ def _float_operation(form: Form, evaluate: Compute) -> Operation:
 
 
 def _double_operation(form: Form, evaluate: Compute) -> Operation:
-    """Wrap an f64 function so that it passes on a source's NaN as a GPU does."""
+    """Wrap an f64 function so that it passes on a source's NaN as a GPU does.
+
+    If several sources are NaN, a division gives the first, and the others give the last.
+    """
+    order = -1 if form.name == "div" else 1
 
     def compute(*sources: Array) -> Array:
         result: Array = evaluate(*sources)
         if has_nan(result):
             bits = as_unsigned(result)
-            np.putmask(bits, np.isnan(result), U64.type(DOUBLE.canonical_nan))
-            for source in sources:
-                np.copyto(bits, as_unsigned(source) | _QUIET_BIT, where=np.isnan(source))
+            is_nan = np.isnan(result)
+            np.putmask(bits, is_nan, U64.type(DOUBLE.canonical_nan))
+            for source in sources[::order]:
+                np.copyto(bits, as_unsigned(source) | _QUIET_BIT, where=is_nan & np.isnan(source))
         return result
 
     return form.operation(compute)
@@ -115,6 +120,14 @@ def _divide_approximately(form: Form) -> Operation:
     return _float_operation(form, lambda a, b: a / np.where(np.abs(b) > 2.0**126, b * np.inf, b))
 
 
+def _reduce_angle(radians: Array) -> Any:
+    """Reduce angles to one turn as a GPU does: in f32, so that large ones lose accuracy."""
+    turns = SINGLE.encode(radians.astype(F64) * np.float32(0.5 / np.pi), "rz")
+    fraction = np.abs(turns)
+    fraction -= np.rint(fraction)
+    return fraction * np.copysign(np.float32(2 * np.pi), turns)
+
+
 @instruction(
     "rsqrt|sin|cos|lg2|ex2.approx.{ftz}.f32",
     "tanh.approx.f32|f16|f16x2|bf16|bf16x2",
@@ -124,9 +137,9 @@ def _divide_approximately(form: Form) -> Operation:
 )
 def _special_function(form: Form) -> Operation:
     functions: dict[str, Compute] = {
-        "rsqrt": lambda a: 1 / np.sqrt(a),
-        "sin": np.sin,
-        "cos": np.cos,
+        "rsqrt": lambda a: 1 / np.sqrt(a, dtype=F64),
+        "sin": lambda a: np.sin(_reduce_angle(a)),
+        "cos": lambda a: np.cos(_reduce_angle(a)),
         "lg2": np.log2,
         "ex2": np.exp2,
         "tanh": np.tanh,
@@ -202,7 +215,7 @@ def _extreme(a: Array, b: Array, *, is_minimum: bool, keeps_nan: bool) -> Array:
 def _minimum_or_maximum(form: Form) -> Operation:
     extreme = partial(_extreme, is_minimum=form.name == "min", keeps_nan=form.has("NaN"))
     if form.type == "f64":
-        return form.operation(extreme)
+        return _double_operation(form, extreme)
 
     def with_combined_sign(a: Array, b: Array) -> Array:
         magnitude = extreme(np.abs(a), np.abs(b))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import F16, F32, F64, U16, U32, Array, as_unsigned, has_nan
+from .arrays import F16, F32, F64, U16, U32, Array, as_unsigned, has_nan, smallest
 from .rounding import narrow_to_odd, redirect
 
 
@@ -22,6 +22,7 @@ class FloatFormat:
     decode: Callable[[Array], Array]
     encode_nearest: Callable[[Array], Array]
     canonical_nan: int
+    fraction_bits: int
     smallest_normal: float
 
     def encode(self, values: Array, rounding: str = "rn") -> Array:
@@ -35,8 +36,21 @@ class FloatFormat:
 
     def flush(self, values: Array) -> Any:
         """Replace the values that are subnormal in this format with zeros of the same sign."""
-        is_small = np.abs(values) < self.smallest_normal
-        return values * ~is_small if np.count_nonzero(is_small) else values
+        magnitude = np.abs(values)
+        if smallest(magnitude) >= self.smallest_normal:
+            return values
+        return values * (magnitude >= self.smallest_normal)
+
+    def flush_result(self, values: Array, rounding: str) -> Any:
+        """Flush unrounded results, except those that round up to the smallest normal number.
+
+        A GPU decides that as if the exponent had no lower limit, which doubling them imitates.
+        """
+        flushed = self.flush(values)
+        if flushed is values or not np.count_nonzero(flushed != values):
+            return values
+        doubled = self.decode(self.encode(values * 2, rounding))
+        return values * (np.abs(doubled) >= 2 * self.smallest_normal)
 
     def decoder(self, flushes: bool) -> Callable[[Array], Array]:
         return (lambda stored: self.flush(self.decode(stored))) if flushes else self.decode
@@ -58,24 +72,28 @@ HALF = FloatFormat(
     decode=lambda stored: _all_halves().take(stored),
     encode_nearest=lambda values: values.astype(F16).view(U16),
     canonical_nan=0x7FFF,
+    fraction_bits=10,
     smallest_normal=2.0**-14,
 )
 BFLOAT16 = FloatFormat(
     decode=lambda stored: (stored.astype(U32) << 16).view(F32),
     encode_nearest=_encode_bfloat16,
     canonical_nan=0x7FFF,
+    fraction_bits=7,
     smallest_normal=2.0**-126,
 )
 SINGLE = FloatFormat(
     decode=np.asarray,
     encode_nearest=lambda values: values.astype(F32, copy=False),
     canonical_nan=0x7FFFFFFF,
+    fraction_bits=23,
     smallest_normal=2.0**-126,
 )
 DOUBLE = FloatFormat(
     decode=np.asarray,
     encode_nearest=lambda values: values.astype(F64, copy=False),
     canonical_nan=0xFFF8000000000000,
+    fraction_bits=52,
     smallest_normal=2.0**-1022,
 )
 FORMATS = {

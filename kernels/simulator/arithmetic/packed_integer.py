@@ -42,6 +42,22 @@ def _dot_product(form: Form) -> Operation:
     return Operation((DTYPES[form.types[0]], form.dtype, result), (result,), dot_product)
 
 
+@instruction("vabsdiff2|vabsdiff4.u32.u32.u32.{add}", sources=3)
+def _absolute_differences(form: Form) -> Operation:
+    """These are the only SIMD video instructions that intrinsics such as `__vsadu4` compile to."""
+    width = 16 if form.name == "vabsdiff2" else 8
+    accumulates = form.has("add")
+
+    def compute(a: Array, b: Array, c: Array) -> Any:
+        pairs = zip(_unpack(a, width), _unpack(b, width), strict=True)
+        differences = [np.abs(left - right).view(U32) for left, right in pairs]
+        if accumulates:
+            return sum(differences, c)
+        return sum(difference << (width * index) for index, difference in enumerate(differences))
+
+    return form.operation(compute)
+
+
 @instruction("cvt.pack.sat.u16|s16.s32", sources=2)
 @instruction("cvt.pack.sat.u8|s8.s32.b32", sources=3)
 def _saturate_and_pack(form: Form) -> Operation:

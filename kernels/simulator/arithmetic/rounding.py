@@ -100,6 +100,7 @@ def sum_for_narrowing(a: Array, b: Array, rounding: str) -> Any:
     is_unsafe = total - a != b
     is_unsafe |= total - b != a
     is_unsafe &= low_bits == 0
+    is_unsafe &= np.isfinite(total)
     if np.count_nonzero(is_unsafe):
         unsafe = np.nonzero(is_unsafe)
         terms = [np.broadcast_to(term, total.shape)[unsafe].astype(F64) for term in (a, b)]
