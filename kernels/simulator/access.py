@@ -1,0 +1,276 @@
+"""One instruction's access to one array: checking it, counting it and carrying it out."""
+
+from typing import Any
+
+import numpy as np
+
+from gridstride.kernels.planning.specs import WARP_SIZE
+from gridstride.kernels.simulator import memory_errors
+from gridstride.kernels.simulator.addresses import AddressPattern, find_pattern
+from gridstride.kernels.simulator.batch import Batch
+from gridstride.kernels.simulator.counters import Site
+from gridstride.kernels.simulator.lanes import Lanes
+from gridstride.kernels.simulator.memory import Allocation
+from gridstride.kernels.simulator.ptx.syntax import Instruction
+from gridstride.kernels.simulator.races import TrackedAccess
+from gridstride.kernels.simulator.registers import INT64, UNSIGNED, wrap_to_int64
+from gridstride.kernels.simulator.results import AccessKind, ArrayUse, WarpRequest
+
+# An instruction for the state space in each key may access these kinds of memory.
+_REACHABLE = {
+    "": ("global", "shared", "local", "const", "param", "call"),
+    "global": ("global",),
+    "shared": ("shared",),
+    "local": ("local", "call"),
+    "const": ("const",),
+    "param": ("param", "call"),
+}
+_ALL_SET = {size: np.ones(size, bool).view(dtype)[0] for size, dtype in UNSIGNED.items()}
+_RANGE_CHECK_BYTES_PER_THREAD = 64
+
+
+class MemoryOperand:
+    """What is known about an instruction's memory operand before it runs."""
+
+    def __init__(
+        self, instruction: Instruction, kind: AccessKind, width: int, space: str, is_strong: bool
+    ) -> None:
+        self.instruction = instruction
+        self.kind = kind
+        self.width = width
+        self.is_strong = is_strong
+        self.spaces = _REACHABLE[space]
+        if kind != "load":
+            self.spaces = tuple(item for item in self.spaces if item not in ("const", "param"))
+
+    def resolve(self, batch: Batch, lanes: Lanes, base: np.ndarray, offset: int) -> list["Access"]:
+        """Split the addresses `base + offset` by array. Bad addresses are reported and left out."""
+        pattern = find_pattern(base, lanes)
+        lowest = _wrap(pattern.lowest + offset, base)
+        allocation = batch.find(lowest)
+        if allocation and allocation.space in self.spaces:
+            start = lowest - allocation.address
+            is_aligned = not (pattern.combined_bits | lowest) & (self.width - 1)
+            if is_aligned and 0 <= start <= allocation.size - pattern.span - self.width:
+                return [Access(self, batch, lanes, allocation, pattern, start)]
+        addresses = base.view(f"i{base.itemsize}").astype(INT64) + wrap_to_int64(offset)
+        if base.itemsize < INT64.itemsize:
+            addresses &= 2**32 - 1
+        return self._resolve_each_array(batch, lanes, addresses)
+
+    def _resolve_each_array(
+        self, batch: Batch, lanes: Lanes, addresses: np.ndarray
+    ) -> list["Access"]:
+        accesses = []
+        invalid: Lanes | None = lanes
+        for allocation in batch.find_all(lanes.select(addresses)):
+            if not invalid or allocation.space not in self.spaces:
+                continue
+            offsets = addresses - allocation.address
+            inside, invalid = invalid.split(
+                (offsets >= 0) & (offsets <= allocation.size - self.width)
+            )
+            if not inside:
+                continue
+            misaligned, aligned = inside.split(addresses & (self.width - 1) != 0)
+            if misaligned:
+                thread = misaligned.first()
+                offset = misaligned.value_of(offsets, thread)
+                memory_errors.report_misaligned(self, batch, thread, allocation, offset)
+            if aligned:
+                pattern = AddressPattern(offsets, aligned)
+                accesses.append(Access(self, batch, aligned, allocation, pattern, pattern.lowest))
+        if invalid:
+            thread = invalid.first()
+            address = invalid.value_of(addresses, thread)
+            memory_errors.report_bad_address(self, batch, thread, address)
+        return accesses
+
+
+def _wrap(address: int, base: np.ndarray) -> int:
+    """Wrap an address to the size of the register that holds its base."""
+    return wrap_to_int64(address) if base.itemsize == INT64.itemsize else address % 2**32
+
+
+class Access:
+    """An access that is aligned and within its array. `start` is the lowest thread's offset."""
+
+    __slots__ = ("allocation", "batch", "lanes", "operand", "pattern", "start")
+
+    def __init__(
+        self,
+        operand: MemoryOperand,
+        batch: Batch,
+        lanes: Lanes,
+        allocation: Allocation,
+        pattern: AddressPattern,
+        start: int,
+    ) -> None:
+        self.operand = operand
+        self.batch = batch
+        self.lanes = lanes
+        self.allocation = allocation
+        self.pattern = pattern
+        self.start = start
+
+    def offset_of(self, thread: int) -> int:
+        offset: int = self.start + self.lanes.value_of(self.pattern.offsets, thread)
+        return offset
+
+    def load(self, dtype: np.dtype) -> list[np.ndarray]:
+        """Return the elements that the threads read: several for a vector access."""
+        races = self.batch.launch.races
+        if self.allocation.initialized is not None:
+            self.check_initialized()
+        if self.operand.is_strong:
+            races.acquire(self.lanes)
+        if races.tracks_reads_of(self.allocation) and (conflict := races.read(self._tracked())):
+            memory_errors.report_race(self, conflict)
+        return self._gather(dtype)
+
+    def store(self, values: list[np.ndarray]) -> None:
+        """Write each thread's elements, which must be unsigned integers."""
+        self.prepare_write(values)
+        dtype = values[0].dtype
+        for number, value in enumerate(values):
+            data, indices = self.active_indices(dtype, number)
+            data[indices] = self.lanes.select(value)
+        if self.allocation.space in ("global", "shared"):
+            self.batch.memory_version += 1
+        self.mark_initialized()
+
+    def mark_initialized(self) -> None:
+        if self.allocation.initialized is not None:
+            for flags, indices in self._initialization_flags():
+                flags[self.lanes.select(indices)] = _ALL_SET[flags.itemsize]
+
+    def prepare_write(self, values: list[np.ndarray]) -> None:
+        """Check a write for races. `values` is empty for an atomic."""
+
+        def changes() -> np.ndarray:
+            pairs = zip(self._gather(values[0].dtype), values, strict=True)
+            differences = np.broadcast_arrays(*(old != new for old, new in pairs))
+            any_differs: np.ndarray = np.logical_or.reduce(differences)
+            return any_differs
+
+        if conflict := self.batch.launch.races.write(self._tracked(), values, changes):
+            memory_errors.report_race(self, conflict)
+
+    def active_indices(self, dtype: np.dtype, element: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a view of the array's storage, and the index in it of each active thread."""
+        start = self.start + element * dtype.itemsize
+        indices, first = self.allocation.locate(self.pattern, start, dtype.itemsize)
+        return self.allocation.view(dtype)[first:], self.lanes.select(indices)
+
+    def check_initialized(self) -> None:
+        allocation = self.allocation
+        pattern = self.pattern
+        key = allocation.address + self.start, self.operand.width
+        if allocation.initialized is None or key in pattern.known_initialized:
+            return
+        if allocation.space == "global" and not self.batch.launch.checks_global_initialization:
+            return
+        if allocation.space != "global":
+            pattern.known_initialized.add(key)  # If this check fails, it is reported only once.
+        is_compact = pattern.span <= _RANGE_CHECK_BYTES_PER_THREAD * pattern.offsets.size
+        end = self.start + pattern.span + self.operand.width
+        if is_compact and allocation.is_range_initialized(self.start, end):
+            return
+        for flags, indices in self._initialization_flags():
+            found = flags.take(indices)
+            # A copy of a local struct also reads its padding, so one written byte is enough there.
+            is_missing = (
+                found == 0 if allocation.space == "local" else found != _ALL_SET[flags.itemsize]
+            )
+            if self.lanes.any(is_missing):
+                memory_errors.report_uninitialized(self, self.lanes.first(is_missing))
+            if allocation.space == "local":
+                return
+
+    def count(self) -> Site | None:
+        """Add this access to the counters. Returns its site, or None for a parameter."""
+        allocation = self.allocation
+        space = allocation.space
+        if space in ("param", "call"):
+            return None
+        lanes = self.lanes
+        operand = self.operand
+        address = allocation.address + self.start
+        if space == "global":
+            transactions, fewest = self.pattern.sectors(lanes, address, operand.width)
+            self._record_use()
+        elif space == "shared":
+            transactions, fewest = self.pattern.wavefronts(lanes, address, operand.width)
+        else:
+            transactions = fewest = lanes.warps
+        array_address = allocation.address if space == "global" else 0
+        site = Site(operand.instruction, operand.kind, space, array_address)
+        counts = self.batch.counters.accesses[site]
+        counts.requests += lanes.warps
+        counts.lanes += lanes.count
+        counts.transactions += transactions
+        counts.fewest_transactions += fewest
+        excess = (transactions - fewest) / lanes.warps
+        if excess > 1.1 * counts.worst_excess + 0.01:
+            counts.worst = self._fullest_warp()
+            counts.worst_excess = excess
+        return site
+
+    def _record_use(self) -> None:
+        """Extend the part of the array that is known to be used, and mark the blocks as busy."""
+        batch = self.batch
+        is_load = self.operand.kind == "load"
+        end = self.start + self.pattern.span + self.operand.width
+        use = batch.launch.arrays.get(self.allocation)
+        if not use:
+            use = batch.launch.arrays[self.allocation] = ArrayUse(start=self.start)
+        use.is_read |= self.operand.kind != "store"
+        use.is_written |= not is_load
+        use.start = min(use.start, self.start)
+        use.end = max(use.end, end)
+        # A block that reads only one address may just be looking up whether it has any work.
+        if not is_load or self.pattern.offsets.shape[1] > 1:
+            batch.has_work |= self.lanes.active_blocks
+
+    def _fullest_warp(self) -> WarpRequest:
+        lanes = self.lanes
+        first = int(lanes.per_warp.argmax()) * WARP_SIZE
+        row, column = divmod(first, lanes.shape[1])
+        is_active = lanes.mask[row, column : column + WARP_SIZE]
+        offsets = np.broadcast_to(self.pattern.offsets, lanes.shape)[
+            row, column : column + WARP_SIZE
+        ]
+        pairs: Any = zip((offsets + self.start).tolist(), is_active.tolist(), strict=True)
+        return WarpRequest(
+            block=self.batch.thread_id(first).block,
+            warp=column // WARP_SIZE,
+            array=self.allocation.name,
+            width=self.operand.width,
+            offsets=tuple(offset if active else None for offset, active in pairs),
+        )
+
+    def _gather(self, dtype: np.dtype) -> list[np.ndarray]:
+        starts = range(self.start, self.start + self.operand.width, dtype.itemsize)
+        return [self.allocation.gather(self.pattern, start, dtype) for start in starts]
+
+    def _initialization_flags(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each piece of up to 8 bytes, return a view of the flags and each thread's index."""
+        unit = min(self.operand.width, INT64.itemsize)
+        starts = range(self.start, self.start + self.operand.width, unit)
+        located = [self.allocation.locate(self.pattern, start, unit) for start in starts]
+        flags = self.allocation.initialized  # Locating a page may have replaced this array.
+        assert flags is not None
+        words = flags[: len(flags) // unit * unit].view(UNSIGNED[unit])
+        return [(words[first:], indices) for indices, first in located]
+
+    def _tracked(self) -> TrackedAccess:
+        operand = self.operand
+        return TrackedAccess(
+            self.allocation,
+            self.lanes,
+            self.pattern,
+            self.start,
+            operand.width,
+            operand.instruction.location,
+            operand.is_strong,
+        )

@@ -1,0 +1,124 @@
+"""Choosing the step for each instruction that does not end a basic block."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gridstride.kernels.simulator.arithmetic import find_operation
+from gridstride.kernels.simulator.instructions import async_copies, atomics, loads_and_stores, moves
+from gridstride.kernels.simulator.instructions.operands import reader, writer
+from gridstride.kernels.simulator.ptx.dataflow import CARRY
+from gridstride.kernels.simulator.ptx.syntax import Instruction, Register
+from gridstride.kernels.simulator.registers import UNDEFINED, Step, ThreadGroup
+from gridstride.kernels.simulator.results import UnsupportedError
+
+# These are hints, which change no result.
+_IGNORED = {"prefetch", "prefetchu", "nanosleep", "griddepcontrol", "pmevent", "applypriority"}
+_FEATURES = {
+    **dict.fromkeys(
+        ("wmma", "mma", "wgmma", "tcgen05", "ldmatrix", "stmatrix", "movmatrix"), "tensor cores"
+    ),
+    **dict.fromkeys(("tex", "tld4", "txq"), "textures"),
+    **dict.fromkeys(("suld", "sust", "sured", "suq"), "surfaces"),
+    **dict.fromkeys(("cluster", "shared::cluster", "mapa", "getctarank"), "thread block clusters"),
+    "mbarrier": "an asynchronous barrier (cuda::barrier or mbarrier)",
+    "bulk": "bulk asynchronous copies (TMA)",
+    "alloca": "alloca",
+}
+
+
+def unsupported(instruction: Instruction) -> UnsupportedError:
+    """Return the error that refuses an instruction, naming its feature if that is well known."""
+    feature = f"the PTX instruction {instruction.opcode}"
+    for part in instruction.parts:
+        if part in _FEATURES:
+            feature = f"{_FEATURES[part]} (the PTX instruction {instruction.name})"
+            break
+    return UnsupportedError(feature, instruction.location)
+
+
+def decode(instruction: Instruction, dead: frozenset[str], strong_loads: set[Instruction]) -> Step:
+    """Return an instruction's step. `dead` has the registers that no later instruction reads.
+
+    An unsupported instruction is refused only if a thread reaches it.
+    """
+    try:
+        return _decode(instruction, dead, strong_loads)
+    except UnsupportedError as error:
+        feature = error.feature
+
+        def refuse(_: ThreadGroup) -> None:
+            raise UnsupportedError(feature, instruction.location)
+
+        return refuse
+
+
+def _decode(instruction: Instruction, dead: frozenset[str], strong_loads: set[Instruction]) -> Step:
+    name = instruction.name
+    if name in _IGNORED:
+        return lambda _: None
+    if name in ("membar", "fence"):
+        return lambda group: group.batch.launch.races.fence()
+    if _FEATURES.keys() & instruction.parts:
+        raise unsupported(instruction)
+    if name in ("ld", "ldu"):
+        return loads_and_stores.load(instruction, instruction in strong_loads)
+    if name in ("atom", "red"):
+        return atomics.atomic(instruction, needs_result=not instruction.writes <= dead)
+    if instruction.opcode in ("add.s64", "add.u64"):
+        return moves.add_pointer(instruction)
+    decoders: dict[str, Callable[[Instruction], Step]] = {
+        "st": loads_and_stores.store,
+        "cp": async_copies.decode_copy,
+        "mov": moves.move,
+        "cvta": moves.move,
+        "createpolicy": moves.create_policy,
+        "isspacep": moves.is_in_space,
+        "activemask": moves.active_mask,
+    }
+    return decoders.get(name, _arithmetic)(instruction)
+
+
+def _arithmetic(instruction: Instruction) -> Step:
+    sources = list(instruction.sources)
+    destinations = list(instruction.destinations)
+    operation = find_operation(instruction.opcode, len(destinations), len(sources))
+    if not operation:
+        raise unsupported(instruction)
+    if operation.reads_carry:
+        sources.append(Register(CARRY, 0))
+    if operation.writes_carry:
+        destinations.append(Register(CARRY, 0))
+    pairs = zip(sources, operation.sources, strict=True)
+    readers = [reader(source, dtype, instruction.location) for source, dtype in pairs]
+    writers = [writer(destination) for destination in destinations]
+    compute = operation.compute
+    write = writers[0]
+
+    def several_results(group: ThreadGroup) -> None:
+        results: tuple[np.ndarray, ...] = compute(*[read(group) for read in readers])
+        for write_one, result in zip(writers, results, strict=True):
+            write_one(group, result)
+
+    if len(writers) > 1:
+        return several_results
+    if len(readers) == 2:
+        first, second = readers
+        return lambda group: write(group, compute(first(group), second(group)))
+    return lambda group: write(group, compute(*[read(group) for read in readers]))
+
+
+def check_accumulator(step: Step, instruction: Instruction, name: str) -> Step:
+    """Wrap a step so that it reports if it adds to a register that was never set."""
+
+    def checked(group: ThreadGroup) -> None:
+        if group.registers[name] is UNDEFINED:
+            thread = group.batch.thread_id(group.lanes.first())
+            text = (
+                f"{group.batch.launch.describe(thread)} updates a variable that has no initial "
+                "value, so its result is undefined. Initialize the variable where it is declared."
+            )
+            group.batch.launch.report("uninitialized", instruction.location, text, thread=thread)
+        step(group)
+
+    return checked

@@ -1,0 +1,298 @@
+"""Simulating one launch: checking it, running its blocks in batches, and assembling the result."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridstride.kernels.errors import InputError
+from gridstride.kernels.names import qualified_kernel_name
+from gridstride.kernels.planning.geometry import LaunchGeometry, resident_blocks
+from gridstride.kernels.planning.limits import explain_violations, find_violations
+from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.simulator.batch import Batch, LaunchState, LaunchStopped, unravel
+from gridstride.kernels.simulator.counters import Counters
+from gridstride.kernels.simulator.findings import find_slow_spots
+from gridstride.kernels.simulator.memory import Allocation
+from gridstride.kernels.simulator.module import DecodedFunction, LoadedModule
+from gridstride.kernels.simulator.ptx.pointers import written_pointers
+from gridstride.kernels.simulator.ptx.syntax import Address, Variable
+from gridstride.kernels.simulator.races import MAX_BATCH_THREADS, RaceDetector
+from gridstride.kernels.simulator.results import (
+    BlockWork,
+    KernelError,
+    LaunchResult,
+    TimeLimitError,
+    UnsupportedError,
+)
+from gridstride.kernels.simulator.sampling import edge_blocks, spread_blocks
+from gridstride.kernels.simulator.scheduler import Scheduler, WaitingForeverError
+from gridstride.kernels.simulator.totals import count_by_line, total_counts
+from gridstride.kernels.simulator.watchdog import report_hang
+from gridstride.kernels.units import count_noun
+
+# At this size, a few registers fit in a core's L2 cache, and NumPy's overhead per call is small.
+_BATCH_THREADS = 32_768
+_MAX_PRIVATE_BYTES = 2**26  # This limits the shared and local memory of one batch.
+# Threads that compete for a lock take a turn each, and every turn costs a pass over the batch.
+_COMPETING_BATCH_THREADS = 1_024
+# A launch is run whole if it has this few threads, or needs this few thread instructions.
+_SMALL_LAUNCH_THREADS = 16_384
+_SMALL_LAUNCH_INSTRUCTIONS = 50_000_000
+# A sample has at least this many threads, and grows while it costs fewer instructions than this.
+_MIN_SAMPLE_THREADS = 8_192
+_SAMPLE_INSTRUCTIONS = 4_000_000
+_MAX_BLOCKS_KEPT = 8_192
+
+
+@dataclass(frozen=True)
+class SimulationOptions:
+    """How to simulate a launch.
+
+    With `sample`, a large launch runs only some of its blocks, so its output is incomplete.
+    `spilled_bytes` comes from the compiler. `progress` gets the blocks done and the total.
+    """
+
+    sample: bool = False
+    seconds: float = math.inf
+    spilled_bytes: int = 0
+    progress: Callable[[int, int], None] | None = None
+
+
+def simulate_launch(
+    module: LoadedModule,
+    symbol: str,
+    geometry: LaunchGeometry,
+    arguments: Sequence[bytes],
+    gpu: GpuSpec,
+    options: SimulationOptions = SimulationOptions(),
+) -> LaunchResult:
+    """Run a kernel on the module's memory. `arguments` has the bytes of each parameter.
+
+    Raises UnsupportedError for a feature that is not simulated, and TimeLimitError.
+    """
+    result = LaunchResult(symbol, qualified_kernel_name(symbol), geometry)
+    if violations := find_violations(gpu, geometry):
+        result.errors.append(KernelError("illegal_launch", explain_violations(violations)))
+        return result
+    kernel = module.function(symbol)
+    if not kernel:
+        raise InputError(f"The PTX declares {result.kernel} but does not define it.")
+    if geometry.cluster or "cluster" in kernel.syntax.attributes:
+        raise UnsupportedError("thread block clusters", kernel.instructions[0].location)
+
+    parameters = {}
+    for variable, content in zip(kernel.syntax.parameters, arguments, strict=True):
+        parameters[variable] = module.memory.allocate(
+            variable.size, initialized=True, space="param"
+        )
+        parameters[variable].write(0, np.frombuffer(content[: variable.size], np.uint8))
+    try:
+        _raise_allocator_threshold()
+        with np.errstate(all="ignore"):
+            _LaunchRunner(module, kernel, parameters, gpu, options, result).run()
+    finally:
+        for allocation in parameters.values():
+            module.memory.free(allocation, remember=False)
+    return result
+
+
+def _raise_allocator_threshold() -> None:
+    """Make glibc keep freed arrays for reuse, instead of returning each one to the system.
+
+    It does so for blocks smaller than the largest that has been freed, up to 32 MB.
+    """
+    np.empty(2**25 - 2**16, np.uint8)
+
+
+class _LaunchRunner:
+    """Runs the batches of one launch, and fills in its result."""
+
+    def __init__(
+        self,
+        module: LoadedModule,
+        kernel: DecodedFunction,
+        parameters: dict[Variable, Allocation],
+        gpu: GpuSpec,
+        options: SimulationOptions,
+        result: LaunchResult,
+    ) -> None:
+        self._kernel = kernel
+        self._options = options
+        self._result = result
+        self._functions = module.reachable_functions(kernel)
+        geometry = result.geometry
+        self._blocks = geometry.blocks
+        writable = _writable_arrays(module, self._functions, parameters)
+        races = RaceDetector(writable, is_enabled=geometry.blocks * geometry.block_threads > 1)
+        deadline = time.monotonic() + options.seconds
+        self._state = LaunchState(module, geometry, gpu, parameters, races, deadline)
+        self._loops = [loop for function in self._functions for loop in function.loops.values()]
+        self._fits_on_gpu = self._blocks <= resident_blocks(gpu, geometry)
+        self._batch_blocks = self._choose_batch_size()
+        self._exact = Counters()
+        self._sample = Counters()  # Each block that is counted here stands for several.
+        self._sampled_blocks = 0
+        self._work: list[tuple[int, int, bool, bool]] = []
+
+    def run(self) -> None:
+        result = self._result
+        try:
+            with suppress(LaunchStopped):
+                self._run_blocks()
+                result.sampled = result.simulated_blocks < self._blocks
+        except TimeLimitError as error:
+            raise TimeLimitError(
+                f"The simulation of {result.kernel} reached its time limit of "
+                f"{self._options.seconds:.3g} s after {result.simulated_blocks:,} of "
+                f"{count_noun(self._blocks, 'block')}. {error}".strip()
+            ) from None
+        self._fill_result()
+
+    def _choose_batch_size(self) -> int:
+        row_length = self._state.row_length
+        if any(loop.competes for loop in self._loops):
+            return max(_COMPETING_BATCH_THREADS // row_length, 1)
+        if self._fits_on_gpu and any(loop.polls for loop in self._loops):
+            # Any block may wait for any other, so all must run together, as they would on the GPU.
+            return min(self._blocks, MAX_BATCH_THREADS // row_length)
+        variables = [item for function in self._functions for item in function.syntax.variables]
+        local_bytes = sum(item.size for item in variables if item.space == "local")
+        block_bytes = local_bytes * row_length + self._result.geometry.resources.shared
+        return max(min(_BATCH_THREADS // row_length, _MAX_PRIVATE_BYTES // max(block_bytes, 1)), 1)
+
+    def _run_blocks(self) -> None:
+        row_length = self._state.row_length
+        if not self._options.sample or self._blocks * row_length <= _SMALL_LAUNCH_THREADS:
+            self._run_in_order(self._blocks, self._exact)
+            return
+        fences = ("membar", "fence")
+        if any(
+            item.name in fences for function in self._functions for item in function.instructions
+        ):
+            # A block may read what a block outside the sample would have written.
+            self._state.checks_global_initialization = False
+        if any(loop.polls and not loop.competes for loop in self._loops):
+            # A block may wait for the ones before it, so the sample is the start of the grid.
+            self._run_in_order(min(self._batch_blocks, self._blocks), self._sample)
+            return
+
+        edges = edge_blocks(self._result.geometry.grid)
+        self._run_batches(edges, self._exact)
+        position = 0
+        count = max(_MIN_SAMPLE_THREADS // row_length, 8)
+        while count > 0 and position < self._blocks:
+            chosen = spread_blocks(self._blocks, position, count)
+            self._run_batches(np.setdiff1d(chosen, edges, assume_unique=True), self._sample)
+            position += count
+            per_block = max(self._instructions_per_sampled_block(), row_length * 16)
+            is_small = per_block * self._blocks <= _SMALL_LAUNCH_INSTRUCTIONS
+            count = self._blocks if is_small else int(_SAMPLE_INSTRUCTIONS / per_block) - position
+            if count < position and not is_small:
+                break
+
+    def _instructions_per_sampled_block(self) -> float:
+        executions = self._sample.executions.items()
+        total = sum(len(block.instructions) * count.warps for block, count in executions)
+        return 32 * total / max(self._sampled_blocks, 1)
+
+    def _run_in_order(self, count: int, counters: Counters) -> None:
+        for first in range(0, count, self._batch_blocks):
+            self._run_batch(np.arange(first, min(first + self._batch_blocks, count)), counters)
+
+    def _run_batches(self, numbers: np.ndarray, counters: Counters) -> None:
+        for first in range(0, len(numbers), self._batch_blocks):
+            self._run_batch(numbers[first : first + self._batch_blocks], counters)
+
+    def _run_batch(self, numbers: np.ndarray, counters: Counters) -> None:
+        result = self._result
+        if time.monotonic() > self._state.deadline:
+            raise TimeLimitError
+        batch = Batch(self._state, numbers, counters)
+        try:
+            Scheduler(batch, self._kernel).run()
+        except WaitingForeverError as waiting:
+            loop = waiting.group.block.repeats
+            assert loop
+            has_later_blocks = result.simulated_blocks + len(numbers) < self._blocks
+            is_lock = waiting.group.function.loops[loop].competes
+            if self._fits_on_gpu and has_later_blocks and not is_lock:
+                raise UnsupportedError(
+                    "a wait for blocks that start later", loop.location
+                ) from None
+            report_hang(loop, waiting.group, "waits in this loop for a value that never changes")
+        result.simulated_blocks += len(numbers)
+        is_sample = counters is self._sample
+        self._sampled_blocks += len(numbers) if is_sample else 0
+        self._keep_block_work(batch, is_sample)
+        if self._options.progress:
+            self._options.progress(result.simulated_blocks, self._blocks)
+
+    def _keep_block_work(self, batch: Batch, is_sample: bool) -> None:
+        """Keep each block's work, or for a huge grid that of evenly spread blocks."""
+        numbers = batch.block_numbers
+        is_kept = np.ones(len(numbers), bool)
+        if not self._options.sample and self._blocks > _MAX_BLOCKS_KEPT:
+            is_kept = (numbers * (math.sqrt(5) - 1) / 2) % 1 < _MAX_BLOCKS_KEPT / self._blocks
+            is_sample = True
+        columns = numbers, batch.warp_instructions, ~batch.has_work
+        rows = zip(*(column[is_kept].tolist() for column in columns), strict=True)
+        self._work += [(number, work, is_idle, is_sample) for number, work, is_idle in rows]
+
+    def _fill_result(self) -> None:
+        result = self._result
+        state = self._state
+        result.errors = list(state.errors.values())
+        result.notes = list(state.notes)
+        result.stdout = "".join(state.output)
+        result.fault = state.fault
+        result.arrays = {array.address: use for array, use in state.arrays.items()}
+        has_finished = result.sampled or result.simulated_blocks == self._blocks
+        if not has_finished:
+            result.notes.append("The launch did not finish, so its counts are incomplete.")
+
+        exact_blocks = result.simulated_blocks - self._sampled_blocks
+        weight = (self._blocks - exact_blocks) / self._sampled_blocks if result.sampled else 1
+        totals = self._exact
+        totals.add(self._sample, weight)
+        result.lines = count_by_line(totals)
+        result.counts = total_counts(result.lines)
+        standing_in = sum(is_sample for *_, is_sample in self._work)
+        block_weight = (self._blocks - len(self._work) + standing_in) / max(standing_in, 1)
+        result.blocks = [
+            BlockWork(
+                unravel(number, result.geometry.grid),
+                work,
+                is_idle,
+                block_weight if is_sample else 1,
+            )
+            for number, work, is_idle, is_sample in sorted(self._work)
+        ]
+        if has_finished:
+            spilled_bytes = self._options.spilled_bytes
+            result.findings = find_slow_spots(
+                result, totals, self._kernel, state.gpu, spilled_bytes
+            )
+
+
+def _writable_arrays(
+    module: LoadedModule, functions: list[DecodedFunction], parameters: dict[Variable, Allocation]
+) -> set[Allocation] | None:
+    """Return the global arrays that a kernel may write, or None if it may write any."""
+    kernel, *callees = functions
+    origins = written_pointers(kernel.instructions)
+    if origins is None or any(written_pointers(callee.instructions) != [] for callee in callees):
+        return None
+    arrays: set[Allocation | None] = set()
+    for origin in origins:
+        if not isinstance(origin, Address):
+            arrays.add(module.variables.get(origin.name))
+        elif isinstance(origin.base, Variable) and origin.base in parameters:
+            pointer = parameters[origin.base].read(origin.offset, 8).tobytes()
+            arrays.add(module.memory.find(int.from_bytes(pointer, "little")))
+        else:  # The pointer is the result of a call.
+            return None
+    return {array for array in arrays if array}

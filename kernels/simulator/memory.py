@@ -1,0 +1,245 @@
+"""Simulated memory.
+
+Every array has a range of addresses of its own, far from all the others. An access that misses its
+array therefore never lands in another one, and its address still says which array was meant.
+"""
+
+import itertools
+from collections import deque
+
+import numpy as np
+
+from gridstride.kernels.errors import InputError
+from gridstride.kernels.simulator.addresses import AddressPattern
+from gridstride.kernels.units import ceil_div, round_up
+
+# Each global array starts in the middle of a slot of 2**44 bytes. An array that the host must be
+# able to map gets a smaller slot, because a process has only 2**47 addresses.
+_DEVICE_SLOT_BITS = 44
+_DEVICE_SLOTS = range(2**12, 2**19)
+HOST_SLOT_BITS = 36
+_HOST_SLOTS = range(0x100, 0x500)
+_FIRST_DEVICE_ADDRESS = _DEVICE_SLOTS.start << _DEVICE_SLOT_BITS
+_REMEMBERED_FREES = 256
+_STORAGE_ALIGNMENT = 32
+_MIN_PAGE_BITS = 8
+_MAX_PAGE_TABLE_BITS = 20
+
+
+class Allocation:
+    """An array in global or constant memory, or a kernel's parameter.
+
+    `initialized` has a flag for each byte of `data`, and is None if every byte has been written.
+    """
+
+    copies = 1
+
+    def __init__(self, address: int, size: int, name: str, space: str, data: np.ndarray) -> None:
+        self.address = address
+        self.size = size
+        self.name = name
+        self.space = space
+        self.data = data
+        self.element_bytes = 0
+        self.initialized: np.ndarray | None = None
+        self.is_freed = False
+
+    def view(self, dtype: np.dtype) -> np.ndarray:
+        return self.data[: len(self.data) // dtype.itemsize * dtype.itemsize].view(dtype)
+
+    def locate(self, pattern: AddressPattern, start: int, unit: int) -> tuple[np.ndarray, int]:
+        """Return where each thread's access is in `data`, in units of `unit` bytes.
+
+        The result is an array and a constant, which must be added. `start` is the offset of the
+        pattern's lowest access.
+        """
+        return pattern.indices(unit), start // unit
+
+    def gather(self, pattern: AddressPattern, start: int, dtype: np.dtype) -> np.ndarray:
+        """Read one element for each thread."""
+        indices, first = self.locate(pattern, start, dtype.itemsize)
+        return self.view(dtype)[first:].take(indices)
+
+    def is_range_initialized(self, start: int, end: int) -> bool:
+        """Return whether every byte in a range is known to have been written."""
+        return self.initialized is None or bool(self.initialized[start:end].all())
+
+    def read(self, offset: int, size: int) -> np.ndarray:
+        return self.data[offset : offset + size]
+
+    def write(self, offset: int, content: np.ndarray) -> None:
+        self.data[offset : offset + len(content)] = content
+        if len(content) >= self.size:
+            self.initialized = None
+        elif self.initialized is not None:
+            self.initialized[offset : offset + len(content)] = True
+
+    def copy_from(self, offset: int, source: "Allocation", source_offset: int, size: int) -> None:
+        """Copy bytes from another allocation, along with whether they have been written."""
+        flags = None
+        if not source.is_range_initialized(source_offset, source_offset + size):
+            assert source.initialized is not None
+            flags = source.initialized[source_offset : source_offset + size].copy()
+        self.write(offset, source.read(source_offset, size))
+        if flags is not None and self.address >= _FIRST_DEVICE_ADDRESS:
+            if self.initialized is None:
+                self.initialized = np.ones(len(self.data), bool)
+            self.initialized[offset : offset + size] = flags
+
+
+class PagedAllocation(Allocation):
+    """A large global array that stores only the pages that threads touch.
+
+    It is filled with repeats of `content`, or left uninitialized if there is none.
+    """
+
+    def __init__(self, address: int, size: int, name: str, content: np.ndarray | None) -> None:
+        super().__init__(address, size, name, "global", np.zeros(0, np.uint8))
+        self._page_bits = max(_MIN_PAGE_BITS, size.bit_length() - _MAX_PAGE_TABLE_BITS)
+        page_bytes = 1 << self._page_bits
+        # Each entry is one more than the page's position in `data`, or 0 if it is not there.
+        self._table = np.zeros(ceil_div(size, page_bytes), np.int32)
+        self._used_pages = 0
+        if content is None:
+            self.initialized = np.zeros(0, bool)
+            content = np.zeros(page_bytes, np.uint8)
+        self._content = np.resize(content, (ceil_div(len(content), page_bytes), page_bytes))
+
+    def locate(self, pattern: AddressPattern, start: int, unit: int) -> tuple[np.ndarray, int]:
+        offsets = pattern.offsets + start
+        pages = offsets >> self._page_bits
+        entries = self._table.take(pages)
+        if not entries.all():
+            self._add_pages(np.unique(pages[entries == 0]))
+            entries = self._table.take(pages)
+        offsets += (entries - pages - 1) << self._page_bits
+        return offsets >> (unit.bit_length() - 1), 0
+
+    def is_range_initialized(self, start: int, end: int) -> bool:
+        return self.initialized is None
+
+    def _add_pages(self, pages: np.ndarray) -> None:
+        first = self._used_pages
+        self._used_pages += len(pages)
+        self._table[pages] = np.arange(first, self._used_pages) + 1
+        end = self._used_pages << self._page_bits
+        if end > len(self.data):
+            self.data = grown(self.data, 2 * end)
+            if self.initialized is not None:
+                self.initialized = grown(self.initialized, 2 * end)
+        content = self._content.take(pages % len(self._content), axis=0)
+        self.data[first << self._page_bits : end] = content.ravel()
+
+
+class PrivateAllocation(Allocation):
+    """A variable with a copy for each block, in shared memory, or for each thread.
+
+    `shape` is (blocks, 1) or (blocks, threads).
+    """
+
+    def __init__(
+        self, address: int, size: int, name: str, space: str, shape: tuple[int, int]
+    ) -> None:
+        self.copies = shape[0] * shape[1]
+        self.stride = round_up(max(size, 1), _STORAGE_ALIGNMENT)
+        super().__init__(address, size, name, space, np.zeros(self.copies * self.stride, np.uint8))
+        self._copy_numbers = np.arange(self.copies).reshape(shape)
+        if space != "call":
+            self.initialized = np.zeros(len(self.data), bool)
+
+    def locate(self, pattern: AddressPattern, start: int, unit: int) -> tuple[np.ndarray, int]:
+        return self._copy_numbers * (self.stride // unit) + pattern.indices(unit), start // unit
+
+    def gather(self, pattern: AddressPattern, start: int, dtype: np.dtype) -> np.ndarray:
+        copies = self.data.view(dtype).reshape(self.copies, -1)
+        first = start // dtype.itemsize
+        if pattern.span == 0:
+            return copies[:, first].reshape(self._copy_numbers.shape).copy()
+        if self.space == "shared" and len(pattern.offsets) == 1:
+            return np.take(copies, np.ravel(pattern.indices(dtype.itemsize)) + first, axis=1)
+        return super().gather(pattern, start, dtype)
+
+    def is_range_initialized(self, start: int, end: int) -> bool:
+        if self.initialized is None:
+            return True
+        return bool(self.initialized.reshape(self.copies, -1)[:, start:end].all())
+
+
+def grown(array: np.ndarray, length: int) -> np.ndarray:
+    """Return a longer copy of an array, padded with zeros."""
+    longer = np.zeros(length, array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+def _slot_of(address: int) -> int:
+    return address >> (_DEVICE_SLOT_BITS if address >= _FIRST_DEVICE_ADDRESS else HOST_SLOT_BITS)
+
+
+class DeviceMemory:
+    """The global and constant memory of a simulated GPU."""
+
+    def __init__(self) -> None:
+        self._allocations: dict[int, Allocation] = {}
+        self._freed: deque[Allocation] = deque(maxlen=_REMEMBERED_FREES)
+        self._device_slots = itertools.cycle(_DEVICE_SLOTS)
+        self._host_slots = itertools.cycle(_HOST_SLOTS)
+
+    def allocate(
+        self, size: int, name: str = "", *, initialized: bool = False, space: str = "global"
+    ) -> Allocation:
+        """Allocate memory that holds zeros. Unless `initialized`, reading it first is an error."""
+        data = np.zeros(round_up(size, _STORAGE_ALIGNMENT), np.uint8)
+        allocation = self._add(Allocation(self._new_address(), size, name, space, data))
+        if not initialized:
+            allocation.initialized = np.zeros(len(data), bool)
+        return allocation
+
+    def adopt(self, data: np.ndarray, name: str = "", *, host_visible: bool = False) -> Allocation:
+        """Use an array of bytes as global memory.
+
+        If `host_visible`, the address is one at which a process can map the same memory.
+        """
+        return self._add(
+            Allocation(self._new_address(host_visible), len(data), name, "global", data)
+        )
+
+    def allocate_paged(self, size: int, name: str, content: np.ndarray | None) -> Allocation:
+        """Allocate a `PagedAllocation`, which suits a launch of which only a sample is run."""
+        return self._add(PagedAllocation(self._new_address(), size, name, content))
+
+    def free(self, allocation: Allocation, remember: bool = True) -> None:
+        """Free an allocation. If `remember`, a later access is reported as a use after free."""
+        del self._allocations[_slot_of(allocation.address)]
+        allocation.is_freed = True
+        allocation.data = np.zeros(0, np.uint8)
+        allocation.initialized = None
+        if remember:
+            self._freed.appendleft(allocation)
+
+    def find(self, address: int) -> Allocation | None:
+        """Return the live allocation that an address is in or near, if there is one."""
+        if _HOST_SLOTS.stop << HOST_SLOT_BITS <= address < _FIRST_DEVICE_ADDRESS:
+            return None
+        return self._allocations.get(_slot_of(address))
+
+    def find_freed(self, address: int) -> Allocation | None:
+        """Return the recently freed allocation that an address was in, if there is one."""
+        return next((old for old in self._freed if 0 <= address - old.address < old.size), None)
+
+    def _add(self, allocation: Allocation) -> Allocation:
+        self._allocations[_slot_of(allocation.address)] = allocation
+        return allocation
+
+    def _new_address(self, host_visible: bool = False) -> int:
+        if host_visible:
+            slots, count, bits = self._host_slots, len(_HOST_SLOTS), HOST_SLOT_BITS
+        else:
+            slots, count, bits = self._device_slots, len(_DEVICE_SLOTS), _DEVICE_SLOT_BITS
+        for slot in itertools.islice(slots, count):
+            if slot not in self._allocations:
+                return (slot << bits) + (1 << (bits - 1))
+        kind = "managed or pinned" if host_visible else "device"
+        raise InputError(
+            f"The simulator allows {count:,} {kind} allocations at once. Use fewer, larger ones."
+        )

@@ -1,0 +1,1 @@
+"""Reading PTX, and the static analyses that the simulator needs before it runs a function."""

@@ -1,0 +1,80 @@
+"""Tracing the addresses of loads and stores back to where their pointers came from."""
+
+from collections.abc import Iterable
+
+from gridstride.kernels.simulator.ptx.dataflow import Definitions
+from gridstride.kernels.simulator.ptx.syntax import (
+    Address,
+    Instruction,
+    Operand,
+    Register,
+    Variable,
+    register_names,
+    type_bytes,
+)
+
+_POINTER_BYTES = 8
+
+
+def written_pointers(instructions: list[Instruction]) -> list[Address | Variable] | None:
+    """Return the origin of each pointer through which a kernel may write global memory.
+
+    An origin is a global variable, or the place of a pointer in the kernel's parameters. The result
+    is None if the kernel may write through a pointer of unknown origin.
+    """
+    stores = [
+        item
+        for item in instructions
+        if item.name in ("st", "atom", "red") and item.space in ("global", "")
+    ]
+    bases = [store.addresses[0].base for store in stores if store.addresses]
+    origins: list[Address | Variable] = [base for base in bases if isinstance(base, Variable)]
+    definitions = Definitions(instructions)
+    for item in definitions.backward_slice(register_names(bases), _may_pass_on_pointer):
+        if item.name == "mov":
+            origins += [source for source in item.sources if isinstance(source, Variable)]
+        elif item.addresses and type_bytes(item.parts[-1]) == _POINTER_BYTES:
+            address = item.addresses[0]
+            if item.space != "param" or not isinstance(address.base, Variable):
+                return None
+            offsets = range(0, _POINTER_BYTES * len(item.destinations), _POINTER_BYTES)
+            origins += [Address(address.base, address.offset + offset) for offset in offsets]
+    return origins
+
+
+def _may_pass_on_pointer(instruction: Instruction) -> bool:
+    """Return whether an instruction's result may be one of its sources plus an offset."""
+    is_scaling = instruction.name in ("mul", "shl", "div", "rem", "setp")
+    return not is_scaling and not instruction.addresses
+
+
+def loads_before_atomics(instructions: list[Instruction]) -> set[Instruction]:
+    """Return the plain loads of an address that the function also updates atomically.
+
+    A compare-and-swap loop starts with such a load, and is correct whatever value it gets.
+    """
+    definitions = Definitions(instructions)
+
+    def targets(items: Iterable[Instruction]) -> dict[Instruction, tuple[Operand, int]]:
+        return {
+            item: (_original(address.base, definitions), address.offset)
+            for item in items
+            for address in item.addresses
+        }
+
+    updates = (item for item in instructions if item.name in ("atom", "red"))
+    # After an atomic add, a plain load of the same address usually lacks a barrier.
+    updated = set(targets(item for item in updates if "add" not in item.parts).values())
+    loads = targets(item for item in instructions if updated and item.name == "ld")
+    return {load for load, target in loads.items() if target in updated}
+
+
+def _original(operand: Operand, definitions: Definitions) -> Operand:
+    """Follow a pointer back through copies and conversions between address spaces."""
+    seen = set()
+    while isinstance(operand, Register) and operand not in seen:
+        seen.add(operand)
+        writers = definitions.of(operand.name)
+        if len(writers) == 1 and writers[0].name in ("mov", "cvta", "cvt"):
+            operand = writers[0].sources[0]
+    return operand

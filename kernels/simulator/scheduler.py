@@ -1,0 +1,153 @@
+"""Running one batch of blocks to its end.
+
+The group that is earliest in the program always runs next. Threads that took different sides of a
+branch therefore reach the code after it together, where their groups merge again.
+"""
+
+from gridstride.kernels.simulator import calls
+from gridstride.kernels.simulator.batch import Batch, LaunchStopped
+from gridstride.kernels.simulator.instructions.operands import reader
+from gridstride.kernels.simulator.module import DecodedFunction
+from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
+from gridstride.kernels.simulator.ptx.syntax import Instruction
+from gridstride.kernels.simulator.registers import (
+    BOOL,
+    UINT32,
+    Registers,
+    ThreadGroup,
+    add_group,
+    reinterpret,
+)
+from gridstride.kernels.simulator.synchronization import Groups, Waits
+from gridstride.kernels.simulator.watchdog import Watchdog
+
+
+class WaitingForeverError(Exception):
+    """Every thread that is left in the batch polls for a value that none of them will write."""
+
+    def __init__(self, group: ThreadGroup) -> None:
+        self.group = group
+
+
+class Scheduler:
+    def __init__(self, batch: Batch, kernel: DecodedFunction) -> None:
+        self._batch = batch
+        self._waits = Waits(batch)
+        self._watchdog = Watchdog()
+        self._ready: Groups = {}
+        # These groups are in a polling loop, and let the others run first.
+        self._polling: Groups = {}
+        # This is the memory version at which each of them was found to be stuck, if it was.
+        self._stuck_at: dict[tuple[int, ...], int | None] = {}
+        self._has_waiting_threads = False
+        self._schedule(ThreadGroup(batch, batch.all_lanes, Registers(), kernel, kernel.blocks[0]))
+
+    def run(self) -> None:
+        ready = self._ready
+        while ready or self._wake_up():
+            self._run_block(ready.pop(min(ready)))
+
+    def _schedule(self, group: ThreadGroup) -> None:
+        block = group.block
+        ending = block.terminator
+        if not block.body and ending and ending.name == "ret" and not group.frames:
+            self._count(group)
+            self._batch.retire(group.lanes)  # Others may be waiting for these threads to exit.
+        else:
+            add_group(self._ready, group)
+
+    def _go_to(self, group: ThreadGroup, block: BasicBlock) -> None:
+        group.block = block
+        self._schedule(group)
+
+    def _wake_up(self) -> bool:
+        """Find threads to run when none is ready. Returns False if they have all exited."""
+        while not self._ready:
+            released = self._waits.release()
+            if not released and self._polling:
+                if set(self._stuck_at.values()) == {self._batch.memory_version}:
+                    raise WaitingForeverError(next(iter(self._polling.values())))
+                released = list(self._polling.values())
+                self._polling = {}
+                self._stuck_at = {}
+            if not released and self._waits.groups:
+                self._waits.report_deadlock()
+            if not released:
+                return False
+            self._continue(released)
+        return True
+
+    def _continue(self, groups: list[ThreadGroup]) -> None:
+        self._has_waiting_threads = bool(self._waits.groups)
+        for group in groups:
+            self._go_to(group, group.block.successors[0])
+
+    def _count(self, group: ThreadGroup) -> None:
+        lanes = group.lanes
+        block = group.block
+        counters = self._batch.counters
+        executions = counters.executions[block]
+        executions.warps += lanes.warps
+        executions.threads += lanes.count
+        if size := len(block.body) + bool(block.terminator):
+            self._batch.add_work(lanes, size)
+            if lanes.cause and lanes.wasted_warps:
+                counters.wasted_warps[lanes.cause, block] += lanes.wasted_warps
+
+    def _run_block(self, group: ThreadGroup) -> None:
+        block = group.block
+        self._count(group)
+        if self._has_waiting_threads:
+            self._waits.check_not_skipped(group)
+        registers = group.registers
+        for step, dead in group.function.steps(block):
+            step(group)
+            for name in dead:
+                registers.pop(name, None)
+
+        if block.terminator:
+            self._end_block(group, block.terminator)
+            return
+        if block.starts:
+            self._watchdog.enter(block.starts, group)
+        elif block.repeats and (status := self._watchdog.repeat(block.repeats, group)) != "running":
+            self._stuck_at[group.place] = self._batch.memory_version if status == "stuck" else None
+            add_group(self._polling, group)
+            return
+        self._go_to(group, block.successors[0])
+
+    def _end_block(self, group: ThreadGroup, instruction: Instruction) -> None:
+        successors = group.block.successors
+        name = instruction.name
+        if name == "bra" and instruction.guard:
+            holds, fails = group.split(reinterpret(group.registers[instruction.guard.name], BOOL))
+            parts = (fails, holds) if instruction.guard.negated else (holds, fails)
+            for part, successor in zip(parts, successors, strict=True):
+                if part:
+                    self._go_to(part, successor)
+        elif name == "bra":
+            self._go_to(group, successors[0])
+        elif name == "brx":
+            indices = reader(instruction.operands[0], UINT32, instruction.location)(group)
+            for index, part in group.split_by_value(indices):
+                self._go_to(part, successors[min(index, len(successors) - 1)])
+        elif name == "call":
+            for part in calls.call(group, instruction):
+                self._schedule(part)
+        elif name == "ret" and group.frames:
+            calls.return_to_caller(group)
+            self._schedule(group)
+        elif name in ("ret", "exit"):
+            self._batch.retire(group.lanes)
+        elif name == "trap":
+            self._trap(group, instruction)
+        else:
+            self._continue(self._waits.arrive(group))
+
+    def _trap(self, group: ThreadGroup, instruction: Instruction) -> None:
+        launch = self._batch.launch
+        thread = self._batch.thread_id(group.lanes.first())
+        text = f"{launch.describe(thread)} executes a trap, which aborts the kernel."
+        launch.report("assert", instruction.location, text, thread=thread)
+        launch.fault = launch.fault or "cudaErrorLaunchFailure"
+        raise LaunchStopped
