@@ -39,7 +39,7 @@ def nvcc_version() -> str:
     """Return nvcc's release, such as "12.4", or "" if it is unknown."""
     if not find_nvcc():
         return ""
-    _, output = _run_nvcc(["--version"], Path.cwd())
+    _, output = run_nvcc(["--version"], Path.cwd())
     match = re.search(r"release (\d+\.\d+)", output)
     return match[1] if match else ""
 
@@ -54,12 +54,23 @@ def compile_to_ptx(
     """Compile a file and return its PTX ("" on failure) and nvcc's log.
 
     `text` is the source with its headers, and decides whether PyTorch's headers are needed.
-    Include folders are symlinked beside the file, because nvcc passes their names to a shell.
+    """
+    build_folder = source_file.parent
+    flags = include_flags(build_folder, text, include_folders)
+    arguments = ["-ptx", *flags, *options, source_file.name, "-o", ".ptx"]
+    succeeded, log = run_nvcc(arguments, build_folder)
+    ptx = (build_folder / ".ptx").read_text(errors="replace") if succeeded else ""
+    return ptx, log
+
+
+def include_flags(build_folder: Path, text: str, include_folders: Sequence[str]) -> list[str]:
+    """Return the flags with which nvcc, run in `build_folder`, finds the headers that `text` uses.
+
+    Include folders are symlinked into the build folder, because nvcc passes their names to a shell.
     """
     from cuda.pathfinder import find_nvidia_header_directory
 
-    build_folder = source_file.parent
-    flags = ["-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK"]
+    flags = ["-I.", "-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK"]
     torch_folders = _torch_include_folders() if includes_pytorch(text) else []
     if torch_folders:
         flags += _TORCH_FLAGS
@@ -71,10 +82,7 @@ def compile_to_ptx(
         if header_folder := find_nvidia_header_directory(library):
             _replace_symlink(build_folder / f".{library}", header_folder)
             flags.append(f"-Xcompiler=-idirafter,.{library}")
-    arguments = ["-ptx", "-I.", *flags, *options, source_file.name, "-o", ".ptx"]
-    succeeded, log = _run_nvcc(arguments, build_folder)
-    ptx = (build_folder / ".ptx").read_text(errors="replace") if succeeded else ""
-    return ptx, log
+    return flags
 
 
 def assemble_ptx(ptx: str, folder: Path, options: Sequence[str], entry: str) -> tuple[bytes, str]:
@@ -85,7 +93,7 @@ def assemble_ptx(ptx: str, folder: Path, options: Sequence[str], entry: str) -> 
     (folder / "kernel.ptx").write_text(ptx)
     entry_flags = [f"-Xptxas=--entry={entry}"] if re.fullmatch(r"\w+", entry) else []
     arguments = ["-cubin", "-Xptxas=-v", *entry_flags, *options, "kernel.ptx", "-o", ".cubin"]
-    succeeded, log = _run_nvcc(arguments, folder)
+    succeeded, log = run_nvcc(arguments, folder)
     cubin = (folder / ".cubin").read_bytes() if succeeded else b""
     return cubin, log
 
@@ -104,7 +112,7 @@ def _replace_symlink(link: Path, target: str) -> None:
     link.symlink_to(target)
 
 
-def _run_nvcc(arguments: Sequence[str], folder: Path) -> tuple[bool, str]:
+def run_nvcc(arguments: Sequence[str], folder: Path) -> tuple[bool, str]:
     """Run nvcc in a folder. Return whether it succeeded, and its output."""
     result = subprocess.run(
         [str(find_nvcc()), *arguments],
