@@ -19,6 +19,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "pred": PRED,
     "f32": F32,
     "f64": F64,
+    "f32x2": U64,
     **{f"{kind}{8 * size}": dtype for kind in "bu" for size, dtype in UNSIGNED.items()},
     **{f"s{8 * size}": dtype for size, dtype in SIGNED.items()},
     **dict.fromkeys(["f16", "bf16", "e4m3x2", "e5m2x2"], U16),

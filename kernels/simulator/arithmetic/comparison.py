@@ -117,7 +117,7 @@ def _set_predicate(form: Form) -> Operation:
     f"{_FLOAT_TESTS}.u32|s32|f32.f64",
     f"{_FLOAT_TESTS}.{{ftz}}.f16|u16|s16|u32|s32.f16",
     f"{_FLOAT_TESTS}.{{ftz}}.f16x2|u32|s32.f16x2",
-    f"{_FLOAT_TESTS}.u16|s16|u32|s32.bf16",
+    f"{_FLOAT_TESTS}.bf16|u16|s16|u32|s32.bf16",
     f"{_FLOAT_TESTS}.bf16x2|u32|s32.bf16x2",
 )
 def _set_value(form: Form) -> Operation:

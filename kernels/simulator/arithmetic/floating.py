@@ -4,13 +4,14 @@ Approximate instructions give the nearest value or one next to it. A GPU's answe
 by the error that the PTX manual allows it.
 """
 
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from . import double
-from .arrays import F32, F64, U64, Array, as_unsigned, has_nan, on_both_halves
+from .arrays import F32, F64, U32, U64, Array, as_unsigned, has_nan, on_both_halves
 from .formats import DOUBLE, FORMATS, SINGLE, rectify, saturate
 from .forms import Compute, Form, Operation, instruction
 from .rounding import sum_for_narrowing
@@ -102,6 +103,19 @@ def _fused_multiply_add(form: Form) -> Operation:
         return sum_for_narrowing(a.astype(F64) * b.astype(F64), c.astype(F64), rounding)
 
     return _float_operation(form, multiply_add)
+
+
+@instruction(f"add|sub|mul.{{{ROUNDINGS}}}.{{ftz}}.f32x2", sources=2)
+@instruction(f"fma.{ROUNDINGS}.{{ftz}}.f32x2", sources=3)
+def _pair_of_singles(form: Form) -> Operation:
+    build = _fused_multiply_add if form.name == "fma" else _add_or_multiply
+    compute = build(replace(form, types=("f32",))).compute
+
+    def compute_word(sources: tuple[Array, ...], shift: int) -> Any:
+        words = [(source >> shift).astype(U32).view(F32) for source in sources]
+        return as_unsigned(compute(*words)).astype(U64) << shift
+
+    return form.operation(lambda *sources: compute_word(sources, 0) | compute_word(sources, 32))
 
 
 @instruction(f"div.{ROUNDINGS}|full.{{ftz}}.f32", sources=2)

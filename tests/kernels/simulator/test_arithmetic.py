@@ -54,13 +54,13 @@ def test_sources_of_different_shapes_broadcast():
             assert (as_unsigned(result) == as_unsigned(expected)).all(), instruction.name
 
 
-def test_double_multiply_add_is_exact_at_every_exponent():
+@pytest.mark.parametrize("sum_exponent", [-1074, -1050, -1022, -1000, -900, 0, 1015])
+def test_double_multiply_add_is_exact_at_every_exponent(sum_exponent):
     random = seeded_random("fma")
-    count = 3000
-    a_exponents = random.randint(-1074, 1000, count)
-    sum_exponents = random.choice([-1074, -1050, -1022, -960, -900, 0, 1015], count)
-    b_exponents = np.clip(sum_exponents - a_exponents, -1074, 1000)
-    c_exponents = np.minimum(sum_exponents + random.randint(-110, 60, count), 1020)
+    count = 500
+    a_exponents = sum_exponent // 2 + random.randint(-480, 480, count)
+    b_exponents = sum_exponent - a_exponents
+    c_exponents = np.minimum(sum_exponent + random.randint(-110, 60, count), 1020)
     exponents = np.stack([a_exponents, b_exponents, c_exponents])
     a, b, c = np.ldexp(random.uniform(-2, 2, exponents.shape), exponents)
     [result] = Instruction("fma.rn.f64", 1, 3).simulate([a[None], b[None], c[None]])

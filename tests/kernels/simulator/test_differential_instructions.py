@@ -1,6 +1,7 @@
 """Every supported opcode form gives the answers that a real GPU gives."""
 
 from functools import reduce
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -107,15 +108,24 @@ def test_instructions_match_this_gpu():
     assert mismatches == []
 
 
-@pytest.mark.parametrize(
-    "instruction",
-    [instruction for instruction in all_instructions() if instruction.needs_sm_100],
-    ids=lambda instruction: instruction.opcode,
-)
+def newer_instructions(ptx_type):
+    """The recorded GPU lacks these forms, so they are compared with forms that it has."""
+    newer = [instruction for instruction in all_instructions() if instruction.needs_sm_100]
+    return [instruction for instruction in newer if instruction.form.type == ptx_type]
+
+
+@pytest.mark.parametrize("instruction", newer_instructions("f32"), ids=attrgetter("opcode"))
 def test_three_way_extreme_equals_two_recorded_steps(instruction):
-    """The recorded GPU lacks these forms, so they are checked against the manual's definition."""
     pairwise = Instruction(instruction.opcode.replace(".abs", ""), 1, 2)
     sources = [source[None] for source in instruction.sources(RECORDED_RANDOM_CASES)]
     operands = map(np.abs, sources) if instruction.form.has("abs") else sources
     expected = reduce(lambda a, b: pairwise.simulate([a, b])[0], operands)
     assert describe_mismatches(instruction, sources, [as_unsigned(expected)]) == []
+
+
+@pytest.mark.parametrize("instruction", newer_instructions("f32x2"), ids=attrgetter("opcode"))
+def test_pair_of_floats_equals_two_recorded_answers(instruction):
+    single = Instruction(instruction.opcode.removesuffix("x2"), 1, instruction.source_count)
+    pairs = [source.view(np.uint64)[None] for source in single.sources(RECORDED_RANDOM_CASES)]
+    expected = np.frombuffer(recorded_answers()["instructions"][single.name], np.uint64)
+    assert describe_mismatches(instruction, pairs, [expected]) == []

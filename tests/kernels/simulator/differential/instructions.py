@@ -41,8 +41,9 @@ class Instruction:
 
     @property
     def needs_sm_100(self):
-        """Minimum and maximum of three floats are newer than the GPU that is recorded."""
-        return self.form.name in ("min", "max") and self.source_count == 3
+        """Pairs of f32, and extremes of three floats, are newer than the GPU that is recorded."""
+        is_three_way_extreme = self.form.name in ("min", "max") and self.source_count == 3
+        return is_three_way_extreme or self.form.type == "f32x2"
 
     @cached_property
     def source_kinds(self):

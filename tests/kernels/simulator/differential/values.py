@@ -60,10 +60,10 @@ def _float_edges(kind):
     first = [0, sign, one, sign + one + 1, infinity, quiet_nan, normal, sign + 1, infinity - 1]
     first += [one - 1, signalling_nan, sign + infinity, sign + one, normal - 1]
     magnitudes = [1, 3, normal - 1, normal, normal + 1, one + 1, one - 1, one - 2, infinity - 1]
-    magnitudes += [quiet_nan, sign - 1]
+    magnitudes += [2 * normal - 1]
     numbers = [0.5, 3, 2.0 ** -(fraction_bits + 1), 1.5, 2, 2.5, 0.1, np.pi, 100, 126.5, 140]
     bits = [*first, *magnitudes, *float_bits(kind, numbers).tolist()]
-    bits += [value ^ sign for value in bits]
+    bits += [value ^ sign for value in bits] + [sign - 1, 2 * sign - 1]
     # The limits and the ties of every type that a float can be converted to, with their neighbours.
     limits = [2.0**power for power in (7, 8, 15, 16, 31, 32, 63, 64, 126, 127, 128)]
     limits += [2.0**-power for power in (10, 14, 17, 24, 25, 126, 134, 149, 150)]
