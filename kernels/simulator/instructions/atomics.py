@@ -7,6 +7,7 @@ import numpy as np
 
 from gridstride.kernels.simulator.access import Access, MemoryOperand
 from gridstride.kernels.simulator.arithmetic import find_operation
+from gridstride.kernels.simulator.arithmetic.formats import SINGLE
 from gridstride.kernels.simulator.counters import Site
 from gridstride.kernels.simulator.instructions.loads_and_stores import memory_address
 from gridstride.kernels.simulator.instructions.operands import (
@@ -75,9 +76,13 @@ def atomic(instruction: Instruction, needs_result: bool) -> Step:
                 before = data.take(indices)
                 if flushes:
                     operands = [_flush_subnormals(operands[0])]
+                    data[indices] = _flush_subnormals(before)
                 old = update(data, indices, *operands)
-                if flushes:
-                    data[indices] = _flush_subnormals(data.take(indices))
+                if flushes and needs_result:  # A subnormal old value is returned as it was.
+                    old = np.where((old == 0) & (_flush_subnormals(before) == 0), before, old)
+                if dtype == np.float32:
+                    sums = data.take(indices)
+                    data[indices] = SINGLE.encode(_flush_subnormals(sums) if flushes else sums)
                 batch.memory_version += before.tobytes() != data.take(indices).tobytes()
                 if needs_result:
                     results[element] = np.where(lanes.mask, lanes.spread(old), results[element])
