@@ -1,7 +1,7 @@
 """Floating-point arithmetic in f16, bf16, f32 and f64.
 
-Approximate instructions give the nearest value or one next to it. A GPU's answer differs from that
-by the error that the PTX manual allows it.
+Approximate instructions use NumPy's accurate functions. A GPU's answer differs from those by the
+error that the PTX manual allows it.
 """
 
 from dataclasses import replace
@@ -53,11 +53,10 @@ def _float_operation(form: Form, evaluate: Compute) -> Operation:
 
 
 def _double_operation(form: Form, evaluate: Compute) -> Operation:
-    """Wrap an f64 function so that it passes on a source's NaN as a GPU does.
-
-    If several sources are NaN, a division gives the first, and the others give the last.
-    """
-    order = -1 if form.name == "div" else 1
+    """Wrap an f64 function so that it passes on a source's NaN as a GPU does."""
+    # Of several NaN sources, the last in this order is passed on, unless ptxas swaps operands.
+    order = {"div": (1, 0), "fma": (0, 2, 1), "mad": (0, 2, 1)}.get(form.name)
+    indices = order or range(form.source_count)
 
     def compute(*sources: Array) -> Array:
         result: Array = evaluate(*sources)
@@ -65,7 +64,7 @@ def _double_operation(form: Form, evaluate: Compute) -> Operation:
             bits = as_unsigned(result)
             is_nan = np.isnan(result)
             np.putmask(bits, is_nan, U64.type(DOUBLE.canonical_nan))
-            for source in sources[::order]:
+            for source in (sources[index] for index in indices):
                 np.copyto(bits, as_unsigned(source) | _QUIET_BIT, where=is_nan & np.isnan(source))
         return result
 

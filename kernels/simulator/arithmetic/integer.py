@@ -9,7 +9,6 @@ from .arrays import (
     PRED,
     S32,
     S64,
-    U32,
     U64,
     Array,
     as_signed,
@@ -118,7 +117,7 @@ def _truncated_quotient(a: Array, b: Array) -> Any:
     is_unsigned = a.dtype.kind == "u"
     # NumPy's integer division is fast only when all elements share one divisor.
     if b.size > 1 and a.itemsize <= 4:
-        return (a / b).astype(U32 if is_unsigned else S32).astype(a.dtype, copy=False)
+        return (a / b).astype(S64).astype(a.dtype)
     if is_unsigned or (smallest(a) >= 0 and smallest(b) >= 0):
         return a // b
     magnitude = as_signed(as_unsigned(np.abs(a)) // as_unsigned(np.abs(b)))

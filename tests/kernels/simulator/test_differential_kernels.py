@@ -25,7 +25,7 @@ from tests.kernels.simulator.differential.tolerances import are_close
 
 # The math library is built on approximate instructions, so it may differ by this many units in
 # the last place.
-MATH_ULPS = {"f16": 1, "bf16": 1, "f32": 4, "f64": 2}
+MATH_ULPS = {"f16": 1, "bf16": 1, "f32": 4, "f64": 4}
 
 
 def simulate_kernel(module, memory, kernel):

@@ -10,7 +10,7 @@ F32_TOLERANCES = {
     "rcp": (1, 0),
     "sqrt": (1, 0),
     "rsqrt": (2, 0),
-    "div": (2, 0),
+    "div": (2, 1.001 * 2.0**-126),  # with `.ftz`, zero is next to the smallest normal number
     "ex2": (3, 0),
     "lg2": (3, 2.0**-22),
     "sin": (0, 2.0**-20.5),

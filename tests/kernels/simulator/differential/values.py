@@ -58,7 +58,7 @@ def _float_edges(kind):
     quiet_nan = infinity + normal // 2 + 5
     signalling_nan = sign + infinity + 3
     first = [0, sign, one, sign + one + 1, infinity, quiet_nan, normal, sign + 1, infinity - 1]
-    first += [one - 1, signalling_nan, sign + infinity, sign + one, normal - 1]
+    first += [signalling_nan, one - 1, sign + infinity, sign + one, normal - 1]
     magnitudes = [1, 3, normal - 1, normal, normal + 1, one + 1, one - 1, one - 2, infinity - 1]
     magnitudes += [2 * normal - 1]
     numbers = [0.5, 3, 2.0 ** -(fraction_bits + 1), 1.5, 2, 2.5, 0.1, np.pi, 100, 126.5, 140]
