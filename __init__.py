@@ -3,6 +3,8 @@
 - `tune` finds the fastest correct configuration of a function's knobs.
 - `measure` times one call.
 - `regrid` finds better grid sizes for the kernels that a call launches, without their source.
+- `simulate` runs a CUDA kernel on NumPy arrays, and explains its bugs and its speed. It needs no
+  GPU.
 - `check` tests a launch against a GPU's limits. It needs no GPU.
 - `audit` finds the launches in a profile that waste the GPU. It needs no GPU.
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from gridstride.explore.api.auditing import audit
     from gridstride.explore.api.checking import check
     from gridstride.explore.api.regridding import regrid
+    from gridstride.explore.api.simulating import simulate
     from gridstride.explore.api.tuning import measure, tune
     from gridstride.kernels.errors import DeviceError, InputError
 
@@ -31,6 +34,7 @@ _MODULE_BY_NAME = {
     "tune": "explore.api.tuning",
     "measure": "explore.api.tuning",
     "regrid": "explore.api.regridding",
+    "simulate": "explore.api.simulating",
     "check": "explore.api.checking",
     "audit": "explore.api.auditing",
     "InputError": "kernels.errors",
@@ -38,7 +42,7 @@ _MODULE_BY_NAME = {
 }
 _SUBPACKAGES = ("explore", "kernels", "pages")
 
-__all__ = ["DeviceError", "InputError", "audit", "check", "measure", "regrid", "tune"]
+__all__ = ["DeviceError", "InputError", "audit", "check", "measure", "regrid", "simulate", "tune"]
 
 
 def _why_unsupported() -> str:

@@ -16,8 +16,8 @@ from gridstride.kernels.errors import DeviceError, InputError
 
 # These are in the order in which --help lists them.
 _COMMAND_NAMES = (
-    *("app", "plan", "estimate", "run", "tune", "check", "audit", "compile", "init", "verify"),
-    *("runs", "compare", "export", "import", "record", "recorder", "doctor"),
+    *("app", "plan", "estimate", "run", "tune", "check", "simulate", "audit", "compile", "init"),
+    *("verify", "runs", "compare", "export", "import", "record", "recorder", "doctor"),
 )
 _HELP_FLAGS = ["-h", "--help"]
 

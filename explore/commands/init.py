@@ -9,10 +9,7 @@ import click
 from gridstride.explore.commands.terminal.options import FILE, NEW_FILE, gpu_flag, resolve_gpu
 from gridstride.explore.commands.terminal.output import print_status, print_text
 from gridstride.explore.commands.terminal.user_kernels import compile_source_file, source_flags
-from gridstride.explore.limits.compiled_file import CompiledFile
 from gridstride.explore.workloads.kernel_file import description_to_toml
-from gridstride.explore.workloads.launch_guessing import find_kernel_declarations
-from gridstride.kernels.errors import InputError
 from gridstride.kernels.files import check_new_file, write_new_file
 
 _HEADING = "# These values are guesses. Check the grid, and each argument's role and length.\n"
@@ -40,13 +37,8 @@ def command(
     """
     output = check_new_file(output or file.with_suffix(".toml"))
     compiled = compile_source_file(file, resolve_gpu(gpu), flags)
-    if problem := compiled.inspection.built.problem:
-        raise InputError(problem)
-    names = _kernel_names(compiled)
-    if not names:
-        raise InputError(
-            f"{file.name} has no `__global__` function. Give the file that defines the kernel."
-        )
+    first_kernel = compiled.first_kernel(file.name)
+    names = compiled.kernel_names
     if len(names) > 1 and not kernel:
         others = ", ".join(names[1:_MAX_LISTED_KERNELS])
         print_status(f"Using the file's first kernel. Use --kernel to choose another: {others}.")
@@ -54,17 +46,8 @@ def command(
     def relative_to_output(path: str | Path) -> str:
         return Path(os.path.relpath(Path(path).resolve(), output.resolve().parent)).as_posix()
 
-    description = compiled.describe_kernel(kernel or names[0])
+    description = compiled.describe_kernel(kernel or first_kernel)
     include_folders = tuple(map(relative_to_output, description.include))
     description = description.model_copy(update={"include": include_folders})
     write_new_file(output, _HEADING + description_to_toml(description, relative_to_output(file)))
     print_text(f"Wrote {output}. Review it, then run `gridstride tune {output}`.")
-
-
-def _kernel_names(compiled: CompiledFile) -> list[str]:
-    """Return a file's kernel names as its source spells them, or else as the compiler does."""
-    names = [
-        guess.kernel.partition("<")[0] if guess.template_arguments else guess.kernel
-        for guess in find_kernel_declarations(compiled.source.code)
-    ]
-    return names or [name for name, _ in compiled.inspection.built.kernels]

@@ -10,12 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gridstride.explore.limits.inspection import Inspection, inspect_source
-from gridstride.explore.reading.documents import read_file_bytes
 from gridstride.explore.workloads.kernel_file import (
-    collect_headers,
-    decode_source,
-    file_reader_beside,
-    resolve_include_folders,
     validate_description,
 )
 from gridstride.explore.workloads.launch_guessing import (
@@ -24,21 +19,18 @@ from gridstride.explore.workloads.launch_guessing import (
     guess_constant,
     guess_launch,
 )
+from gridstride.explore.workloads.source_file import find_missing_header_folder, read_source_file
 from gridstride.kernels.errors import InputError, quoted
-from gridstride.kernels.planning.knobs import Knobs, parse_knob_value
+from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.targets.source.building import BuildResult
 from gridstride.kernels.targets.source.description import (
     KernelDescription,
-    check_headers_and_options,
 )
 from gridstride.kernels.targets.source.signature import check_arguments
 from gridstride.kernels.targets.source.source_unit import SourceUnit
 
-_HEADER_FOLDER_NAMES = ("", "include", "inc", "Common", "common")
-_MAX_PARENT_LEVELS = 5
 _MAX_COMPILE_ATTEMPTS = 6
 _GUESSED_BLOCK_SIZE = 256
-_MISSING_HEADER = re.compile(r'([\w./+-]+): No such file|cannot open source file "([^"]+)"')
 _UNDEFINED_IDENTIFIER = re.compile(r'identifier "(\w+)" is undefined')
 _CONSTANT_NAME = re.compile(r"[A-Z][A-Z\d_]+|(?i:\w*(block|tile|unroll|vector)\w*)")
 
@@ -89,6 +81,25 @@ class CompiledFile:
                 note = "with guessed template arguments"
                 kernels.append(ListedKernel(guess.kernel, built.registers, note))
         return kernels
+
+    def first_kernel(self, file_name: str) -> str:
+        """Return the first kernel's name. Raises InputError if the file has none or is invalid."""
+        if problem := self.inspection.built.problem:
+            raise InputError(problem)
+        if not self.kernel_names:
+            raise InputError(
+                f"{file_name} has no `__global__` function. Give the file that defines the kernel."
+            )
+        return self.kernel_names[0]
+
+    @property
+    def kernel_names(self) -> list[str]:
+        """The kernels' names as the source spells them, or else as the compiler does."""
+        names = [
+            guess.kernel.partition("<")[0] if guess.template_arguments else guess.kernel
+            for guess in find_kernel_declarations(self.source.code)
+        ]
+        return names or [name for name, _ in self.inspection.built.kernels]
 
     def build_kernel(self, kernel: str, constants: Knobs | None = None) -> BuildResult:
         """Compile one kernel of the file, with `constants` added to the file's own."""
@@ -165,27 +176,15 @@ def compile_cuda_file(
     After a failure, try again with a missing header's folder or with guesses for undefined
     constants. The result's `remarks` report each of those steps.
     """
-    code = decode_source(read_file_bytes(path), quoted(path.name))
-    headers = collect_headers(code, "", file_reader_beside(path))
-    check_headers_and_options(headers, options)
-    constants: dict[str, int | str] = {}
-    other_options = []
-    for option in options:
-        if option.startswith("-D"):
-            name, equals_sign, value = option.removeprefix("-D").partition("=")
-            constants[name] = parse_knob_value(name, value if equals_sign else 1)
-        else:
-            other_options.append(option)
-    include_folders = resolve_include_folders(Path.cwd(), folders)
-    source = SourceUnit(code, "", (), tuple(headers.items()), include_folders, tuple(other_options))
+    source, constants = read_source_file(path, folders, options)
     remarks: list[str] = []
     for _ in range(_MAX_COMPILE_ATTEMPTS):
         inspection = inspect_source(source.specialize("", constants), architecture)
-        if folder := _find_missing_header_folder(inspection.built, path):
+        if folder := find_missing_header_folder(inspection.built, path):
             source = replace(source, folders=(*source.folders, str(folder)))
             remarks.append(f"Headers were found in {folder}.")
         elif guesses := guess_constants(inspection.built, source.code):
-            constants |= guesses
+            constants = {**constants, **guesses}
             listing = ", ".join(f"{name} = {value}" for name, value in guesses.items())
             remarks.append(
                 "The file uses constants that it does not define, so their values were guessed: "
@@ -208,23 +207,3 @@ def guess_constants(built: BuildResult, code: str) -> Knobs:
         if not _CONSTANT_NAME.fullmatch(name) or re.search(rf"\b{name}\s*\(", code):
             return {}
     return {name: int(guess_constant(name)) for name in names}
-
-
-def _find_missing_header_folder(built: BuildResult, path: Path) -> Path | None:
-    """Find the folder of the header that the first compiler error reports as missing.
-
-    The search goes up from the file at `path`, and stops at the root of its Git repository.
-    """
-    match = _MISSING_HEADER.search(built.errors[0].text) if built.errors else None
-    if not match:
-        return None
-    header = match[1] or match[2]
-    for parent in path.resolve().parents[:_MAX_PARENT_LEVELS]:
-        if len(parent.parents) < 2:  # The root and top-level folders such as /usr are no projects.
-            break
-        for folder_name in _HEADER_FOLDER_NAMES:
-            if (parent / folder_name / header).is_file():
-                return parent / folder_name
-        if (parent / ".git").exists():
-            break
-    return None

@@ -34,6 +34,7 @@ from gridstride.kernels.simulator.totals import count_by_line, total_counts
 from gridstride.kernels.simulator.watchdog import report_hang
 from gridstride.kernels.units import count_noun
 
+DEFAULT_SECONDS = 600
 # At this size, a few registers fit in a core's L2 cache, and NumPy's overhead per call is small.
 _BATCH_THREADS = 32_768
 _MAX_PRIVATE_BYTES = 2**26  # This limits the shared and local memory of one batch.

@@ -156,7 +156,8 @@ class PrivateAllocation(Allocation):
         if pattern.span == 0:
             return copies[:, first].reshape(self._copy_numbers.shape).copy()
         if self.space == "shared" and len(pattern.offsets) == 1:
-            return np.take(copies, np.ravel(pattern.indices(dtype.itemsize)) + first, axis=1)
+            columns: np.ndarray = pattern.indices(dtype.itemsize)[0] + first
+            return copies.take(columns, axis=1)
         return super().gather(pattern, start, dtype)
 
     def is_range_initialized(self, start: int, end: int) -> bool:

@@ -51,7 +51,11 @@ def report_bad_address(operand: "MemoryOperand", batch: Batch, thread: int, addr
         return
 
     offset = address - allocation.address
-    if not -_PAGE_BYTES < offset < allocation.size + _PAGE_BYTES:
+    mapped = range(-_PAGE_BYTES, allocation.size + _PAGE_BYTES)
+    if allocation.space == "shared":
+        block_bytes = launch.geometry.resources.shared + launch.gpu.shared_reserved
+        mapped = range(-block_bytes, block_bytes)
+    if offset not in mapped:
         launch.fault = launch.fault or "cudaErrorIllegalAddress"
     if offset >= 0:  # A vector access may start inside the array.
         offset = max(offset, allocation.size)
@@ -122,6 +126,8 @@ def report_misaligned(
 
 
 def report_uninitialized(access: "Access", thread: int) -> None:
+    if access.operand.instruction.is_library_code:
+        return  # CUB and Thrust read padding and spare elements on purpose, and discard them.
     allocation = access.allocation
     element, index = _element(access.operand, allocation, access.offset_of(thread))
     advice = {

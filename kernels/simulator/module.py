@@ -19,7 +19,7 @@ from gridstride.kernels.simulator.ptx.dataflow import (
 )
 from gridstride.kernels.simulator.ptx.loops import LoopControl, analyze_loop
 from gridstride.kernels.simulator.ptx.parser import PtxModule, parse_number
-from gridstride.kernels.simulator.ptx.pointers import loads_before_atomics
+from gridstride.kernels.simulator.ptx.pointers import loads_that_tolerate_races
 from gridstride.kernels.simulator.ptx.syntax import Function, Name, Variable, type_bytes
 from gridstride.kernels.simulator.ptx.vectorize import vectorize_shared_accesses
 from gridstride.kernels.simulator.registers import UNSIGNED, Step
@@ -48,7 +48,7 @@ class DecodedFunction:
         # The watchdog reads the operands of each loop's exit tests at the end of the loop.
         watched = {block: self.loops[loop].compared_registers for block, loop in loop_ends.items()}
         self._live = live_registers(self.blocks, watched)
-        self._strong_loads = loads_before_atomics(self.instructions)
+        self._strong_loads = loads_that_tolerate_races(self.instructions)
         self._accumulators = unset_accumulators(self.instructions, self._live[self.blocks[0]])
         self._steps: dict[BasicBlock, list[tuple[Step, frozenset[str]]]] = {}
         self._needed: dict[BasicBlock, set[str]] = {}

@@ -17,6 +17,11 @@ ErrorKind = Literal[
     "hang",
     "illegal_launch",
     "assert",
+    # The remaining kinds are mistakes in a program's host code.
+    "invalid_call",
+    "invalid_copy",
+    "invalid_free",
+    "host_crash",
 ]
 FindingKind = Literal[
     "uncoalesced",

@@ -2,7 +2,8 @@
 
 import json
 import signal
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 
 MAX_ROWS = 200  # Longer tables are truncated, except in JSON.
+_QUIET_SECONDS = 1
 _PIPED_WIDTH = 200  # A table may be this many characters wide when stdout is not a terminal.
 
 
@@ -69,6 +71,37 @@ def print_truncated_table(
 def print_truncation_note(shown: int, total: int, noun: str = "rows") -> None:
     if total > shown:
         print_text(f"Showing the first {shown:,} of {total:,} {noun}. Use --json to list them all.")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a function that shows a label and the blocks done out of a total, on a terminal.
+
+    The bar appears only once a launch has taken a second, and disappears when the launch ends.
+    """
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress as Bars
+
+    console = Console(stderr=True)
+    bars = Bars(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
+    task = bars.add_task("")
+    started = time.monotonic()
+
+    def show(label: str, done: int, total: int) -> None:
+        nonlocal started
+        description = f"Simulating {escape(replace_unprintable(label))}"
+        bars.update(task, description=description, completed=done, total=total)
+        if done >= total:
+            bars.live.stop()
+            started = time.monotonic()
+        elif console.is_terminal and time.monotonic() - started > _QUIET_SECONDS:
+            bars.live.start()
+
+    try:
+        yield show
+    finally:
+        bars.live.stop()
 
 
 @contextmanager

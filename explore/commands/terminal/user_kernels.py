@@ -44,10 +44,14 @@ def source_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     return option(define(include(command)))
 
 
+def compiler_options(flags: Flags) -> list[str]:
+    """Return the compiler's options from --option and --define."""
+    return [*flags["option"], *(f"-D{definition}" for definition in flags["define"])]
+
+
 def compile_source_file(file: Path, gpu: GpuSpec, flags: Flags) -> CompiledFile:
     """Compile a source file with the command's compiler flags, and print any notes about it."""
-    options = [*flags["option"], *(f"-D{definition}" for definition in flags["define"])]
-    compiled = compile_cuda_file(file, flags["include"], options, gpu.architecture)
+    compiled = compile_cuda_file(file, flags["include"], compiler_options(flags), gpu.architecture)
     for note in compiled.remarks:
         print_status(note)
     return compiled

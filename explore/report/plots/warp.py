@@ -1,6 +1,7 @@
 """Plots the addresses that one warp accesses, over the 32-byte sectors that memory transfers."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -30,8 +31,11 @@ def access_caption(access: WarpAccess) -> str:
     )
 
 
-def access_figure(access: WarpAccess, min_sectors: float = 0) -> Figure:
-    """Draw each lane's bytes over the touched sectors, on an axis at least `min_sectors` wide."""
+def access_figure(access: WarpAccess, min_sectors: float = 0, lanes: Sequence[int] = ()) -> Figure:
+    """Draw each lane's bytes over the touched sectors, on an axis at least `min_sectors` wide.
+
+    `lanes` numbers the access's threads, if they are not the warp's first lanes.
+    """
     sectors = access.sectors
     follows_gap = np.diff(sectors, prepend=sectors[0] - 1) > 1
     sector_starts = (np.arange(len(sectors)) + _GAP * np.cumsum(follows_gap)) * SECTOR_BYTES
@@ -46,7 +50,7 @@ def access_figure(access: WarpAccess, min_sectors: float = 0) -> Figure:
         marker={"color": IDLE_COLOUR, "opacity": 0.5, "line": {"color": GUIDE_COLOUR, "width": 1}},
         hoverinfo="skip",
     )
-    lanes = np.arange(access.addresses.shape[1])
+    lanes = lanes or range(access.addresses.shape[1])
     width_text = count_noun(access.width, "byte")
     rim_width = 1 if access.width < 4 else 0  # A rim keeps very narrow accesses visible.
     for name, colour, addresses in (

@@ -30,12 +30,10 @@ def memory_address(instruction: Instruction, *operations: str) -> Address:
     return instruction.addresses[0]
 
 
-def load(instruction: Instruction, is_before_atomic: bool) -> Step:
+def load(instruction: Instruction, is_strong: bool) -> Step:
     read_address = split_reader(memory_address(instruction), instruction.location)
     dtype = element_dtype(instruction)
     writers = [writer(destination) for destination in instruction.destinations]
-    # A load that bypasses the L1 cache is how older code reads what another block has published.
-    is_strong = instruction.is_strong or is_before_atomic or "cv" in instruction.parts
     width = dtype.itemsize * len(writers)
     operand = MemoryOperand(instruction, "load", width, instruction.space, is_strong)
     zeros = [np.zeros((1, 1), dtype)] * len(writers)

@@ -5,7 +5,6 @@ import re
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import cast
 
 from gridstride.kernels.planning.sources import UserProgram
 from gridstride.kernels.planning.specs import GpuSpec
@@ -22,13 +21,12 @@ from gridstride.kernels.simulator.program.properties import total_memory_bytes
 from gridstride.kernels.simulator.program.source_text import Parameter
 from gridstride.kernels.simulator.program.status import (
     CallFailedError,
-    HostErrorKind,
     Status,
     invalid_value,
 )
 from gridstride.kernels.simulator.program.structs import StructLayouts
 from gridstride.kernels.simulator.ptx.syntax import Location
-from gridstride.kernels.simulator.results import ErrorKind, KernelError, with_line
+from gridstride.kernels.simulator.results import KernelError, with_line
 
 _MAX_MESSAGES = 50  # At most this many host errors are kept, and this many notes.
 _FIRST_HANDLE = 0x1000  # Smaller values stand for the default streams.
@@ -170,11 +168,11 @@ class Runtime:
         """Return a phrase such as " on line 12", or "" if the line is unknown."""
         return f" on {place}" if place.line else ""
 
-    def add_error(self, kind: HostErrorKind, place: Location, message: str) -> None:
+    def add_error(self, kind: ErrorKind, place: Location, message: str) -> None:
         """List an error in host code, unless that place already has one of its kind."""
         if len(self.errors) < _MAX_MESSAGES or kind == "host_crash":
             message = with_line(message, place.file, place.line)
-            error = KernelError(cast(ErrorKind, kind), message, place.line or None, place.file)
+            error = KernelError(kind, message, place.line or None, place.file)
             self.errors.setdefault((kind, place), error)
 
     def add_note(self, key: object, note: str) -> None:

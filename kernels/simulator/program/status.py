@@ -1,11 +1,8 @@
 """The CUDA runtime's error codes."""
 
 from enum import IntEnum
-from typing import Literal
 
-HostErrorKind = Literal[
-    "invalid_call", "invalid_copy", "invalid_free", "out_of_bounds", "race", "host_crash"
-]
+from gridstride.kernels.simulator.results import ErrorKind
 
 
 class Status(IntEnum):
@@ -78,7 +75,7 @@ class CallFailedError(Exception):
     """
 
     def __init__(
-        self, status: Status, reason: str = "", kind: HostErrorKind | None = "invalid_call"
+        self, status: Status, reason: str = "", kind: ErrorKind | None = "invalid_call"
     ) -> None:
         super().__init__(reason)
         self.status = status
@@ -86,5 +83,5 @@ class CallFailedError(Exception):
         self.kind = kind
 
 
-def invalid_value(reason: str, kind: HostErrorKind | None = "invalid_call") -> CallFailedError:
+def invalid_value(reason: str, kind: ErrorKind | None = "invalid_call") -> CallFailedError:
     return CallFailedError(Status.cudaErrorInvalidValue, reason, kind)

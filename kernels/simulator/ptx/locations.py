@@ -3,27 +3,38 @@
 import posixpath
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from gridstride.kernels.simulator.ptx.syntax import Location
 
 _FILE = re.compile(r'\.file\s+(\d+)\s+"([^"]*)"')
+_LIBRARY_PATH = re.compile(r"/(cub|thrust|cccl|cuda/std)/")
 _LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
 
 
-def user_file_names(ptx: str, source_files: Collection[str]) -> dict[str, str]:
-    """Map the number of each of the user's files to its name, which is "" for the main file.
+@dataclass(frozen=True)
+class SourceFiles:
+    """The files that PTX refers to by number. The main file's name is empty."""
 
-    `source_files` has the main file first. The result is empty if the PTX mentions none of them.
+    user_files: dict[str, str]
+    library_files: set[str]
+
+
+def find_source_files(ptx: str, user_files: Collection[str]) -> SourceFiles | None:
+    """Read the `.file` directives. Returns None if the PTX has none, or no user files are given.
+
+    `user_files` has the names of the user's own files, with the main file first.
     """
-    main_file = next(iter(source_files), "")
-    names = {}
+    main_file = next(iter(user_files), "")
+    files = SourceFiles({}, set())
     for number, path in _FILE.findall(ptx):
         normalized = "/" + posixpath.normpath(path)
-        matches = [name for name in source_files if normalized.endswith(_as_suffix(name))]
-        if matches:
+        if matches := [name for name in user_files if normalized.endswith(_as_suffix(name))]:
             name = max(matches, key=len)
-            names[number] = "" if name == main_file else name
-    return names
+            files.user_files[number] = "" if name == main_file else name
+        elif _LIBRARY_PATH.search(normalized):
+            files.library_files.add(number)
+    return files if user_files and _FILE.search(ptx) else None
 
 
 def _as_suffix(name: str) -> str:
@@ -36,11 +47,13 @@ class LineTracker:
     Code that was inlined from a system header is attributed to the user's line that called it.
     """
 
-    def __init__(self, user_files: dict[str, str]) -> None:
-        self._user_files = user_files
+    def __init__(self, files: SourceFiles) -> None:
+        self._user_files = files.user_files
+        self._library_files = files.library_files
         self._resolved: dict[tuple[str, ...], Location] = {}
         self.location = Location("", 0)
         self.has_own_line = True
+        self.is_library_code = False
 
     def follow(self, directive: str) -> None:
         match = _LOC.match(directive)
@@ -50,6 +63,7 @@ class LineTracker:
         caller = match.group(4, 5, 6)
         file, line, _ = position
         self.has_own_line = line != "0"
+        self.is_library_code = not self._library_files.isdisjoint([file, caller[0]])
         if file in self._user_files and self.has_own_line:
             self.location = Location(self._user_files[file], int(line))
         elif caller[0] in self._user_files and caller[1] != "0":

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridstride.kernels.errors import InputError, quoted
-from gridstride.kernels.simulator.ptx.locations import LineTracker, user_file_names
+from gridstride.kernels.simulator.ptx.locations import LineTracker, SourceFiles, find_source_files
 from gridstride.kernels.simulator.ptx.syntax import (
     Address,
     Function,
@@ -89,7 +89,7 @@ class PtxModule:
     """
 
     def __init__(self, ptx: str, source_files: Collection[str] = ()) -> None:
-        self._user_files = user_file_names(ptx, source_files)
+        self._files = find_source_files(ptx, source_files)
         self._text = _IGNORED.sub(_blank_out, ptx)
         self._unparsed_bodies: dict[str, tuple[int, int]] = {}
         self.variables: dict[str, Variable] = {}
@@ -114,7 +114,7 @@ class PtxModule:
         """Return a function with its body parsed."""
         function = self.declarations[name]
         if span := self._unparsed_bodies.pop(name, None):
-            _BodyParser(function, self.variables, self._user_files).parse(self._text, *span)
+            _BodyParser(function, self.variables, self._files).parse(self._text, *span)
         return function
 
     def _closing_brace(self, start: int) -> int:
@@ -134,10 +134,10 @@ class _BodyParser:
     """
 
     def __init__(
-        self, function: Function, module_variables: dict[str, Variable], user_files: dict[str, str]
+        self, function: Function, module_variables: dict[str, Variable], files: SourceFiles | None
     ) -> None:
         self._function = function
-        self._lines = LineTracker(user_files) if user_files else None
+        self._lines = LineTracker(files) if files else None
         own = {item.name: item for item in (*function.parameters, *function.returns)}
         self._names: ChainMap[str, Operand] = ChainMap({}, dict(own), dict(module_variables))
         self._suffixes = [""]
@@ -198,14 +198,18 @@ class _BodyParser:
             self._function.branch_tables[label.name] = re.findall(r"[\w$]+", text)[1:]
 
     def _instruction(self, text: str, ptx_line: int) -> Instruction:
-        location = self._lines.location if self._lines else Location("", ptx_line)
-        has_own_line = not self._lines or self._lines.has_own_line
         match = _INSTRUCTION.fullmatch(text.strip())
         if not match:
             raise InputError(f"The PTX statement {quoted(text)} could not be read.")
         guard = self._operand(match[1]) if match[1] else None
         assert guard is None or isinstance(guard, Register)
-        return Instruction(match[2], self._operands(match[3]), location, guard, has_own_line)
+        operands = self._operands(match[3])
+        lines = self._lines
+        if not lines:
+            return Instruction(match[2], operands, Location("", ptx_line), guard)
+        return Instruction(
+            match[2], operands, lines.location, guard, lines.has_own_line, lines.is_library_code
+        )
 
     def _operands(self, text: str) -> tuple[Operand, ...]:
         return tuple(self._operand(item.strip()) for item in _OPERAND.findall(text))

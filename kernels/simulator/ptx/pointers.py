@@ -48,7 +48,20 @@ def _may_pass_on_pointer(instruction: Instruction) -> bool:
     return not is_scaling and not instruction.addresses
 
 
-def loads_before_atomics(instructions: list[Instruction]) -> set[Instruction]:
+def loads_that_tolerate_races(instructions: list[Instruction]) -> set[Instruction]:
+    """Return the loads that may overlap with other threads' atomics or volatile stores.
+
+    A volatile load counts only if its value is tested, as a flag's is. Otherwise it reads data,
+    which needs a fence to be published.
+    """
+    tests = (item for item in instructions if item.name == "setp" or item.space == "param")
+    tested = Definitions(instructions).backward_slice(name for test in tests for name in test.reads)
+    flags = {item for item in tested if item.is_strong or "cv" in item.parts}
+    atomic = {item for item in instructions if item.is_strong and "volatile" not in item.parts}
+    return flags | atomic | _loads_before_atomics(instructions)
+
+
+def _loads_before_atomics(instructions: list[Instruction]) -> set[Instruction]:
     """Return the plain loads of an address that the function also updates atomically.
 
     A compare-and-swap loop starts with such a load, and is correct whatever value it gets.

@@ -96,6 +96,12 @@ def initial_bytes(
     return content
 
 
+def is_repeatable(array: ArgumentDescription) -> bool:
+    """Return whether repeating a short run of an array's initial values gives equally good ones."""
+    kind = array.initial.partition("(")[0].strip()
+    return not array.initial.endswith(".npy") and kind not in ("offsets", "permutation", "index")
+
+
 def seed_for_array(array: ArgumentDescription) -> int:
     """Derive a random seed from the array's name, so two versions of a kernel get the same data."""
     return zlib.crc32(array.name.encode())

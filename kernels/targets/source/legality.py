@@ -34,16 +34,16 @@ def check_launchable(plan: Plan, built: BuildResult) -> None:
     if built.errors:
         raise InputError(built.problem)
     description = description_for_plan(plan)
-    check_arguments(description.arguments, built.parameters)
-    _check_variables(description, description.evaluate_names(plan.knobs), built)
+    check_description(description, description.evaluate_names(plan.knobs), built)
     if exceeded_limits := find_violations(plan.gpu, launch_probe(plan, built)):
         raise InputError(explain_violations(exceeded_limits))
 
 
-def _check_variables(
+def check_description(
     description: KernelDescription, names: NamedValues, built: BuildResult
 ) -> None:
-    """Raise InputError if a described global is missing or too long, or a constant has no data."""
+    """Raise InputError unless the described arguments and globals match the compiled kernel."""
+    check_arguments(description.arguments, built.parameters)
     variables = {variable.name: variable for variable in built.variables}
     for described in description.globals:
         variable = variables.get(described.name)

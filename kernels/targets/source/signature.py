@@ -189,12 +189,14 @@ def _mismatch(argument: ArgumentDescription, parameter: KernelParameter) -> str:
             f"has the role `{argument.role}`, and the kernel cannot write it through a const "
             "pointer. Change its role to `in`"
         )
-    if parameter.dtype and not _compatible(argument.type.numpy, ALL_DTYPES[parameter.dtype].numpy):
+    if parameter.dtype and not is_compatible(
+        argument.type.numpy, ALL_DTYPES[parameter.dtype].numpy
+    ):
         return f"is described as {argument.dtype}. Make it {parameter.dtype}"
     return ""
 
 
-def _compatible(described: np.dtype, declared: np.dtype) -> bool:
+def is_compatible(described: np.dtype, declared: np.dtype) -> bool:
     """Return whether two dtypes are equal, or are both integers or bools of the same size."""
     both_integers = described.kind in "iub" and declared.kind in "iub"
     return described == declared or (both_integers and described.itemsize == declared.itemsize)

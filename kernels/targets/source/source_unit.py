@@ -88,6 +88,11 @@ class SourceUnit:
         return rewrite_constants(self.code, dict(self.constants))
 
     @property
+    def texts(self) -> dict[str, str]:
+        """Each file's text by its name, which is empty for the main file."""
+        return {"": self.code, **dict(self.headers)}
+
+    @property
     def program(self) -> UserProgram:
         """The program to give the compiler. It changes when a file in an include folder does."""
         stamp = ""

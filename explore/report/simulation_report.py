@@ -1,0 +1,266 @@
+"""The report on a simulated launch: its errors, its findings and the counts for each line."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from gridstride.explore.formatting import format_grid_and_block
+from gridstride.explore.report.plots.simulation import simulation_pictures
+from gridstride.explore.report.report import Metric, Report, make_notes
+from gridstride.explore.report.table import Column, Table
+from gridstride.kernels.planning.specs import WARP_SIZE, GpuSpec
+from gridstride.kernels.simulator.results import (
+    AccessCounts,
+    Finding,
+    KernelError,
+    LaunchResult,
+    LineCounts,
+)
+from gridstride.kernels.simulator.totals import total_counts
+from gridstride.kernels.units import count_noun, format_percent
+
+# This maps each file's name to its text. The main file's name is "".
+Sources = Mapping[str, str]
+
+_MAX_SOURCE_CHARACTERS = 70
+_DIVERGED_LANES = 28  # A line with fewer active lanes than this is listed.
+_ERROR_TITLES = {
+    "out_of_bounds": "an out-of-bounds access",
+    "misaligned": "a misaligned access",
+    "race": "a data race",
+    "barrier_divergence": "a barrier that not every thread reaches",
+    "uninitialized": "a read of an uninitialized value",
+    "hang": "a loop that does not end",
+    "illegal_launch": "an illegal launch",
+    "assert": "a failed assertion",
+}
+_FINDING_TITLES = {
+    "uncoalesced": "uncoalesced memory accesses",
+    "bank_conflicts": "shared-memory bank conflicts",
+    "divergence": "divergent branches",
+    "idle_blocks": "blocks that have no work",
+    "imbalance": "uneven work across its blocks",
+    "underfilled": "a launch that leaves most of the GPU unused",
+    "atomic_contention": "contended atomics",
+    "local_memory": "arrays or spills in local memory",
+    "missing_restrict": "pointers that lack __restrict__",
+}
+
+
+def simulation_report(
+    result: LaunchResult, gpu: GpuSpec, sources: Sources, count: int = 1
+) -> Report:
+    """Build the report on a launch that a program made `count` times."""
+    shape = format_grid_and_block(result.geometry.grid, result.geometry.block)
+    repeats = f", launched {count:,} times" if count > 1 else ""
+    return Report(
+        title=f"{result.kernel}: {shape}{repeats}",
+        finding=headline(result),
+        metrics=_metrics(result),
+        notes=[
+            *make_notes("warning", result.notes),
+            *make_notes("remark", [_coverage(result, gpu)]),
+        ],
+        pictures=simulation_pictures(result),
+        tables=[
+            messages_table("errors", "Errors", result.errors),
+            messages_table("findings", "What to change, most costly first", result.findings),
+            _lines_table(result.lines, sources),
+        ],
+    )
+
+
+def headline(result: LaunchResult) -> str:
+    """Return the verdict on a launch in one sentence."""
+    if result.errors:
+        title = _ERROR_TITLES.get(result.errors[0].kind, "an error")
+        more = len(result.errors) - 1
+        rest = f", and {count_noun(more, 'more error')}" if more else ""
+        return f"{result.kernel} has {title}{_at(result.errors[0])}{rest}."
+    if result.findings:
+        finding = result.findings[0]
+        return f"{result.kernel} is slowed by {_FINDING_TITLES[finding.kind]}{_at(finding)}."
+    scope = " in a sample of its blocks" if result.sampled else ""
+    return f"{result.kernel} showed no errors and no clear waste{scope}."
+
+
+def _at(item: KernelError | Finding) -> str:
+    if not item.line:
+        return ""
+    return f" at line {item.line}" + (f" of {item.file}" if item.file else "")
+
+
+def provenance(gpu: GpuSpec) -> str:
+    return f"These figures are simulated for the {gpu.name}, not measured."
+
+
+def _coverage(result: LaunchResult, gpu: GpuSpec) -> str:
+    blocks = result.geometry.blocks
+    start = provenance(gpu)
+    if not result.sampled:
+        return start
+    return (
+        f"{start} Only a sample of {result.simulated_blocks:,} of the {blocks:,} blocks ran, and "
+        "its counts are scaled up. A bug in another block, a race with another block or a rare "
+        "slow block can be missed. To check every block, run the launch in full (--full)."
+    )
+
+
+def _total(lines: Sequence[LineCounts], space: str) -> AccessCounts:
+    total = AccessCounts()
+    for line in lines:
+        for (access_space, _), counts in line.accesses.items():
+            if access_space == space:
+                total.add(counts)
+    return total
+
+
+def _metrics(result: LaunchResult) -> list[Metric]:
+    metrics = []
+    for space, noun in (("global", "sectors"), ("shared", "wavefronts")):
+        total = _total(result.lines, space)
+        if total.transactions:
+            ratio = total.transactions / total.fewest_transactions
+            text = f"{total.transactions:,.0f} ({ratio:.1f}× the fewest possible)"
+            metrics.append(Metric(noun, f"{space.capitalize()} {noun}", total.transactions, text))
+    if warp_instructions := result.counts.get("warp_instructions"):
+        lanes = result.counts["thread_instructions"] / warp_instructions
+        metrics.append(Metric("active_lanes", "Active lanes", lanes, f"{lanes:.1f} of {WARP_SIZE}"))
+    idle = (
+        sum(block.weight for block in result.blocks if block.is_idle) / result.geometry.blocks
+        if result.blocks
+        else 0
+    )
+    if idle:
+        metrics.append(Metric("idle_blocks", "Idle blocks", idle, format_percent(min(idle, 1))))
+    return metrics
+
+
+def messages_table(
+    table_id: str, title: str, items: Sequence[KernelError] | Sequence[Finding]
+) -> Table[Any]:
+    columns: list[Column[Any]] = [
+        Column("kind", "kind", lambda item: item.kind),
+        Column("message", "message", lambda item: item.message),
+    ]
+    return Table(
+        table_id,
+        title,
+        items,
+        columns,
+        keeps_every_row=True,
+        as_line=lambda item: f"[{item.kind}] {item.message}",
+    )
+
+
+def _lines_table(lines: Sequence[LineCounts], sources: Sources) -> Table[LineCounts]:
+    text_by_file = {name: text.split("\n") for name, text in sources.items()}
+
+    def source_text(line: LineCounts) -> str:
+        file, number = line.location
+        file_lines = text_by_file.get(file, [])
+        text = file_lines[number - 1].strip() if 0 < number <= len(file_lines) else ""
+        if len(text) > _MAX_SOURCE_CHARACTERS:
+            text = f"{text[: _MAX_SOURCE_CHARACTERS - 1]}…"
+        return f"{f'{file}:' if file else ''}{number:<3} {text}"
+
+    def per_request(key: Any) -> Callable[[LineCounts], str | None]:
+        def cell(line: LineCounts) -> str | None:
+            counts = line.accesses.get(key)
+            if not counts:
+                return None
+            actual = f"{counts.transactions / counts.requests:.3g}"
+            fewest = f"{counts.fewest_transactions / counts.requests:.3g}"
+            return actual if actual == fewest else f"{actual} (best {fewest})"
+
+        return cell
+
+    def requests(line: LineCounts) -> int | None:
+        return round(sum(counts.requests for counts in line.accesses.values())) or None
+
+    columns: list[Column[LineCounts]] = [
+        Column("source", "line", source_text),
+        Column("requests", "requests", requests, "{:,}".format),
+    ]
+    for space, noun in (("global", "sectors"), ("shared", "wavefronts")):
+        columns += [
+            Column(f"{space}_{kind}", f"{noun} per {kind}", per_request((space, kind)))
+            for kind in ("load", "store", "atomic")
+        ]
+    columns.append(
+        Column("active_lanes", "active lanes", lambda line: line.active_lanes, "{:.1f}".format)
+    )
+    shown = [line for line in lines if line.accesses or line.active_lanes < _DIVERGED_LANES]
+    return Table("lines", "Simulated counts for each line", shown, columns)
+
+
+def simulation_json(result: LaunchResult, gpu: GpuSpec) -> dict[str, Any]:
+    """Return what `gridstride simulate --json` prints for a single launch."""
+    return {
+        "ok": not result.errors,
+        "source": "simulated",
+        "gpu": gpu.name,
+        "stdout": result.stdout,
+        "launches": [launch_json(result)],
+    }
+
+
+def launch_json(result: LaunchResult, count: int = 1) -> dict[str, Any]:
+    """Return one item of the `launches` list in `gridstride simulate --json`."""
+    geometry = result.geometry
+    return {
+        "kernel": result.kernel,
+        "grid": list(geometry.grid),
+        "block": list(geometry.block),
+        "shared_bytes": geometry.resources.dynamic_shared,
+        "registers": geometry.resources.registers,
+        "count": count,
+        "sampled": result.sampled,
+        "simulated_blocks": result.simulated_blocks,
+        "counts": result.counts,
+        "lines": [_line_json(line) for line in result.lines],
+        "blocks": [asdict(block) for block in result.blocks],
+        "errors": [error_json(error) for error in result.errors],
+        "findings": [finding_json(finding) for finding in result.findings],
+        "notes": result.notes,
+    }
+
+
+def _line_json(line: LineCounts) -> dict[str, Any]:
+    fewest = {
+        space: round(_total([line], space).fewest_transactions) for space in ("global", "shared")
+    }
+    return {
+        "line": line.location.line,
+        "file": line.location.file,
+        **total_counts([line]),
+        "fewest_sectors": fewest["global"],
+        "fewest_wavefronts": fewest["shared"],
+        "active_lanes": round(line.active_lanes, 2),
+    }
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    return {
+        "kind": finding.kind,
+        "line": finding.line or None,
+        "file": finding.file,
+        "message": finding.message,
+    }
+
+
+def error_json(error: KernelError) -> dict[str, Any]:
+    other = None
+    if error.other_location and error.other_thread:
+        file, line = error.other_location
+        other = {"line": line, "file": file, **asdict(error.other_thread)}
+    return {
+        "kind": error.kind,
+        "line": error.line or None,
+        "file": error.file,
+        "message": error.message,
+        **(asdict(error.thread) if error.thread else {"block": None, "thread": None}),
+        "array": error.array or None,
+        "index": error.index,
+        "other": other,
+    }
