@@ -26,7 +26,7 @@ from gridstride.kernels.simulator.program.status import (
 )
 from gridstride.kernels.simulator.program.structs import StructLayouts
 from gridstride.kernels.simulator.ptx.syntax import Location
-from gridstride.kernels.simulator.results import KernelError, with_line
+from gridstride.kernels.simulator.results import ErrorKind, KernelError, with_line
 
 _MAX_MESSAGES = 50  # At most this many host errors are kept, and this many notes.
 _FIRST_HANDLE = 0x1000  # Smaller values stand for the default streams.
