@@ -97,7 +97,7 @@ def provenance(gpu: GpuSpec) -> str:
 def _coverage(result: LaunchResult, gpu: GpuSpec) -> str:
     blocks = result.geometry.blocks
     start = provenance(gpu)
-    if not result.sampled:
+    if result.simulated_blocks == blocks or not result.sampled:
         return start
     return (
         f"{start} Only a sample of {result.simulated_blocks:,} of the {blocks:,} blocks ran, and "
@@ -216,6 +216,7 @@ def launch_json(result: LaunchResult, count: int = 1) -> dict[str, Any]:
         "registers": geometry.resources.registers,
         "count": count,
         "sampled": result.sampled,
+        "cut_short": result.is_cut_short,
         "simulated_blocks": result.simulated_blocks,
         "counts": result.counts,
         "lines": [_line_json(line) for line in result.lines],

@@ -25,6 +25,7 @@ T = TypeVar("T")
 _CRASHED = "The compiler crashed or ran out of memory on this source. Simplify the source."
 _IDLE_SECONDS = 30  # A subprocess exits after this long without a call.
 _MEMORY_POLL_SECONDS = 0.2
+_REUSED_CALL_SECONDS = 200  # This is a little longer than the worker's own limit on a compile.
 # These exit statuses tell the parent which memory limit was reached.
 _PAST_MEMORY_LIMIT = {101: "NVRTC", 102: "nvcc"}
 _MACHINE_OUT_OF_MEMORY = 103
@@ -61,8 +62,28 @@ class _Process:
         idle_seconds = time.monotonic() - self._idle_since
         return self._popen.poll() is None and idle_seconds < _IDLE_SECONDS / 2
 
-    def call(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        """Run a function in the process, and return its result or raise its exception."""
+    def call(self, function: Callable[..., T], arguments: tuple[Any, ...], seconds: float) -> T:
+        """Run a function in the process, and return its result or raise its exception.
+
+        Raises InputError, and kills the process, if the call takes longer than `seconds`.
+        """
+        started = time.monotonic()
+        kill_timer = threading.Timer(seconds, self.kill)
+        kill_timer.daemon = True
+        kill_timer.start()
+        try:
+            return self._exchange(function, arguments)
+        except DeviceError:
+            if time.monotonic() - started < seconds:
+                raise
+            raise InputError(
+                f"The compiler was stopped after {seconds} s. Unroll fewer loops, or simplify the "
+                "source."
+            ) from None
+        finally:
+            kill_timer.cancel()
+
+    def _exchange(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         stdin = cast(IO[bytes], self._popen.stdin)
         stdout = cast(IO[bytes], self._popen.stdout)
         try:
@@ -126,20 +147,9 @@ def run_in_subprocess(function: Callable[..., T], *arguments: Any, seconds: floa
     """
     temporary_folder = tempfile.TemporaryDirectory(prefix="gridstride-", ignore_cleanup_errors=True)
     process = _Process(TMPDIR=temporary_folder.name)
-    started = time.monotonic()
-    kill_timer = threading.Timer(seconds, process.kill)
-    kill_timer.start()
     try:
-        return process.call(function, arguments)
-    except DeviceError:
-        if time.monotonic() - started < seconds:
-            raise
-        raise InputError(
-            f"The compiler was stopped after {seconds} s. Unroll fewer loops, or simplify the "
-            "source."
-        ) from None
+        return process.call(function, arguments, seconds)
     finally:
-        kill_timer.cancel()
         process.close()
         temporary_folder.cleanup()
 
@@ -156,9 +166,9 @@ def run_in_reused_subprocess(function: Callable[..., T], *arguments: Any) -> T:
     parallel compiles may be what filled the machine's memory.
     """
     with suppress(_KilledError):
-        return _this_threads_process().call(function, arguments)
+        return _this_threads_process().call(function, arguments, _REUSED_CALL_SECONDS)
     with _RETRY_LOCK:
-        return _this_threads_process().call(function, arguments)
+        return _this_threads_process().call(function, arguments, _REUSED_CALL_SECONDS)
 
 
 def _this_threads_process() -> _Process:

@@ -19,7 +19,7 @@ from gridstride.kernels.simulator.results import AccessKind, ArrayUse, WarpReque
 # An instruction for the state space in each key may access these kinds of memory.
 _REACHABLE = {
     "": ("global", "shared", "local", "const", "param", "call"),
-    "global": ("global",),
+    "global": ("global", "const", "param"),
     "shared": ("shared",),
     "local": ("local", "call"),
     "const": ("const",),

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ from gridstride.kernels.simulator.results import (
     ErrorKind,
     KernelError,
     ThreadId,
+    TimeLimitError,
     format_index,
     with_line,
 )
@@ -54,7 +56,8 @@ class LaunchState:
     gpu: GpuSpec
     parameters: dict[Variable, Allocation]
     races: RaceDetector
-    deadline: float  # This is a value of time.monotonic().
+    seconds: float  # This is the time limit.
+    started: float = field(default_factory=time.monotonic)
     checks_global_initialization: bool = True
     errors: dict[tuple[Any, ...], KernelError] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
@@ -67,6 +70,10 @@ class LaunchState:
     def row_length(self) -> int:
         """The threads in a block, rounded up to whole warps."""
         return round_up(self.geometry.block_threads, WARP_SIZE)
+
+    def check_time(self) -> None:
+        if time.monotonic() > self.started + self.seconds:
+            raise TimeLimitError
 
     def thread_id(self, block: int, thread: int) -> ThreadId:
         return ThreadId(unravel(block, self.geometry.grid), unravel(thread, self.geometry.block))

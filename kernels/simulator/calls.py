@@ -65,6 +65,7 @@ def call(group: ThreadGroup, instruction: Instruction) -> list[ThreadGroup]:
     results, target, arguments = _call_operands(instruction)
     batch = group.batch
     module = batch.launch.module
+    batch.launch.check_time()  # Recursion can take very long without any loop.
     continuing = []
     for address, part in group.split_by_value(reader(target, INT64, instruction.location)(group)):
         name = module.function_name_at(address)

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Location
 from gridstride.kernels.simulator.results import AccessCounts, AccessKind
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """A memory instruction, with the memory that it accessed."""
 
     instruction: Instruction

@@ -92,6 +92,8 @@ class Lanes:
 
     def select(self, values: np.ndarray) -> np.ndarray:
         """Return the values of the active threads, in the order of `threads`."""
+        if values.size == 1:
+            return values.ravel().repeat(self.count)
         if values.shape != self.shape:
             values = np.broadcast_to(values, self.shape)
         if self.is_full:

@@ -1,7 +1,6 @@
 """Simulating one launch: checking it, running its blocks in batches, and assembling the result."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -46,6 +45,8 @@ _SMALL_LAUNCH_INSTRUCTIONS = 50_000_000
 # A sample has at least this many threads, and grows while it costs fewer instructions than this.
 _MIN_SAMPLE_THREADS = 8_192
 _SAMPLE_INSTRUCTIONS = 4_000_000
+# A sampled run is meant to be quick, so it reports what it has seen after this long.
+_SAMPLE_SECONDS = 10
 _MAX_BLOCKS_KEPT = 8_192
 
 
@@ -92,21 +93,12 @@ def simulate_launch(
         )
         parameters[variable].write(0, np.frombuffer(content[: variable.size], np.uint8))
     try:
-        _raise_allocator_threshold()
         with np.errstate(all="ignore"):
             _LaunchRunner(module, kernel, parameters, gpu, options, result).run()
     finally:
         for allocation in parameters.values():
             module.memory.free(allocation, remember=False)
     return result
-
-
-def _raise_allocator_threshold() -> None:
-    """Make glibc keep freed arrays for reuse, instead of returning each one to the system.
-
-    It does so for blocks smaller than the largest that has been freed, up to 32 MB.
-    """
-    np.empty(2**25 - 2**16, np.uint8)
 
 
 class _LaunchRunner:
@@ -129,8 +121,8 @@ class _LaunchRunner:
         self._blocks = geometry.blocks
         writable = _writable_arrays(module, self._functions, parameters)
         races = RaceDetector(writable, is_enabled=geometry.blocks * geometry.block_threads > 1)
-        deadline = time.monotonic() + options.seconds
-        self._state = LaunchState(module, geometry, gpu, parameters, races, deadline)
+        seconds = min(options.seconds, _SAMPLE_SECONDS) if options.sample else options.seconds
+        self._state = LaunchState(module, geometry, gpu, parameters, races, seconds)
         self._loops = [loop for function in self._functions for loop in function.loops.values()]
         self._fits_on_gpu = self._blocks <= resident_blocks(gpu, geometry)
         self._batch_blocks = self._choose_batch_size()
@@ -145,12 +137,14 @@ class _LaunchRunner:
             with suppress(LaunchStopped):
                 self._run_blocks()
                 result.sampled = result.simulated_blocks < self._blocks
-        except TimeLimitError as error:
-            raise TimeLimitError(
-                f"The simulation of {result.kernel} reached its time limit of "
-                f"{self._options.seconds:.3g} s after {result.simulated_blocks:,} of "
-                f"{count_noun(self._blocks, 'block')}. {error}".strip()
-            ) from None
+        except TimeLimitError:
+            result.sampled = self._options.sample and result.simulated_blocks > 0
+            if not result.sampled:
+                raise TimeLimitError(
+                    f"The simulation of {result.kernel} reached its time limit of "
+                    f"{self._state.seconds:.3g} s after {result.simulated_blocks:,} of "
+                    f"{count_noun(self._blocks, 'block')}. Use smaller sizes, or raise the limit."
+                ) from None
         self._fill_result()
 
     def _choose_batch_size(self) -> int:
@@ -210,11 +204,15 @@ class _LaunchRunner:
 
     def _run_batch(self, numbers: np.ndarray, counters: Counters) -> None:
         result = self._result
-        if time.monotonic() > self._state.deadline:
-            raise TimeLimitError
+        self._state.check_time()
         batch = Batch(self._state, numbers, counters)
         try:
             Scheduler(batch, self._kernel).run()
+        except TimeLimitError:
+            result.is_cut_short = self._options.sample
+            if result.is_cut_short:
+                self._record_batch(batch)
+            raise
         except WaitingForeverError as waiting:
             loop = waiting.group.block.repeats
             assert loop
@@ -225,9 +223,14 @@ class _LaunchRunner:
                     "a wait for blocks that start later", loop.location
                 ) from None
             report_hang(loop, waiting.group, "waits in this loop for a value that never changes")
-        result.simulated_blocks += len(numbers)
-        is_sample = counters is self._sample
-        self._sampled_blocks += len(numbers) if is_sample else 0
+        self._record_batch(batch)
+
+    def _record_batch(self, batch: Batch) -> None:
+        result = self._result
+        blocks = len(batch.block_numbers)
+        result.simulated_blocks += blocks
+        is_sample = batch.counters is self._sample
+        self._sampled_blocks += blocks if is_sample else 0
         self._keep_block_work(batch, is_sample)
         if self._options.progress:
             self._options.progress(result.simulated_blocks, self._blocks)
@@ -252,13 +255,24 @@ class _LaunchRunner:
         result.fault = state.fault
         result.arrays = {array.address: use for array, use in state.arrays.items()}
         has_finished = result.sampled or result.simulated_blocks == self._blocks
-        if not has_finished:
+        result.notes += state.races.notes
+        if result.is_cut_short:
+            result.notes.append(
+                f"The simulation was stopped after {state.seconds:.3g} s, while threads were still "
+                "in a long loop. The totals are therefore too low, and the rest of the kernel was "
+                "not checked. Use smaller sizes, or run the launch in full (--full)."
+            )
+        elif not has_finished:
             result.notes.append("The launch did not finish, so its counts are incomplete.")
 
         exact_blocks = result.simulated_blocks - self._sampled_blocks
-        weight = (self._blocks - exact_blocks) / self._sampled_blocks if result.sampled else 1
-        totals = self._exact
-        totals.add(self._sample, weight)
+        totals = Counters()
+        if result.sampled and self._sampled_blocks:
+            totals.add(self._exact, 1)
+            totals.add(self._sample, (self._blocks - exact_blocks) / self._sampled_blocks)
+        else:
+            totals.add(self._exact, self._blocks / exact_blocks if result.sampled else 1)
+            totals.add(self._sample, 1)
         result.lines = count_by_line(totals)
         result.counts = total_counts(result.lines)
         standing_in = sum(is_sample for *_, is_sample in self._work)

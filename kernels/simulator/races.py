@@ -13,6 +13,7 @@ synchronisation. An earlier access is ordered before the current one if
 import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,8 @@ _LINE_SHIFT = 21
 _MAX_LINES = 2**13
 _TIME_SHIFT = 34
 _MAX_UNIT = 16
+# Each kind of stamp takes 8 bytes for each element, so this limit is 2 GB for each kind.
+_MAX_TRACKED_ELEMENTS = 2**28
 _NONE = np.zeros(0, np.int64)
 
 
@@ -45,8 +48,7 @@ class Conflict:
     other_is_write: bool
 
 
-@dataclass(frozen=True)
-class TrackedAccess:
+class TrackedAccess(NamedTuple):
     """An access as the detector sees it. `start` is the offset of the pattern's lowest address."""
 
     allocation: Allocation
@@ -107,11 +109,20 @@ class RaceDetector:
         self._writable = writable
         self._is_enabled = is_enabled
         self._shadows: dict[Allocation, _Shadow] = {}
+        self._untracked: dict[Allocation, None] = {}
         self._line_numbers: dict[Location, int] = {}
         self._time = 0
         self._last_fence = 0
         self._batch_starts: list[int] = []
         self._batch_blocks: list[np.ndarray] = []
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{array.name or 'An array'} is too large to be checked for races. To check it, use "
+            "smaller sizes."
+            for array in self._untracked
+        ]
 
     def start_batch(self, block_numbers: np.ndarray, row_length: int) -> None:
         self._time += 1
@@ -164,6 +175,8 @@ class RaceDetector:
 
     def read(self, access: TrackedAccess) -> Conflict | None:
         """Record a read, and return a write that races with it."""
+        if not self._prepare_shadow(access):
+            return None
         self._has_read = True
         shadow, threads, pieces = self._locate(access)
         stamps = threads + self._stamp(access)
@@ -195,6 +208,8 @@ class RaceDetector:
         Threads that all write the same value do not race with each other.
         """
         if not self._is_enabled or access.allocation.space not in ("global", "shared"):
+            return None
+        if not self._prepare_shadow(access):
             return None
         shadow, threads, pieces = self._locate(access)
         stamps = threads + self._stamp(access)
@@ -240,16 +255,30 @@ class RaceDetector:
         flags = _STRONG if access.is_strong else 0
         return self._time << _TIME_SHIFT | line % _MAX_LINES << _LINE_SHIFT | flags
 
+    def _prepare_shadow(self, access: TrackedAccess) -> bool:
+        """Make the array's shadow fine enough for an access. Returns False if it is too large."""
+        allocation = access.allocation
+        unit = min(access.width, _MAX_UNIT)
+        shadow = self._shadows.get(allocation)
+        if shadow and shadow.unit <= unit:
+            return True
+        others = sum(other.length for other in self._shadows.values() if other is not shadow)
+        is_too_large = others + len(allocation.data) // unit > _MAX_TRACKED_ELEMENTS
+        if allocation.space == "global" and (is_too_large or allocation in self._untracked):
+            self._shadows.pop(allocation, None)
+            self._untracked[allocation] = None
+            return False
+        if shadow:
+            shadow.refine(unit)
+        else:
+            self._shadows[allocation] = _Shadow(allocation, unit)
+        return True
+
     def _locate(self, access: TrackedAccess) -> tuple[_Shadow, np.ndarray, list[np.ndarray]]:
         """Return the array's shadow, the accessing threads, and their indices for each unit."""
         allocation = access.allocation
         lanes = access.lanes
-        unit = min(access.width, _MAX_UNIT)
-        if allocation not in self._shadows:
-            self._shadows[allocation] = _Shadow(allocation, unit)
         shadow = self._shadows[allocation]
-        if unit < shadow.unit:
-            shadow.refine(unit)
         unit = shadow.unit
 
         if shadow.is_first_block_only and len(lanes.mask) == len(access.pattern.offsets) == 1:

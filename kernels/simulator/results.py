@@ -191,6 +191,7 @@ class LaunchResult:
     kernel: str
     geometry: LaunchGeometry
     sampled: bool = False
+    is_cut_short: bool = False  # A sampled run ran out of time in the middle of its blocks.
     simulated_blocks: int = 0
     counts: dict[str, int] = field(default_factory=dict)
     lines: list[LineCounts] = field(default_factory=list)

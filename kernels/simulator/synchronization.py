@@ -49,17 +49,20 @@ def _combine(groups: list[ThreadGroup], values: list[np.ndarray]) -> np.ndarray:
 
 
 def _report_divergence(
-    waiting: ThreadGroup, thread: int, other: ThreadGroup, other_thread: int, what_other_does: str
+    waiting: ThreadGroup, thread: int, other: ThreadGroup, other_thread: int, other_is_waiting: bool
 ) -> None:
+    """Report that `thread` waits for `other_thread`, which waits elsewhere or has gone on."""
     batch = waiting.batch
     instruction = _instruction(waiting)
     is_warp = _is_warp_level(instruction)
     thread_id = batch.thread_id(thread)
     other_id = batch.thread_id(other_thread)
-    other_instructions = [item for item in other.block.instructions if item.accesses_data]
-    other_place = (other_instructions or other.block.instructions or [instruction])[0].location
-    if "waits" in what_other_does:
-        other_place = (other.block.terminator or instruction).location
+    if other_is_waiting:
+        what_other_does = "waits at"
+        other_place = _instruction(other).location
+    else:
+        what_other_does = "skips this call and goes on to"
+        other_place = next(item for item in other.block.body if item.accesses_data).location
     text = (
         f"{batch.launch.describe(thread_id)} waits here for the rest of its "
         f"{'warp' if is_warp else 'block'}, but {batch.launch.describe(other_id)} "
@@ -163,14 +166,16 @@ class Waits:
                     _expected_threads(waiting) is None
                 )
                 span = group.lanes.shape[1]
-            self._report_if_any(waiting, wants_them, group, span, "skips this call and goes on to")
+            self._report_if_any(waiting, wants_them, group, span, other_is_waiting=False)
 
     def report_deadlock(self) -> None:
         """Report that the waiting threads can never be released, and stop the launch."""
         waiting, *others = self.groups
         for other in others:
             shares_block = other.lanes.active_blocks[:, None]
-            self._report_if_any(waiting, shares_block, other, other.lanes.shape[1], "waits at")
+            self._report_if_any(
+                waiting, shares_block, other, other.lanes.shape[1], other_is_waiting=True
+            )
         launch = self._batch.launch
         if not any(error.kind == "barrier_divergence" for error in launch.errors.values()):
             thread = self._batch.thread_id(waiting.lanes.first())
@@ -184,14 +189,20 @@ class Waits:
 
     @staticmethod
     def _report_if_any(
-        waiting: ThreadGroup, condition: np.ndarray, other: ThreadGroup, span: int, words: str
+        waiting: ThreadGroup,
+        condition: np.ndarray,
+        other: ThreadGroup,
+        span: int,
+        other_is_waiting: bool,
     ) -> None:
         """Report a waiting thread for which a condition holds, with one of `other` in its span."""
         if not waiting.lanes.any(condition):
             return
         thread = waiting.lanes.first(condition)
         is_near = other.lanes.threads // span == thread // span
-        _report_divergence(waiting, thread, other, int(other.lanes.threads[is_near][0]), words)
+        _report_divergence(
+            waiting, thread, other, int(other.lanes.threads[is_near][0]), other_is_waiting
+        )
 
     def _release_barrier(self, number: int, only_if_all: bool) -> list[ThreadGroup]:
         """Release the blocks whose threads have all arrived.
@@ -240,7 +251,7 @@ class Waits:
                 if _instruction(group).location != _instruction(other).location:
                     shares_block = other.lanes.active_blocks[:, None]
                     span = other.lanes.shape[1]
-                    self._report_if_any(group, shares_block, other, span, "waits at")
+                    self._report_if_any(group, shares_block, other, span, other_is_waiting=True)
 
     def _missing_lanes(self, group: ThreadGroup, present: Lanes) -> np.ndarray:
         """Return, for each thread, the living lanes in its mask that are not present."""

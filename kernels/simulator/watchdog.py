@@ -12,7 +12,6 @@ from gridstride.kernels.simulator.ptx.control_flow import Loop
 from gridstride.kernels.simulator.ptx.loops import LoopControl
 from gridstride.kernels.simulator.ptx.syntax import Instruction
 from gridstride.kernels.simulator.registers import INT64, UNSIGNED, ThreadGroup, reinterpret
-from gridstride.kernels.simulator.results import TimeLimitError
 
 # A loop that shows no sign of ending is stopped when it is past both of these limits.
 _PATIENCE_SECONDS = 10
@@ -66,14 +65,13 @@ class Watchdog:
             state.thread_count = group.lanes.count
             state.memory_version = group.batch.memory_version
 
-        now = time.monotonic()
-        is_overdue = now > group.batch.launch.deadline
-        if is_overdue or now > state.started + _PATIENCE_SECONDS:
-            if state.iterations > _PATIENCE_ITERATIONS and not state.is_counting_down:
+        launch = group.batch.launch
+        if state.iterations > _PATIENCE_ITERATIONS and not state.is_counting_down:
+            patience = min(_PATIENCE_SECONDS, 0.8 * launch.seconds)
+            if time.monotonic() > state.started + patience:
                 reason = f"is still in this loop after {state.iterations:,} iterations"
                 report_hang(loop, group, f"{reason}, with no sign that the loop will end")
-            if is_overdue:
-                raise TimeLimitError(f"It was still in the loop at {loop.location}.")
+        launch.check_time()
         return status
 
 

@@ -31,7 +31,7 @@ _SMALL_ARRAY = 2048
 
 # glibc gives freed memory back to the system until it has seen one large block freed. Before that,
 # each temporary array costs page faults, and `fma` on 32,768 elements takes four times as long.
-np.empty(16 << 20, U8)
+np.empty(31 << 20, U8)
 
 
 def as_unsigned(values: Array) -> Array:

@@ -31,7 +31,9 @@ class FloatFormat:
         if rounding != "rn":
             encoded = redirect(encoded, values - self.decode(encoded), rounding)
         if encoded.itemsize < 8 and has_nan(values):
-            np.putmask(as_unsigned(encoded), np.isnan(values), self.canonical_nan)
+            # Inactive threads often hold NaNs at random, where a masked assignment would be slow.
+            bits = as_unsigned(encoded)
+            bits ^= (bits ^ self.canonical_nan) * np.isnan(values)
         return encoded
 
     def flush(self, values: Array) -> Any:

@@ -22,6 +22,7 @@ _FEATURES = {
     **dict.fromkeys(("suld", "sust", "sured", "suq"), "surfaces"),
     **dict.fromkeys(("cluster", "shared::cluster", "mapa", "getctarank"), "thread block clusters"),
     "mbarrier": "an asynchronous barrier (cuda::barrier or mbarrier)",
+    "elect": "warp election for bulk asynchronous copies",
     "bulk": "bulk asynchronous copies (TMA)",
     "alloca": "alloca",
 }
@@ -47,10 +48,10 @@ def decode(instruction: Instruction, dead: frozenset[str], strong_loads: set[Ins
     except UnsupportedError as error:
         feature = error.feature
 
-        def refuse(_: ThreadGroup) -> None:
-            raise UnsupportedError(feature, instruction.location)
+    def refuse(_: ThreadGroup) -> None:
+        raise UnsupportedError(feature, instruction.location)
 
-        return refuse
+    return refuse
 
 
 def _decode(instruction: Instruction, dead: frozenset[str], strong_loads: set[Instruction]) -> Step:

@@ -35,6 +35,8 @@ Reader = Callable[[ThreadGroup], np.ndarray]
 Writer = Callable[[ThreadGroup, np.ndarray], None]
 
 _CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
+# Cooperative groups use this part of a block's shared memory for tiles of more than 32 threads.
+_RESERVED_SHARED = Variable("reserved shared memory", "shared", 1024, "b8")
 _AXES = {"x": 0, "y": 1, "z": 2}
 
 
@@ -155,6 +157,9 @@ def _special_register(name: str, batch: Batch, location: Location) -> np.ndarray
         indices: np.ndarray = numbers // int(np.prod(sizes[:axis])) % sizes[axis]
         return indices if indices.min() < indices.max() else int(indices[0, 0])
 
+    if name == "%reserved_smem_offset_1":
+        return batch.allocation_of(_RESERVED_SHARED, 0).address
+
     lane = batch.thread_numbers % WARP_SIZE
     own_bit = np.uint32(1) << lane
     values: dict[str, np.ndarray | int] = {
@@ -179,6 +184,4 @@ def _special_register(name: str, batch: Batch, location: Location) -> np.ndarray
         feature = "thread block clusters"
     elif name.startswith("%envreg"):
         feature = "a grid-wide cooperative group"
-    elif name.startswith("%reserved_smem"):
-        feature = "a cooperative-groups tile of more than 32 threads"
     raise UnsupportedError(feature, location)

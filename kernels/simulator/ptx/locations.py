@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gridstride.kernels.simulator.ptx.syntax import Location
 
 _FILE = re.compile(r'\.file\s+(\d+)\s+"([^"]*)"')
-_LIBRARY_PATH = re.compile(r"/(cub|thrust|cccl|cuda/std)/")
+_LIBRARY_PATH = re.compile(r"/(cub|thrust|cccl|cuda/std|cooperative_groups)/")
 _LOC = re.compile(r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
 
 

@@ -108,7 +108,7 @@ class Instruction:
     guard: Register | None = None
     # This is False if the compiler merged instructions from several lines into this one.
     has_own_line: bool = True
-    is_library_code: bool = False  # The instruction was inlined from CUB or Thrust.
+    is_library_code: bool = False  # The instruction was inlined from a library such as CUB.
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
