@@ -30,6 +30,7 @@ class Metric:
     label: str
     value: float
     text: str  # This is the formatted value, with its unit.
+    help: str = ""  # A page shows this explanation of the figure in a tooltip.
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from gridstride.explore.report.report import Picture, Report
 from gridstride.explore.report.table import Table
 from gridstride.pages.widgets.charts import show_chart
 from gridstride.pages.widgets.display import escape_markdown, show_captions, show_rows
+from gridstride.pages.widgets.verdict import show_metrics
 
 _HEADER_PIXELS = 38
 _ROW_PIXELS = 35
@@ -19,11 +20,7 @@ def show_overview(report: Report) -> None:
     for warning in report.note_texts("warning"):
         st.warning(escape_markdown(warning))
     if report.metrics:
-        with st.container(horizontal=True, gap="medium"):
-            for metric in report.metrics:
-                st.metric(
-                    escape_markdown(metric.label), escape_markdown(metric.text), width="content"
-                )
+        show_metrics(report.metrics, st.container(horizontal=True, gap="medium"))
 
 
 def show_picture(picture: Picture) -> None:
