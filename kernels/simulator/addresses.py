@@ -118,27 +118,30 @@ def _count_wavefronts(warps: np.ndarray, unit: int) -> tuple[int, int]:
     """Count the wavefronts of warps whose lanes each access one unit of 4, 8 or 16 bytes.
 
     A wavefront moves 128 bytes, so wide accesses are served half or a quarter of a warp at a time.
-    Twice as many lanes are served together if the warp's lanes come in pairs that share an address.
+    Two such groups of lanes share one wavefront if their lanes come in pairs with the same address,
+    and no two of their addresses conflict. Also returns the count if there were no conflicts.
     """
     lanes_together = BANKS * BANK_BYTES // unit
+    depths = _conflict_depths(warps.reshape(-1, lanes_together), lanes_together)
     if lanes_together == WARP_SIZE:
-        return _count_conflicts(warps, BANKS)
-    is_paired = np.zeros(len(warps), bool)
+        return int(depths.sum()), int(np.count_nonzero(depths))
+    doubled = warps.reshape(-1, 2 * lanes_together)
+    is_paired = np.zeros(len(doubled), bool)
     for distance in (1, 2):
-        partners = warps[:, _LANES ^ distance]
-        is_paired |= ((warps == partners) | (warps < 0) | (partners < 0)).all(axis=1)
-    paired = _count_conflicts(warps[is_paired].reshape(-1, 2 * lanes_together), lanes_together)
-    others = _count_conflicts(warps[~is_paired].reshape(-1, lanes_together), lanes_together)
-    return paired[0] + others[0], paired[1] + others[1]
+        partners = doubled[:, _LANES[: 2 * lanes_together] ^ distance]
+        is_paired |= ((doubled == partners) | (doubled < 0) | (partners < 0)).all(axis=1)
+    is_candidate = is_paired & (depths.reshape(-1, 2) == 1).all(axis=1)
+    saved = int(np.count_nonzero(_conflict_depths(doubled[is_candidate], lanes_together) == 1))
+    return int(depths.sum()) - saved, int(np.count_nonzero(depths)) - saved
 
 
-def _count_conflicts(rows: np.ndarray, banks: int) -> tuple[int, int]:
-    """Add up each row's most distinct units in any one bank, and count the active rows."""
+def _conflict_depths(rows: np.ndarray, banks: int) -> np.ndarray:
+    """Return each row's largest number of distinct units in one bank."""
     rows = np.sort(rows, axis=1)
     is_distinct = rows >= 0
     is_distinct[:, 1:] &= rows[:, 1:] != rows[:, :-1]
     # Banks are the slow axis, because NumPy finds a maximum faster across rows than along them.
     slots = (rows & (banks - 1)) * len(rows) + np.arange(len(rows))[:, None]
     per_bank = np.bincount(slots[is_distinct], minlength=banks * len(rows))
-    deepest = per_bank.reshape(banks, len(rows)).max(axis=0)
-    return int(deepest.sum()), int(np.count_nonzero(deepest))
+    depths: np.ndarray = per_bank.reshape(banks, len(rows)).max(axis=0)
+    return depths
