@@ -1,10 +1,7 @@
 """One instruction's access to one array: checking it, counting it and carrying it out."""
 
-from typing import Any
-
 import numpy as np
 
-from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator import memory_errors
 from gridstride.kernels.simulator.addresses import AddressPattern, find_pattern
 from gridstride.kernels.simulator.batch import Batch
@@ -14,7 +11,7 @@ from gridstride.kernels.simulator.memory import Allocation
 from gridstride.kernels.simulator.ptx.syntax import Instruction
 from gridstride.kernels.simulator.races import TrackedAccess
 from gridstride.kernels.simulator.registers import INT64, UNSIGNED, wrap_to_int64
-from gridstride.kernels.simulator.results import AccessKind, ArrayUse, WarpRequest
+from gridstride.kernels.simulator.results import AccessKind, ArrayUse, TracedAccess, WarpRequest
 
 # An instruction for the state space in each key may access these kinds of memory.
 _REACHABLE = {
@@ -27,6 +24,8 @@ _REACHABLE = {
 }
 _ALL_SET = {size: np.ones(size, bool).view(dtype)[0] for size, dtype in UNSIGNED.items()}
 _RANGE_CHECK_BYTES_PER_THREAD = 64
+_TRACED_EXECUTIONS = 16
+_MAX_TRACED = 1000
 
 
 class MemoryOperand:
@@ -214,6 +213,7 @@ class Access:
         if excess > 1.1 * counts.worst_excess + 0.01:
             counts.worst = self._fullest_warp()
             counts.worst_excess = excess
+        self._trace(site)
         return site
 
     def _record_use(self) -> None:
@@ -233,20 +233,32 @@ class Access:
             batch.has_work |= self.lanes.active_blocks
 
     def _fullest_warp(self) -> WarpRequest:
-        lanes = self.lanes
-        first = int(lanes.per_warp.argmax()) * WARP_SIZE
-        row, column = divmod(first, lanes.shape[1])
-        is_active = lanes.mask[row, column : column + WARP_SIZE]
-        offsets = np.broadcast_to(self.pattern.offsets, lanes.shape)[
-            row, column : column + WARP_SIZE
-        ]
-        pairs: Any = zip((offsets + self.start).tolist(), is_active.tolist(), strict=True)
-        return WarpRequest(
-            block=self.batch.thread_id(first).block,
-            warp=column // WARP_SIZE,
+        row, warp = divmod(int(self.lanes.per_warp.argmax()), self.lanes.per_warp.shape[1])
+        return self._in_block(row).request(warp)
+
+    def _trace(self, site: Site) -> None:
+        """Keep this access if it is one of the first that one block makes at this site."""
+        launch = self.batch.launch
+        traced = launch.traced.setdefault(site, [])
+        if len(traced) >= _TRACED_EXECUTIONS or len(launch.trace) >= _MAX_TRACED:
+            return
+        row = int(self.lanes.active_blocks.argmax())
+        if not traced or traced[0].block == self.batch.thread_id(row * self.lanes.shape[1]).block:
+            traced.append(self._in_block(row))
+            launch.trace.append(traced[-1])
+
+    def _in_block(self, row: int) -> TracedAccess:
+        """Return the addresses of one block of the batch."""
+        mask = self.lanes.mask
+        offsets = self.pattern.offsets
+        return TracedAccess(
+            location=self.operand.instruction.location,
+            space=self.allocation.space,
+            kind=self.operand.kind,
+            block=self.batch.thread_id(row * mask.shape[1]).block,
             array=self.allocation.name,
             width=self.operand.width,
-            offsets=tuple(offset if active else None for offset, active in pairs),
+            offsets=np.where(mask[row % len(mask)], offsets[row % len(offsets)] + self.start, -1),
         )
 
     def _gather(self, dtype: np.dtype) -> list[np.ndarray]:

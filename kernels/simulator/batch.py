@@ -12,7 +12,7 @@ import numpy as np
 from gridstride.kernels.names import demangle_symbol
 from gridstride.kernels.planning.geometry import LaunchGeometry
 from gridstride.kernels.planning.specs import WARP_SIZE, Dim3, GpuSpec
-from gridstride.kernels.simulator.counters import Counters
+from gridstride.kernels.simulator.counters import Counters, Site
 from gridstride.kernels.simulator.lanes import Lanes
 from gridstride.kernels.simulator.memory import HOST_SLOT_BITS, Allocation, PrivateAllocation
 from gridstride.kernels.simulator.ptx.syntax import Location, Variable
@@ -23,6 +23,7 @@ from gridstride.kernels.simulator.results import (
     KernelError,
     ThreadId,
     TimeLimitError,
+    TracedAccess,
     format_index,
     with_line,
 )
@@ -62,6 +63,8 @@ class LaunchState:
     errors: dict[tuple[Any, ...], KernelError] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     arrays: dict[Allocation, ArrayUse] = field(default_factory=dict)
+    trace: list[TracedAccess] = field(default_factory=list)
+    traced: dict[Site, list[TracedAccess]] = field(default_factory=dict)
     output: list[str] = field(default_factory=list)
     output_length: int = 0
     fault: str = ""

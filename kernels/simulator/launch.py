@@ -253,6 +253,7 @@ class _LaunchRunner:
         result.notes = list(state.notes)
         result.stdout = "".join(state.output)
         result.fault = state.fault
+        result.trace = state.trace
         result.arrays = {array.address: use for array, use in state.arrays.items()}
         has_finished = result.sampled or result.simulated_blocks == self._blocks
         result.notes += state.races.notes

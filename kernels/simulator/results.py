@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.geometry import LaunchGeometry
 from gridstride.kernels.planning.specs import WARP_SIZE, Dim3
@@ -117,6 +119,33 @@ class WarpRequest:
     offsets: tuple[int | None, ...]
 
 
+@dataclass(frozen=True)
+class TracedAccess:
+    """One execution of a memory instruction by one block.
+
+    `offsets` has each thread's byte offset in the array, or -1 if the thread is inactive.
+    """
+
+    location: Location
+    space: str
+    kind: AccessKind
+    block: Dim3
+    array: str
+    width: int
+    offsets: np.ndarray
+
+    @property
+    def warps(self) -> list[int]:
+        """The warps that have an active thread."""
+        is_active = (self.offsets.reshape(-1, WARP_SIZE) >= 0).any(axis=1)
+        return [int(warp) for warp in np.flatnonzero(is_active)]
+
+    def request(self, warp: int) -> WarpRequest:
+        offsets = self.offsets[warp * WARP_SIZE : (warp + 1) * WARP_SIZE].tolist()
+        lanes = tuple(offset if offset >= 0 else None for offset in offsets)
+        return WarpRequest(self.block, warp, self.array, self.width, lanes)
+
+
 @dataclass
 class AccessCounts:
     """The counts for one kind of access. A request is one warp executing one instruction.
@@ -196,6 +225,8 @@ class LaunchResult:
     counts: dict[str, int] = field(default_factory=dict)
     lines: list[LineCounts] = field(default_factory=list)
     blocks: list[BlockWork] = field(default_factory=list)
+    # These are the first executions of each memory instruction, by the first block to reach it.
+    trace: list[TracedAccess] = field(default_factory=list)
     arrays: dict[int, ArrayUse] = field(default_factory=dict)  # The key is the array's address.
     errors: list[KernelError] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

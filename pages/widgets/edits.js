@@ -145,7 +145,7 @@ if (!window.gridstrideEdits) {
   document.addEventListener("visibilitychange", sendTextArea);
   // Store the focused field's unsent text when the page is unloaded.
   addEventListener("pagehide", () => {
-    const isPlain = lastEdited?.matches('textarea, input[type="text"]:not([role="combobox"])');
+    const isPlain = lastEdited?.matches('textarea:not(.ace_text-input), input[type="text"]:not([role="combobox"])');
     if (!isPlain || lastEdited !== document.activeElement) return;
     sessionStorage.setItem(UNSENT_TEXT_KEY, JSON.stringify([location.href, labelOf(lastEdited), lastEdited.value]));
   });

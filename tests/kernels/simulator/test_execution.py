@@ -326,3 +326,17 @@ def test_an_unsupported_feature_is_refused_by_name_and_line(statement, feature):
         run(source, 1, 32, np.zeros(64, np.float32))
     assert feature in raised.value.feature
     assert raised.value.location.line == 3
+
+
+def test_the_trace_has_one_blocks_accesses_in_the_order_of_the_loop():
+    source = """__global__ void k(float* x, int n) {
+      if (blockIdx.x < 2 || threadIdx.x >= 40) return;
+      for (int i = 0; i < n; ++i) x[(blockIdx.x * 40 + threadIdx.x) * n + i] = 1;
+    }"""
+    trace = run(source, 4, 64, np.zeros(4 * 40 * 6, np.float32), 6)._result.trace
+    assert {(item.location.line, item.kind, item.block) for item in trace} == {
+        (3, "store", (2, 0, 0))
+    }
+    assert [item.offsets[0] for item in trace] == [4 * (80 * 6 + i) for i in range(6)]
+    assert trace[0].warps == [0, 1]
+    assert trace[0].request(1).offsets[7:9] == (4 * 119 * 6, None)
