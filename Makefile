@@ -29,6 +29,7 @@ bench: $(VENV)/.app
 	$(BIN)/python -m benchmarks.sweep_speed
 	$(BIN)/python -m benchmarks.search_quality
 	$(BIN)/python -m benchmarks.file_tuning
+	$(BIN)/python -m benchmarks.advice
 	$(BIN)/python -m benchmarks.python_tuning
 	$(BIN)/python -m benchmarks.regridding
 	$(BIN)/python -m benchmarks.auditing

@@ -5,26 +5,41 @@ from collections.abc import Iterator
 from gridstride.kernels.planning.geometry import resident_blocks
 from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.findings.evidence import (
-    DEPENDENT_INSTRUCTION_CYCLES,
+    LOADS_IN_FLIGHT,
     MEMORY_LATENCY_CYCLES,
+    Cycles,
     Evidence,
+    Waste,
 )
-from gridstride.kernels.simulator.results import Finding, format_index
+from gridstride.kernels.simulator.ptx.syntax import Name
+from gridstride.kernels.simulator.results import format_index
 from gridstride.kernels.units import ceil_div, count_noun, format_percent
 
 _BLOCK_START_CYCLES = 1.0  # The GPU starts about one block in each cycle, even an idle one.
+_DEPENDENT_INSTRUCTION_CYCLES = 4.0
+_CACHED_SHARE = 0.5  # About this share of loads hit in a cache, and hardly wait.
 _MIN_IDLE_SHARE = 0.25
 _MIN_IMBALANCE = 4
 _MAX_UNDERFILLED_SHARE = 0.125
-# A launch takes a few microseconds in any case, so a saving below this many cycles is not felt.
-_NOTICEABLE_CYCLES = 10_000
-_NOTICEABLE_IDLE_BLOCKS = 2_000
-_LOADS_IN_FLIGHT = 4
+_MAX_SMALL_BLOCK_THREADS = 64
+# A launch takes several microseconds in any case, so a shorter wait than this is not felt.
+_NOTICEABLE_CYCLES = 35_000
+_NOTICEABLE_IDLE_BLOCKS = 4_000
+_NOTICEABLE_SMALL_BLOCKS = 16_000
 
 
-def idle_blocks(evidence: Evidence) -> Iterator[Finding]:
-    blocks = evidence.result.geometry.blocks
-    idle = sum(block.weight for block in evidence.result.blocks if block.is_idle)
+def _starting_cycles(blocks: float, evidence: Evidence) -> float:
+    return blocks * _BLOCK_START_CYCLES * evidence.gpu.sms
+
+
+def _idle_blocks(evidence: Evidence) -> float:
+    return sum(block.weight for block in evidence.result.blocks if block.is_idle)
+
+
+def idle_blocks(evidence: Evidence) -> Iterator[Waste]:
+    geometry = evidence.result.geometry
+    blocks = geometry.blocks
+    idle = _idle_blocks(evidence)
     if idle < max(_MIN_IDLE_SHARE * blocks, _NOTICEABLE_IDLE_BLOCKS):
         return
     if not any(use.is_written for use in evidence.result.arrays.values()):
@@ -34,37 +49,39 @@ def idle_blocks(evidence: Evidence) -> Iterator[Finding]:
         f"{share[0].upper()}{share[1:]} of the {blocks:,} blocks have no work, but the GPU still "
         "takes time to start each one."
     )
-    advice = (
-        "Launch only as many blocks as the data needs, or cap the grid and cover the rest with a "
-        "grid-stride loop."
-    )
-    yield Finding("idle_blocks", problem, advice, idle * _BLOCK_START_CYCLES * evidence.gpu.sms)
+    advice = "Launch only as many blocks as the data needs"
+    sources = (source for item in evidence.kernel.instructions for source in item.sources)
+    has_grid_stride_loop = Name("%nctaid.x") in sources
+    if not has_grid_stride_loop:
+        advice += ", or cap the grid and cover the rest with a grid-stride loop"
+    advice += "."
+    if evidence.result.geometry.grid[1] > 1:
+        advice += " If the grid's rows need different numbers of blocks, use a 1-D grid instead."
+    yield Waste("idle_blocks", problem, advice, Cycles(waiting=_starting_cycles(idle, evidence)))
 
 
 def _mean_block_cycles(evidence: Evidence) -> float:
     """Return how long an average block takes if it has an SM to itself."""
-    geometry = evidence.result.geometry
     counts = evidence.result.counts
-    warps = geometry.blocks * ceil_div(geometry.block_threads, WARP_SIZE)
-    waiting = counts["load_requests"] * MEMORY_LATENCY_CYCLES / _LOADS_IN_FLIGHT
-    latency = (counts["warp_instructions"] * DEPENDENT_INSTRUCTION_CYCLES + waiting) / warps
-    return max(latency, evidence.total_cycles / geometry.blocks)
+    load_cycles = MEMORY_LATENCY_CYCLES * (1 - _CACHED_SHARE) / LOADS_IN_FLIGHT
+    executing = counts["warp_instructions"] * _DEPENDENT_INSTRUCTION_CYCLES
+    latency = (executing + counts["load_requests"] * load_cycles) / evidence.warps
+    # One SM can use far more than its share of the DRAM's bandwidth.
+    throughput = Cycles(evidence.busy.issue, evidence.busy.l1, evidence.busy.l2).combined
+    return max(latency, throughput / evidence.result.geometry.blocks)
 
 
-def imbalance(evidence: Evidence) -> Iterator[Finding]:
+def imbalance(evidence: Evidence) -> Iterator[Waste]:
     result = evidence.result
-    blocks = result.geometry.blocks
     busy = [block for block in result.blocks if not block.is_idle]
     if not busy:
         return
     longest = max(busy, key=lambda block: block.warp_instructions)
-    busy_mean = sum(item.warp_instructions * item.weight for item in busy) / sum(
-        item.weight for item in busy
-    )
-    mean = result.counts["warp_instructions"] / blocks
+    busy_instructions = sum(block.warp_instructions * block.weight for block in busy)
+    ratio = longest.warp_instructions * sum(block.weight for block in busy) / busy_instructions
+    mean = result.counts["warp_instructions"] / result.geometry.blocks
     longest_cycles = _mean_block_cycles(evidence) * longest.warp_instructions / mean
     balanced_cycles = evidence.total_cycles / evidence.gpu.sms
-    ratio = longest.warp_instructions / busy_mean
     if ratio < _MIN_IMBALANCE or longest_cycles < max(2 * balanced_cycles, _NOTICEABLE_CYCLES):
         return
     problem = (
@@ -72,38 +89,46 @@ def imbalance(evidence: Evidence) -> Iterator[Finding]:
         "work of an average block, so most of the GPU is idle while the longest blocks finish."
     )
     advice = "Split the large items over several blocks, so that each block gets a similar share."
-    yield Finding(
-        "imbalance", problem, advice, (longest_cycles - balanced_cycles) * evidence.gpu.sms
-    )
+    yield Waste("imbalance", problem, advice, Cycles(waiting=longest_cycles * evidence.gpu.sms))
 
 
-def underfilled(evidence: Evidence) -> Iterator[Finding]:
+def underfilled(evidence: Evidence) -> Iterator[Waste]:
     geometry = evidence.result.geometry
     gpu = evidence.gpu
     threads = geometry.block_threads
     resident = resident_blocks(gpu, geometry)
-    running = min(geometry.blocks, resident) * threads
-    share = running / (gpu.sms * gpu.threads_per_sm)
     cycles = _mean_block_cycles(evidence) * ceil_div(geometry.blocks, resident)
-    if threads <= WARP_SIZE // 2 and max(cycles, geometry.blocks) > _NOTICEABLE_CYCLES:
+    share = min(geometry.blocks, resident) * threads / (gpu.sms * gpu.threads_per_sm)
+    is_sparse = geometry.blocks < gpu.sms * 0.75 or share < _MAX_UNDERFILLED_SHARE
+    if is_sparse and geometry.blocks < resident and cycles > _NOTICEABLE_CYCLES:
         problem = (
-            f"Each block has only {count_noun(threads, 'thread')}, but it takes a whole warp of "
-            f"{WARP_SIZE}, so most lanes are unused."
+            f"The launch has only {count_noun(geometry.blocks, 'block')} of "
+            f"{count_noun(threads, 'thread')}, which is {format_percent(share)} of what the "
+            f"{gpu.sms} SMs of the {gpu.name} can run at once, while each thread has a lot to do."
         )
-        advice = "Use blocks of 128 or 256 threads, and enough blocks to fill the GPU."
-        cost = max(
-            cycles * gpu.sms * (1 - share), evidence.total_cycles * (1 - threads / WARP_SIZE)
-        )
-        yield Finding("underfilled", problem, advice, cost)
-        return
-    is_small = geometry.blocks < gpu.sms * 0.75 or share < _MAX_UNDERFILLED_SHARE
-    if is_small and geometry.blocks < resident and cycles > _NOTICEABLE_CYCLES:
-        problem = (
-            f"The launch has only {count_noun(geometry.blocks, 'block')} of {threads:,} threads, "
-            f"which fill {format_percent(share)} of the {gpu.name} and its {gpu.sms} SMs, while "
-            "each thread has a lot to do."
-        )
-        advice = (
-            f"Spread the work over more threads. This GPU can run {resident:,} such blocks at once."
-        )
-        yield Finding("underfilled", problem, advice, cycles * gpu.sms * (1 - share))
+        advice = "Spread the work over more blocks, so that each thread has less to do."
+        if threads < WARP_SIZE:
+            advice = "Spread the work over many blocks of 128 or 256 threads."
+        yield Waste("underfilled", problem, advice, Cycles(waiting=cycles * gpu.sms))
+    else:
+        yield from _small_blocks(evidence, cycles)
+
+
+def _small_blocks(evidence: Evidence, cycles: float) -> Iterator[Waste]:
+    """Find blocks that are too small to keep an SM busy. `cycles` is the launch's duration."""
+    geometry = evidence.result.geometry
+    threads = geometry.block_threads
+    busy_blocks = geometry.blocks - _idle_blocks(evidence)
+    are_many = busy_blocks > _NOTICEABLE_SMALL_BLOCKS
+    starting = _starting_cycles(busy_blocks, evidence) if are_many else 0
+    size = f"Each block has only {count_noun(threads, 'thread')}"
+    advice = "Use fewer blocks, of about 256 threads each."
+    if threads <= WARP_SIZE // 2 and (starting or cycles > _NOTICEABLE_CYCLES):
+        problem = f"{size}, but it takes a whole warp of {WARP_SIZE}, so most lanes are unused."
+        unused = 1 - threads / WARP_SIZE
+        busy = evidence.busy
+        saved = Cycles(busy.issue * unused, busy.l1 * unused, busy.l2 * unused, waiting=starting)
+        yield Waste("underfilled", problem, advice, saved)
+    elif threads <= _MAX_SMALL_BLOCK_THREADS and starting > 1.5 * evidence.total_cycles:
+        problem = f"{size} and little to do, so the SMs finish blocks faster than new ones start."
+        yield Waste("underfilled", problem, advice, Cycles(waiting=starting))
