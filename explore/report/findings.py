@@ -6,6 +6,7 @@ from gridstride.explore.formatting import as_sentence, describe_difference, reco
 from gridstride.explore.model.calibration import Calibration
 from gridstride.explore.model.causes import explain_overheads
 from gridstride.explore.report.check_notes import tolerance_hint, unwritten_warning
+from gridstride.explore.report.diagnosis import diagnosis_verdict
 from gridstride.explore.report.dispatch import dispatch_headline
 from gridstride.explore.report.sweep_findings import sweep_finding
 from gridstride.explore.request.request import CUSTOM_CONFIG_NAME
@@ -74,7 +75,7 @@ def preset_refusals(
 def run_finding(run: Run) -> str:
     """Return the headline of any run. A recorded run's headline starts by saying so."""
     if isinstance(run, LaunchRun):
-        return _launch_finding(run)
+        return " ".join(filter(None, [_launch_finding(run), diagnosis_verdict(run)]))
     finding = dispatch_headline(run) if isinstance(run, RuleRun) else sweep_finding(run)
     return recorded_prefix(run.source, run.device_name, ".") + finding
 

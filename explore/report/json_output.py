@@ -44,6 +44,7 @@ def sweep_json(
         "disturbances": sweep.disturbances,
         "remarks": native.remarks if native else [],
         "written": coverage_json(sweep) if isinstance(sweep, SweepRun) else {},
+        "simulated": _simulated_json(sweep) if isinstance(sweep, SweepRun) else None,
         "plateau": [_point_json(sweep, point) for point in sweep.ranking.all_winners_and_ties],
     }
     if with_points:
@@ -146,6 +147,7 @@ def launch_json(run: LaunchRun, timelines: Mapping[str, Timeline | str]) -> dict
         "disturbances": run.disturbances,
         "remarks": run.remarks,
         "written": coverage_json(run),
+        "simulated": _simulated_json(run),
         "results": [_total_json(run, name) for name in run.totals],
         "calls": _calls_json(run),
         "timelines": {
@@ -161,6 +163,10 @@ def coverage_json(run: NativeRun) -> dict[str, dict[str, int]]:
         name: {"elements": output.elements, "written": output.written}
         for name, output in run.coverage.items()
     }
+
+
+def _simulated_json(run: NativeRun) -> dict[str, Any] | None:
+    return asdict(run.simulated) if run.simulated else None
 
 
 def _total_json(run: LaunchRun, name: str) -> dict[str, Any]:

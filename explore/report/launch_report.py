@@ -5,6 +5,7 @@ from functools import partial
 from gridstride.explore.execution.point import STATUS_LABELS, Point
 from gridstride.explore.formatting import format_interval
 from gridstride.explore.report.check_notes import coverage_notes
+from gridstride.explore.report.diagnosis import diagnosis_remark, diagnosis_tables
 from gridstride.explore.report.findings import launch_comparison, provenance_note, run_finding
 from gridstride.explore.report.plan_text import format_latency_or_status, latency_or_status
 from gridstride.explore.report.plots.latency import (
@@ -30,7 +31,8 @@ _CLEARLY_FASTER_THAN_COPY = 1.05
 
 
 def launch_report(run: LaunchRun) -> Report:
-    remarks = [*_reason_notes(run), *run.remarks, *coverage_notes(run), provenance_note(run)]
+    remarks = [*_reason_notes(run), *run.remarks, *coverage_notes(run)]
+    remarks += [diagnosis_remark(run), provenance_note(run)]
     return Report(
         title=summary_of("", run).title,
         finding=run_finding(run),
@@ -42,7 +44,7 @@ def launch_report(run: LaunchRun) -> Report:
             *make_notes("remark", remarks),
         ],
         pictures=[*_latency_pictures(run), *_timeline_pictures(run)],
-        tables=[_results_table(run), _shapes_table(run)],
+        tables=[*diagnosis_tables(run), _results_table(run), _shapes_table(run)],
     )
 
 

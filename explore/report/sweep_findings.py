@@ -15,6 +15,7 @@ from gridstride.explore.formatting import (
     format_ratio_with_interval,
 )
 from gridstride.explore.report.check_notes import tolerance_hint, unwritten_warning
+from gridstride.explore.report.diagnosis import diagnosis_verdict
 from gridstride.explore.report.sweep_tables import describe_worst_regression
 from gridstride.explore.report.views import separately_plotted_axes
 from gridstride.explore.request.axes import axis_label, format_config
@@ -30,12 +31,14 @@ _MAX_AXES_IN_HEADLINE = 3
 
 
 def sweep_finding(sweep: RankedRun) -> str:
-    """Return a sweep's headline, followed by any warning from its correctness checks."""
+    """Return a sweep's headline, followed by what its checks and the simulator found."""
     headline = _headline(sweep)
     if not isinstance(sweep, SweepRun):
         return headline
     hint = tolerance_hint(sweep) if sweep.finished else ""
-    return " ".join(filter(None, [headline, unwritten_warning(sweep), hint]))
+    return " ".join(
+        filter(None, [headline, unwritten_warning(sweep), hint, diagnosis_verdict(sweep)])
+    )
 
 
 def _headline(sweep: RankedRun) -> str:

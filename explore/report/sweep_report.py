@@ -5,6 +5,7 @@ from typing import Any
 
 from gridstride.explore.formatting import format_latency_for_source
 from gridstride.explore.report.check_notes import coverage_notes
+from gridstride.explore.report.diagnosis import diagnosis_remark, diagnosis_tables
 from gridstride.explore.report.findings import provenance_note, run_finding
 from gridstride.explore.report.plots.sweep import sweep_figure
 from gridstride.explore.report.report import Metric, Note, Picture, Report, make_notes
@@ -27,8 +28,10 @@ _MAX_LISTED_POINTS = 200
 
 
 def sweep_report(sweep: SweepRun | ImportedRun) -> Report:
+    tables = _tables(sweep)
     if isinstance(sweep, SweepRun):
-        remarks = [*sweep.remarks, *coverage_notes(sweep)]
+        remarks = [*sweep.remarks, *coverage_notes(sweep), diagnosis_remark(sweep)]
+        tables = [*diagnosis_tables(sweep), *tables]
     else:
         remarks = sweep.imported.notes
     return Report(
@@ -44,7 +47,7 @@ def sweep_report(sweep: SweepRun | ImportedRun) -> Report:
             Picture(f"sweep-{number}", view.title, partial(sweep_figure, sweep, view))
             for number, view in enumerate(default_views(sweep))
         ],
-        tables=_tables(sweep),
+        tables=tables,
     )
 
 

@@ -1,7 +1,7 @@
 """Measuring and tuning, with every result saved as soon as it is known."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -22,6 +22,7 @@ from gridstride.explore.runs.records.launch_run import LaunchRun, as_launch
 from gridstride.explore.runs.records.rule_run import RuleRun
 from gridstride.explore.runs.records.run import Run, request_of
 from gridstride.explore.runs.store import FileStamp, Store, new_id
+from gridstride.explore.search.diagnosing import BackgroundDiagnosis
 from gridstride.explore.search.measuring import SearchOptions, measure
 from gridstride.explore.search.recorder import Listeners
 from gridstride.explore.search.sizes import RuleSizes, make_dispatch_rule
@@ -94,10 +95,17 @@ def measure_and_save(
     run_id: str = "",
     knob_values: KnobValues | None = None,
 ) -> SavedRun:
-    """Measure a request, and save the run as it grows."""
+    """Measure a request, and save the run as it grows. A user's kernel is also simulated."""
 
     def work(listeners: Listeners) -> Run:
-        return measure(request, progress, listeners, executor, options)
+        if not request.target.can_be_diagnosed or not (gpu := installed_gpu()):
+            return measure(request, progress, listeners, executor, options)
+        with closing(BackgroundDiagnosis(request, gpu)) as diagnosis:
+            run = measure(request, progress, diagnosis.following(listeners), executor, options)
+            run = diagnosis.add_to(run)
+        if run.simulated:
+            listeners.on_update(run)
+        return run
 
     return save_while_measuring(work, store, name, progress, run_id, knob_values)
 

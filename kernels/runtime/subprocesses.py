@@ -42,7 +42,7 @@ def is_compile_process() -> bool:
     return getattr(main_module, "name", None) == __name__
 
 
-class _Process:
+class Subprocess:
     """A subprocess that runs one call at a time."""
 
     def __init__(self, **environment: str) -> None:
@@ -146,7 +146,7 @@ def run_in_subprocess(function: Callable[..., T], *arguments: Any, seconds: floa
     The subprocess's temporary files are removed even if it is killed.
     """
     temporary_folder = tempfile.TemporaryDirectory(prefix="gridstride-", ignore_cleanup_errors=True)
-    process = _Process(TMPDIR=temporary_folder.name)
+    process = Subprocess(TMPDIR=temporary_folder.name)
     try:
         return process.call(function, arguments, seconds)
     finally:
@@ -171,14 +171,14 @@ def run_in_reused_subprocess(function: Callable[..., T], *arguments: Any) -> T:
         return _this_threads_process().call(function, arguments, _REUSED_CALL_SECONDS)
 
 
-def _this_threads_process() -> _Process:
+def _this_threads_process() -> Subprocess:
     """Return the current thread's subprocess, starting a new one if needed."""
-    process: _Process | None = getattr(_THREAD_STATE, "process", None)
+    process: Subprocess | None = getattr(_THREAD_STATE, "process", None)
     if process and process.is_reusable:
         return process
     if process:
         process.close()
-    process = _Process()
+    process = Subprocess()
     _THREAD_STATE.process = process
     return process
 

@@ -21,9 +21,10 @@ from gridstride.kernels.planning.call import Shape
 from gridstride.kernels.planning.identity import launch_identity
 from gridstride.kernels.planning.knobs import Knobs, Value
 from gridstride.kernels.planning.plan import Plan
-from gridstride.kernels.planning.specs import DeviceSpec
+from gridstride.kernels.planning.specs import DeviceSpec, GpuSpec
 from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.runtime.libraries import LibraryName
+from gridstride.kernels.targets.diagnosis import Diagnosis
 from gridstride.kernels.workload import Workload
 
 if TYPE_CHECKING:
@@ -100,6 +101,8 @@ class Target(ABC):
     has_known_traffic: ClassVar[bool] = False
     # Whether its plans know each block's work and addresses, so they can be drawn and explained.
     has_known_accesses: ClassVar[bool] = False
+    # Whether `diagnose` can answer, so that a simulation is worth starting beside a measurement.
+    can_be_diagnosed: ClassVar[bool] = False
     # Whether latency changes smoothly with the knobs, so that a local search finds the best.
     has_smooth_latency: ClassVar[bool] = False
     # Whether most configurations need a compile of their own, rather than sharing a few.
@@ -278,6 +281,14 @@ class Target(ABC):
     def count_compiles(self, axes: Mapping[str, Sequence[Value]]) -> int:
         """Count the compiles that a search over these axes would need, or 0 if they are few."""
         return 0
+
+    def diagnose(self, choice: KernelChoice, gpu: GpuSpec, seconds: float) -> Diagnosis | None:
+        """Simulate a sample of a configuration's blocks, and return its errors and findings.
+
+        Returns None if it cannot be simulated in this time. This may compile the user's code, so
+        call it only in a process that can be killed.
+        """
+        return None
 
     # Preparing and compiling.
 

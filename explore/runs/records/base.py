@@ -56,7 +56,10 @@ class BaseRun(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=
 
     @model_serializer(mode="wrap")
     def _with_every_stored_key(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {**_STORED_KEYS, **serialize(self)}
+        document = {**_STORED_KEYS, **serialize(self)}
+        if not document.get("simulated"):
+            document.pop("simulated", None)  # This is the only optional key.
+        return document
 
     def with_changes(self, **changes: Any) -> Self:
         """Return a copy with some fields changed, and with no cached properties."""

@@ -17,6 +17,7 @@ from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import CpuSpec, DeviceSpec
+from gridstride.kernels.targets.diagnosis import Diagnosis
 from gridstride.kernels.targets.target import Target
 from gridstride.kernels.verify.coverage import Coverage
 
@@ -32,6 +33,8 @@ class NativeRun(BaseRun, frozen=True):
     # For a user's code, these hold some values of each output, and how much of it was written.
     outputs: dict[str, list[float]] = Field(default_factory=dict)
     coverage: dict[str, Coverage] = Field(default_factory=dict)
+    # This is what the simulator found in the launched configuration, or in the recommended one.
+    simulated: Diagnosis | None = None
 
     @property
     def spec(self) -> DeviceSpec:

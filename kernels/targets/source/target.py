@@ -15,8 +15,9 @@ from gridstride.kernels.planning.call import Shape
 from gridstride.kernels.planning.knobs import Knobs, Value, parse_knob_value
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.sources import code_hash
-from gridstride.kernels.planning.specs import CpuSpec, DeviceSpec, require_gpu
+from gridstride.kernels.planning.specs import CpuSpec, DeviceSpec, GpuSpec, require_gpu
 from gridstride.kernels.runtime.device import Device
+from gridstride.kernels.targets.diagnosis import Diagnosis
 from gridstride.kernels.targets.source.arrays import (
     fill_value,
     load_npy_bytes,
@@ -51,6 +52,7 @@ class SourceTarget(PreparableTarget):
     has_launch_knobs = True
     may_lack_grid_stride_loop = True
     has_known_traffic = True
+    can_be_diagnosed = True
     closer_comparison_advice = (
         "`gridstride verify` times both versions in one process, and can detect a change of 1%."
     )
@@ -193,6 +195,12 @@ class SourceTarget(PreparableTarget):
             if self.allows(_as_knobs(dict(zip(code_axes, values, strict=True)))):
                 allowed_count += 1
         return allowed_count or math.prod(map(len, code_axes.values()))
+
+    def diagnose(self, choice: KernelChoice, gpu: GpuSpec, seconds: float) -> Diagnosis | None:
+        # The simulator is slow to import, and most processes that hold a target never use it.
+        from gridstride.kernels.targets.source.diagnosing import diagnose_description
+
+        return diagnose_description(self.source, choice.knobs, gpu, seconds)
 
     @property
     def preparation(self) -> Preparation:
