@@ -1,7 +1,7 @@
 """The report on a simulated launch: its errors, its findings and the counts for each line."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from gridstride.explore.formatting import format_grid_and_block
@@ -22,7 +22,8 @@ from gridstride.kernels.units import count_noun, format_percent
 # This maps each file's name to its text. The main file's name is "".
 Sources = Mapping[str, str]
 
-_MAX_SOURCE_CHARACTERS = 70
+_MAX_SOURCE_CHARACTERS = 34
+_UNITS = {"global": "sector", "shared": "wavefront"}
 _DIVERGED_LANES = 28  # A line with fewer active lanes than this is listed.
 _ERROR_TITLES = {
     "out_of_bounds": "an out-of-bounds access",
@@ -153,45 +154,66 @@ def messages_table(
     )
 
 
-def _lines_table(lines: Sequence[LineCounts], sources: Sources) -> Table[LineCounts]:
-    text_by_file = {name: text.split("\n") for name, text in sources.items()}
+@dataclass(frozen=True)
+class _LineRow:
+    """One kind of access on one line. A line that only diverges has no access."""
 
-    def source_text(line: LineCounts) -> str:
+    line: LineCounts
+    source: str
+    space: str = ""
+    kind: str = ""
+    counts: AccessCounts | None = None
+
+    @property
+    def access(self) -> str:
+        return f"{self.space} {self.kind}".strip()
+
+    @property
+    def requests(self) -> int | None:
+        return round(self.counts.requests) if self.counts else None
+
+    @property
+    def cost(self) -> str | None:
+        if not self.counts or self.space not in _UNITS:
+            return None
+        per_request = f"{self.counts.transactions / self.counts.requests:.3g}"
+        return f"{per_request} {_UNITS[self.space]}{'' if per_request == '1' else 's'}"
+
+    @property
+    def fewest(self) -> float | None:
+        if not self.counts or self.space not in _UNITS:
+            return None
+        return self.counts.fewest_transactions / self.counts.requests
+
+    @property
+    def active_lanes(self) -> float:
+        return self.counts.lanes / self.counts.requests if self.counts else self.line.active_lanes
+
+
+def _lines_table(lines: Sequence[LineCounts], sources: Sources) -> Table[_LineRow]:
+    text_by_file = {name: text.split("\n") for name, text in sources.items()}
+    rows = []
+    for line in lines:
         file, number = line.location
         file_lines = text_by_file.get(file, [])
         text = file_lines[number - 1].strip() if 0 < number <= len(file_lines) else ""
         if len(text) > _MAX_SOURCE_CHARACTERS:
             text = f"{text[: _MAX_SOURCE_CHARACTERS - 1]}…"
-        return f"{f'{file}:' if file else ''}{number:<3} {text}"
-
-    def per_request(key: Any) -> Callable[[LineCounts], str | None]:
-        def cell(line: LineCounts) -> str | None:
-            counts = line.accesses.get(key)
-            if not counts:
-                return None
-            actual = f"{counts.transactions / counts.requests:.3g}"
-            fewest = f"{counts.fewest_transactions / counts.requests:.3g}"
-            return actual if actual == fewest else f"{actual} (best {fewest})"
-
-        return cell
-
-    def requests(line: LineCounts) -> int | None:
-        return round(sum(counts.requests for counts in line.accesses.values())) or None
-
-    columns: list[Column[LineCounts]] = [
-        Column("source", "line", source_text),
-        Column("requests", "requests", requests, "{:,}".format),
+        source = f"{f'{file}:' if file else ''}{number:<3} {text}" if number else "library code"
+        if not line.accesses and line.active_lanes < _DIVERGED_LANES:
+            rows.append(_LineRow(line, source))
+        for (space, kind), counts in line.accesses.items():
+            rows.append(_LineRow(line, source, space, kind, counts))
+            source = ""
+    columns: list[Column[_LineRow]] = [
+        Column("source", "line", lambda row: row.source),
+        Column("access", "access", lambda row: row.access),
+        Column("requests", "requests", lambda row: row.requests, "{:,}".format),
+        Column("cost", "per request", lambda row: row.cost),
+        Column("fewest", "fewest", lambda row: row.fewest, "{:.3g}".format),
+        Column("active_lanes", "lanes", lambda row: row.active_lanes, "{:.1f}".format),
     ]
-    for space, noun in (("global", "sectors"), ("shared", "wavefronts")):
-        columns += [
-            Column(f"{space}_{kind}", f"{noun} per {kind}", per_request((space, kind)))
-            for kind in ("load", "store", "atomic")
-        ]
-    columns.append(
-        Column("active_lanes", "active lanes", lambda line: line.active_lanes, "{:.1f}".format)
-    )
-    shown = [line for line in lines if line.accesses or line.active_lanes < _DIVERGED_LANES]
-    return Table("lines", "Simulated counts for each line", shown, columns)
+    return Table("lines", "Simulated counts for each line", rows, columns)
 
 
 def simulation_json(result: LaunchResult, gpu: GpuSpec) -> dict[str, Any]:

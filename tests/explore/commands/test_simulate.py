@@ -66,7 +66,7 @@ def test_full_runs_every_block(tmp_path):
 
 def test_the_text_shows_the_source_line_and_says_that_it_is_a_simulated_sample(tmp_path):
     text = gridstride("simulate", describe(tmp_path)).stdout
-    assert "y[col * n + row]" in text
+    assert "if (row < n && col < n)" in text
     assert "simulated" in text
     assert "--full" in text
 
