@@ -37,6 +37,8 @@ class MemoryOperand:
         self.instruction = instruction
         self.kind = kind
         self.width = width
+        counted = instruction.counted_widths
+        self.counted_widths = (width,) if counted is None else counted
         self.is_strong = is_strong
         self.spaces = _REACHABLE[space]
         if kind != "load":
@@ -192,18 +194,25 @@ class Access:
         space = allocation.space
         if space in ("param", "call"):
             return None
-        lanes = self.lanes
         operand = self.operand
-        address = allocation.address + self.start
-        if space == "global":
-            transactions, fewest = self.pattern.sectors(lanes, address, operand.width)
-            self._record_use()
-        elif space == "shared":
-            transactions, fewest = self.pattern.wavefronts(lanes, address, operand.width)
-        else:
-            transactions = fewest = lanes.warps
         array_address = allocation.address if space == "global" else 0
         site = Site(operand.instruction, operand.kind, space, array_address)
+        for width in operand.counted_widths:
+            self._count_request(site, width)
+        self._trace(site)
+        return site
+
+    def _count_request(self, site: Site, width: int) -> None:
+        lanes = self.lanes
+        address = self.allocation.address + self.start
+        if site.space == "global":
+            transactions, fewest = self.pattern.sectors(lanes, address, width)
+            self._record_use()
+        elif site.space == "shared":
+            is_load = site.kind == "load"
+            transactions, fewest = self.pattern.wavefronts(lanes, address, width, is_load)
+        else:
+            transactions = fewest = lanes.warps
         counts = self.batch.counters.accesses[site]
         counts.requests += lanes.warps
         counts.lanes += lanes.count
@@ -211,10 +220,8 @@ class Access:
         counts.fewest_transactions += fewest
         excess = (transactions - fewest) / lanes.warps
         if excess > 1.1 * counts.worst_excess + 0.01:
-            counts.worst = self._fullest_warp()
+            counts.worst = self._fullest_warp(width)
             counts.worst_excess = excess
-        self._trace(site)
-        return site
 
     def _record_use(self) -> None:
         """Extend the part of the array that is known to be used, and mark the blocks as busy."""
@@ -232,9 +239,9 @@ class Access:
         if not is_load or self.pattern.offsets.shape[1] > 1:
             batch.has_work |= self.lanes.active_blocks
 
-    def _fullest_warp(self) -> WarpRequest:
+    def _fullest_warp(self, width: int) -> WarpRequest:
         row, warp = divmod(int(self.lanes.per_warp.argmax()), self.lanes.per_warp.shape[1])
-        return self._in_block(row).request(warp)
+        return self._in_block(row, width).request(warp)
 
     def _trace(self, site: Site) -> None:
         """Keep this access if it is one of the first that one block makes at this site."""
@@ -244,21 +251,22 @@ class Access:
             return
         row = int(self.lanes.active_blocks.argmax())
         if not traced or traced[0].block == self.batch.thread_id(row * self.lanes.shape[1]).block:
-            traced.append(self._in_block(row))
+            traced.append(self._in_block(row, self.operand.width))
             launch.trace.append(traced[-1])
 
-    def _in_block(self, row: int) -> TracedAccess:
+    def _in_block(self, row: int, width: int) -> TracedAccess:
         """Return the addresses of one block of the batch."""
         mask = self.lanes.mask
         offsets = self.pattern.offsets
+        start = self.start - self.start % width  # A merged access starts at an aligned address.
         return TracedAccess(
             location=self.operand.instruction.location,
             space=self.allocation.space,
             kind=self.operand.kind,
             block=self.batch.thread_id(row * mask.shape[1]).block,
             array=self.allocation.name,
-            width=self.operand.width,
-            offsets=np.where(mask[row % len(mask)], offsets[row % len(offsets)] + self.start, -1),
+            width=width,
+            offsets=np.where(mask[row % len(mask)], offsets[row % len(offsets)] + start, -1),
         )
 
     def _gather(self, dtype: np.dtype) -> list[np.ndarray]:

@@ -76,14 +76,14 @@ class AddressPattern:
         )
         return int(within_rows + np.count_nonzero(flat[::group_size] >= 0)) * repeats
 
-    def wavefronts(self, lanes: Lanes, address: int, width: int) -> tuple[int, int]:
+    def wavefronts(self, lanes: Lanes, address: int, width: int, is_load: bool) -> tuple[int, int]:
         """Return all the warps' shared-memory wavefronts, and how many there would ideally be."""
-        key = "wavefronts", address % BANK_BYTES, width
+        key = "shared load" if is_load else "shared store", address % BANK_BYTES, width
         if key not in self._costs:
             unit = max(width, BANK_BYTES)
             units = (self.offsets + key[1]) >> (unit.bit_length() - 1)
             rows, repeats = _rows_of(units, lanes, WARP_SIZE, is_small=True)
-            total, fewest = _count_wavefronts(rows, unit)
+            total, fewest = _count_wavefronts(rows, unit, is_load)
             self._costs[key] = total * repeats, fewest * repeats
         return self._costs[key]
 
@@ -114,16 +114,16 @@ def _rows_of(
     return values.reshape(-1, row_length), lanes.shape[0] // len(values)
 
 
-def _count_wavefronts(warps: np.ndarray, unit: int) -> tuple[int, int]:
+def _count_wavefronts(warps: np.ndarray, unit: int, is_load: bool) -> tuple[int, int]:
     """Count the wavefronts of warps whose lanes each access one unit of 4, 8 or 16 bytes.
 
     A wavefront moves 128 bytes, so wide accesses are served half or a quarter of a warp at a time.
-    Two such groups of lanes share one wavefront if their lanes come in pairs with the same address,
-    and no two of their addresses conflict. Also returns the count if there were no conflicts.
+    In a load, two such groups share one wavefront if their lanes come in pairs with the same
+    address, and no two addresses conflict. Also returns the count if there were no conflicts.
     """
     lanes_together = BANKS * BANK_BYTES // unit
     depths = _conflict_depths(warps.reshape(-1, lanes_together), lanes_together)
-    if lanes_together == WARP_SIZE:
+    if lanes_together == WARP_SIZE or not is_load:
         return int(depths.sum()), int(np.count_nonzero(depths))
     doubled = warps.reshape(-1, 2 * lanes_together)
     is_paired = np.zeros(len(doubled), bool)

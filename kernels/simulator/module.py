@@ -35,11 +35,13 @@ _FUNCTION_ALIGNMENT = 16
 class DecodedFunction:
     """A function's basic blocks, with the analyses of them. Blocks are decoded on first use."""
 
-    def __init__(self, function: Function, address: int) -> None:
+    def __init__(
+        self, function: Function, address: int, module_variables: Collection[Variable]
+    ) -> None:
         self.syntax = function
         self.address = address
         self.blocks = build_blocks(function)
-        vectorize_shared_accesses(self.blocks)
+        vectorize_shared_accesses(self.blocks, [*function.variables, *module_variables])
         self.instructions = [item for block in self.blocks for item in block.instructions]
         loop_ends = {block: block.repeats for block in self.blocks if block.repeats}
         self.loops: dict[Loop, LoopControl] = {
@@ -118,7 +120,9 @@ class LoadedModule:
             syntax = self.syntax.function(symbol)
             if not syntax.instructions:
                 return None
-            self._decoded[symbol] = DecodedFunction(syntax, self.function_addresses[symbol])
+            self._decoded[symbol] = DecodedFunction(
+                syntax, self.function_addresses[symbol], self.syntax.variables.values()
+            )
         return self._decoded[symbol]
 
     def reachable_functions(self, kernel: DecodedFunction) -> list[DecodedFunction]:

@@ -104,6 +104,8 @@ def _start_copy(instruction: Instruction) -> Step:
                 load_byte.resolve(batch, reading, base, offset + position) if reading else ()
             ):
                 (byte,) = access.load(np.dtype(np.uint8))
+                if position == 0:
+                    access.count()
                 word, shift = divmod(position, _WORD_BYTES)
                 shifted = byte.astype(UINT32) << (8 * shift)
                 words[word] = words[word] | np.where(access.lanes.mask, shifted, np.uint32(0))

@@ -70,7 +70,10 @@ def _parse_variable(declaration: str) -> Variable:
     lengths = [int(length or 0) for length in re.findall(r"\[\s*(\d*)", declared[2])]
     lengths += [int(word[1]) for word in words if word in ("v2", "v4")]
     size = type_bytes(element_type) * math.prod(lengths)
-    return Variable(declared[1], words[0], size, element_type, initializer, "managed" in words)
+    stated = re.search(r"\.align\s+([1-9]\d*)", head)
+    alignment = int(stated[1]) if stated else type_bytes(element_type)
+    is_managed = "managed" in words
+    return Variable(declared[1], words[0], size, element_type, initializer, is_managed, alignment)
 
 
 def _parse_parameters(text: str | None) -> list[Variable]:

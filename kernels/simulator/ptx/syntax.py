@@ -55,6 +55,7 @@ class Variable:
     element_type: str
     initializer: str = ""
     is_managed: bool = False
+    alignment: int = 1
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,9 @@ class Instruction:
     # This is False if the compiler merged instructions from several lines into this one.
     has_own_line: bool = True
     is_library_code: bool = False  # The instruction was inlined from a library such as CUB.
+    # If set, a shared access is counted as machine instructions of these widths in bytes. There
+    # are none if ptxas merges it into another access.
+    counted_widths: tuple[int, ...] | None = None
 
     @cached_property
     def parts(self) -> tuple[str, ...]:

@@ -2,155 +2,236 @@
 
 PTX reads `tile[k]` to `tile[k + 3]` with four instructions, but the machine code uses one if ptxas
 can prove that the address is aligned. Without that merge, counts would be up to 4 times too high.
+
+The machine code may also read an element that the source does not. Doing that here would report
+false errors, so such a merge changes only how the accesses are counted.
 """
 
-from collections import defaultdict
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from gridstride.kernels.simulator.ptx.alignment import MAX_ALIGNMENT, Alignments
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import (
     Address,
-    Immediate,
     Instruction,
     Operand,
     OperandList,
     Register,
     Variable,
+    flatten,
     type_bytes,
 )
 
-_MAX_VECTOR_BYTES = 16
-_MAX_ALIGNMENT_BITS = 4
+_MAX_ELEMENTS = 4
+_WORD_BYTES = 4
+_PLAIN_ACCESS = re.compile(r"(ld|st)\.shared(\.v[24])?\.\w+")
+# ptxas moves no access across these. The arithmetic among them becomes a call in the machine code.
+_MERGE_BARRIER = re.compile(
+    r"(bar|barrier|membar|fence|cp|call)\b.*|"
+    r"(div|rem)\.[su]64|(div|rcp|sqrt)\.r[nzmp]\..*|rsqrt\.approx\.f64"
+)
 
 
-def vectorize_shared_accesses(blocks: list[BasicBlock]) -> None:
-    """Rewrite the blocks' bodies in place."""
-    if not any(_is_scalar_shared(item) for block in blocks for item in block.body):
+class _Window(NamedTuple):
+    """An aligned range of shared memory that one machine instruction could load or store.
+
+    A `base` of None stands for the start of the block's shared memory.
+    """
+
+    name: str
+    base: Operand | Instruction | None
+    start: int
+    width: int
+    element_bytes: int
+
+
+class _Member(NamedTuple):
+    """An access within a window, and the offsets of the elements that it needs."""
+
+    instruction: Instruction
+    offsets: list[int]
+
+
+def vectorize_shared_accesses(blocks: list[BasicBlock], variables: Sequence[Variable]) -> None:
+    """Rewrite the blocks' bodies in place. `variables` are in the order of their addresses."""
+    instructions = [item for block in blocks for item in block.instructions]
+    if not any(_PLAIN_ACCESS.fullmatch(item.opcode) for item in instructions):
         return
-    zero_bits = _known_zero_bits([item for block in blocks for item in block.instructions])
+    groups = _group_accesses(blocks, instructions, Alignments(instructions, variables))
+    places = {item: (block, index) for block in blocks for index, item in enumerate(block.body)}
+    replacements: dict[Instruction, Instruction | None] = {}
+    for window, members in groups:
+        replacements |= _merge(window, members, places)
     for block in blocks:
-        replacements: dict[Instruction, Instruction | None] = {}
-        for run in _independent_runs(block.body):
-            alignment = 1 << _zero_bits_of(run[0].addresses[0].base, zero_bits)
-            replacements |= _merge(run, alignment)
         rewritten = (replacements.get(item, item) for item in block.body)
         block.body = [item for item in rewritten if item]
 
 
-def _is_scalar_shared(instruction: Instruction) -> bool:
-    parts = instruction.parts
-    is_plain = len(parts) == 3 and parts[0] in ("ld", "st") and parts[1] == "shared"
-    return is_plain and type_bytes(parts[2]) in (4, 8) and bool(instruction.addresses)
+def _group_accesses(
+    blocks: list[BasicBlock], instructions: list[Instruction], alignments: Alignments
+) -> list[tuple[_Window, list[_Member]]]:
+    """Group the accesses that fall in one window, with nothing between them that keeps them apart.
+
+    A load may join a group from an earlier block, if every path to it passes through that block.
+    """
+    used_registers = set[str]().union(*(item.reads for item in instructions))
+    groups: list[tuple[_Window, list[_Member]]] = []
+    # For each block, this maps the windows that are open at its start to their index in `groups`.
+    open_at: dict[BasicBlock, dict[_Window, int]] = {}
+    for block in blocks:
+        is_loop_boundary = block.starts or block.repeats
+        open_groups = {} if is_loop_boundary else dict(open_at.get(block, {}))
+        for instruction in block.instructions:
+            located = _locate(instruction, alignments, used_registers)
+            own_window = located[0] if located else None
+            open_groups = _still_open(open_groups, instruction, own_window)
+            if located:
+                window, member = located
+                if window not in open_groups:
+                    open_groups[window] = len(groups)
+                    groups.append((window, []))
+                groups[open_groups[window]][1].append(member)
+                if instruction.writes & instruction.reads:  # The load overwrites its own base.
+                    open_groups = {}
+        if len(block.successors) > 1:
+            open_groups = {key: index for key, index in open_groups.items() if key.name == "ld"}
+        for successor in block.successors:
+            earlier = open_at.get(successor, open_groups)
+            open_at[successor] = dict(earlier.items() & open_groups.items())
+    return groups
 
 
-def _independent_runs(body: list[Instruction]) -> list[list[Instruction]]:
-    """Group the accesses with the same opcode and base that can be moved next to each other."""
-    runs: list[list[Instruction]] = []
-    open_runs: dict[tuple[str, Operand], list[Instruction]] = {}
-    # These sets hold the registers that were read or written since each open run began.
-    used: dict[tuple[str, Operand], set[str]] = defaultdict(set)
-    for instruction in body:
-        key = None
-        if _is_scalar_shared(instruction):
-            key = instruction.opcode, instruction.addresses[0].base
-        for other_key, run in list(open_runs.items()):
-            reuses_register = other_key == key and instruction.writes & used[other_key]
-            if reuses_register or _must_stay_apart(run, instruction, other_key == key):
-                del open_runs[other_key]
-                del used[other_key]
-        if key and key not in open_runs:
-            open_runs[key] = []
-            runs.append(open_runs[key])
-        if key:
-            open_runs[key].append(instruction)
-            if instruction.writes & instruction.reads:  # The load overwrites its own base.
-                del open_runs[key]
-        for open_key in open_runs:
-            used[open_key] |= instruction.reads | instruction.writes
-    return [run for run in runs if len(run) > 1]
+def _locate(
+    instruction: Instruction, alignments: Alignments, used_registers: set[str]
+) -> tuple[_Window, _Member] | None:
+    """Return the window that an access falls in, or None if it cannot be merged."""
+    if not _PLAIN_ACCESS.fullmatch(instruction.opcode) or not instruction.addresses:
+        return None
+    size = type_bytes(instruction.parts[-1])
+    values = _values(instruction)
+    own_width = size * len(values)
+    # A vector of bytes or halves is moved as whole words. Single bytes are never merged.
+    element_bytes = size if len(values) == 1 else max(size, _WORD_BYTES)
+    if not 2 <= element_bytes <= own_width <= MAX_ALIGNMENT:
+        return None
+    loaded = instruction.destinations
+    if len(loaded) == 1 and isinstance(loaded[0], Register) and loaded[0].size > size == 2:
+        return None  # ptxas does not merge 16-bit loads that extend their values.
+
+    address = instruction.addresses[0]
+    base: Operand | Instruction | None = address.base
+    offset = address.offset
+    alignment = alignments.of(address.base)
+    if isinstance(base, Variable) and base in alignments.offsets:
+        offset += alignments.offsets[base]
+        base = None
+        alignment = MAX_ALIGNMENT
+    if alignment < own_width or offset % own_width:  # Only the access itself shows its alignment.
+        base = instruction
+        offset = 0
+        alignment = own_width
+
+    offsets = list(range(offset, offset + own_width, element_bytes))
+    if instruction.name == "ld" and len(offsets) == len(values) > 1:
+        offsets = [
+            element
+            for element, value in zip(offsets, values, strict=True)
+            if isinstance(value, Register) and value.name in used_registers
+        ]
+    width = max(min(alignment, _MAX_ELEMENTS * element_bytes), own_width)
+    window = _Window(instruction.name, base, offset - offset % width, width, element_bytes)
+    return window, _Member(instruction, offsets)
 
 
-def _must_stay_apart(run: list[Instruction], instruction: Instruction, is_alike: bool) -> bool:
-    """Return whether an access after `instruction` cannot be merged with those in `run`."""
-    if instruction.writes and any(instruction.writes & access.reads for access in run):
-        return True
-    if is_alike:
-        return any(access.addresses == instruction.addresses for access in run)
-    if instruction.name in ("membar", "fence", "cp"):
-        return True
+def _values(access: Instruction) -> list[Operand]:
+    """Return the operands that a load writes or a store reads."""
+    return access.destinations if access.name == "ld" else flatten(access.operands[1:2])
+
+
+def _still_open(
+    open_groups: dict[_Window, int], instruction: Instruction, own_window: _Window | None
+) -> dict[_Window, int]:
+    """Return the groups that accesses after `instruction` can still join."""
+    if not open_groups or _MERGE_BARRIER.fullmatch(instruction.opcode):
+        return {}
     may_overlap = bool(instruction.addresses) and instruction.space in ("shared", "")
-    return may_overlap and not (instruction.name == run[0].name == "ld")
+    return {
+        window: index
+        for window, index in open_groups.items()
+        if not (isinstance(window.base, Register) and window.base.name in instruction.writes)
+        and (not may_overlap or window == own_window or window.name == instruction.name == "ld")
+    }
 
 
-def _merge(run: list[Instruction], alignment: int) -> dict[Instruction, Instruction | None]:
-    """Map each merged access to the vector access that replaces it, or to None."""
-    name, space, element_type = run[0].parts
-    size = type_bytes(element_type)
-    by_offset = {access.addresses[0].offset: access for access in run}
-    replacements: dict[Instruction, Instruction | None] = {}
-    width = min(alignment, _MAX_VECTOR_BYTES)
-    while width > size:
-        for start in [offset for offset in by_offset if offset % width == 0]:
-            offsets = range(start, start + width, size)
-            if not all(offset in by_offset for offset in offsets):
-                continue
-            members = [by_offset.pop(offset) for offset in offsets]
-            address = Address(run[0].addresses[0].base, start)
-            # A merged load takes the place of the first load, and a merged store that of the last.
-            if name == "ld":
-                kept = min(members, key=run.index)
-                values = OperandList(tuple(member.operands[0] for member in members))
-                operands: tuple[Operand, ...] = values, address
-            else:
-                kept = max(members, key=run.index)
-                operands = address, OperandList(tuple(member.operands[1] for member in members))
-            opcode = f"{name}.{space}.v{len(members)}.{element_type}"
-            replacements |= dict.fromkeys(members)
-            replacements[kept] = replace(kept, opcode=opcode, operands=operands)
-        width //= 2
-    return replacements
+def _machine_accesses(window: _Window, needed: set[int]) -> Iterator[range]:
+    """Yield the element offsets of each machine instruction that covers the needed elements."""
+    offsets = range(window.start, window.start + window.width, window.element_bytes)
+    count = len(needed.intersection(offsets))
+    is_nearly_full = window.name == "ld" and count == _MAX_ELEMENTS - 1
+    if count == len(offsets) or is_nearly_full:
+        yield offsets
+    elif count:
+        half = window.width // 2
+        for start in (window.start, window.start + half):
+            yield from _machine_accesses(window._replace(start=start, width=half), needed)
 
 
-def _known_zero_bits(instructions: list[Instruction]) -> dict[str, int]:
-    """Return how many low bits of each register are certainly zero, up to 4."""
-    zero_bits: dict[str, int] = {}
-    has_changed = True
-    while has_changed:
-        has_changed = False
-        for instruction in instructions:
-            bits = _result_zero_bits(instruction, zero_bits)
-            for name in instruction.writes:
-                if bits < zero_bits.get(name, _MAX_ALIGNMENT_BITS):
-                    zero_bits[name] = bits
-                    has_changed = True
-    return zero_bits
+def _merge(
+    window: _Window, members: list[_Member], places: dict[Instruction, tuple[BasicBlock, int]]
+) -> dict[Instruction, Instruction | None]:
+    """Map each access of a group to the instruction that replaces it, or to None."""
+    needed = {offset for member in members for offset in member.offsets}
+    widths: dict[Instruction, tuple[int, ...]] = {member.instruction: () for member in members}
+    fused: dict[Instruction, Instruction | None] = {}
+    for offsets in _machine_accesses(window, needed):
+        inside = [member for member in members if set(member.offsets).intersection(offsets)]
+        widths[inside[0].instruction] += (len(offsets) * window.element_bytes,)
+        if sorted(member.offsets for member in inside) == [[offset] for offset in offsets]:
+            fused |= _fuse(inside, places)
+    counted = {item: replace(item, counted_widths=widths[item]) for item in widths}
+    return {**counted, **fused}
 
 
-def _zero_bits_of(operand: Operand, zero_bits: dict[str, int]) -> int:
-    if isinstance(operand, Register):
-        return zero_bits.get(operand.name, _MAX_ALIGNMENT_BITS)
-    if isinstance(operand, Immediate) and isinstance(operand.value, int):
-        value = operand.value | 1 << _MAX_ALIGNMENT_BITS
-        return (value & -value).bit_length() - 1
-    return _MAX_ALIGNMENT_BITS if isinstance(operand, Variable) else 0
+def _fuse(
+    members: list[_Member], places: dict[Instruction, tuple[BasicBlock, int]]
+) -> dict[Instruction, Instruction | None]:
+    """Replace adjacent scalar accesses by one vector access, which is quicker to simulate.
 
+    Returns no replacements if that could change a result, or the line or array of an error.
+    """
+    accesses = [member.instruction for member in members]
+    first = accesses[0]
+    block, first_index = places[first]
+    last_index = places[accesses[-1]][1]
+    forms = {
+        (item.opcode, item.location, item.addresses[0].base, places[item][0]) for item in accesses
+    }
+    if len(accesses) == 1 or len(forms) > 1 or len(_values(first)) > 1:
+        return {}
 
-def _result_zero_bits(instruction: Instruction, zero_bits: dict[str, int]) -> int:
-    name = instruction.name
-    if len(instruction.writes) != 1 or instruction.parts[-1][0] == "f" or "hi" in instruction.parts:
-        return 0
-    bits = [_zero_bits_of(source, zero_bits) for source in instruction.sources]
-    if name in ("mov", "add", "sub", "or", "xor", "cvt", "cvta"):
-        return min(bits)
-    if name == "selp":
-        return min(bits[:2])
-    if name == "and":
-        return max(bits)
-    if name == "mul":
-        return bits[0] + bits[1]
-    if name == "mad":
-        return min(bits[0] + bits[1], bits[2])
-    if name == "shl":
-        shift = instruction.sources[1]
-        return bits[0] + (int(shift.value) if isinstance(shift, Immediate) else 0)
-    return 0
+    # A vector load takes the place of the first load, and a vector store that of the last store.
+    is_load = first.name == "ld"
+    for access in accesses:
+        index = places[access][1]
+        if is_load:
+            crossed = block.body[first_index:index]
+            is_blocked = any(access.writes & (item.reads | item.writes) for item in crossed)
+        else:
+            crossed = block.body[index : last_index + 1]
+            is_blocked = any(access.reads & item.writes for item in crossed)
+        if is_blocked:
+            return {}
+
+    ordered = [member.instruction for member in sorted(members, key=lambda item: item.offsets)]
+    address: Address = ordered[0].addresses[0]
+    values = OperandList(tuple(_values(access)[0] for access in ordered))
+    kept = first if is_load else accesses[-1]
+    vector = replace(
+        kept,
+        opcode=f"{first.name}.shared.v{len(accesses)}.{first.parts[-1]}",
+        operands=(values, address) if is_load else (address, values),
+    )
+    return {**dict.fromkeys(accesses), kept: vector}

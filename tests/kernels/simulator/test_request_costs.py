@@ -43,4 +43,8 @@ def test_global_sectors():
 
 
 def test_shared_load_wavefronts():
-    assert errors("load_wavefronts", AddressPattern.wavefronts) == UNEXPLAINED_LOADS
+    assert errors("load_wavefronts", AddressPattern.wavefronts, is_load=True) == UNEXPLAINED_LOADS
+
+
+def test_shared_store_wavefronts():
+    assert errors("store_wavefronts", AddressPattern.wavefronts, is_load=False) == {}
