@@ -118,9 +118,11 @@ def test_failed_calls_are_listed_with_their_lines():
 
 def test_launch_limits_and_attributes_follow_the_gpu():
     result = run("launches")
+    version = subprocess.check_output([find_nvcc(), "--version"], text=True)
+    too_many_threads = "cudaErrorInvalidConfiguration" if "release 12." in version else INVALID
     assert result.stdout.splitlines() == [
         *(INVALID, "cudaSuccess", "cudaSuccess", "3 60000 1024"),
-        *("cudaErrorInvalidConfiguration", "cudaSuccess"),
+        *(too_many_threads, "cudaSuccess"),
     ]
     assert [error.kind for error in kernel_errors(result)] == ["illegal_launch"] * 2
 

@@ -17,6 +17,7 @@ from gridstride.kernels.planning.occupancy import (
 )
 from gridstride.kernels.simulator.launch import SimulationOptions, simulate_launch
 from gridstride.kernels.simulator.memory import Allocation
+from gridstride.kernels.simulator.program.calls.devices import cuda_version
 from gridstride.kernels.simulator.program.calls.early_access import expect_wait
 from gridstride.kernels.simulator.program.calls.registry import (
     Address,
@@ -195,6 +196,13 @@ def launch_kernel_with_attributes(
     _launch(runtime, function, geometry, arguments, stream)
 
 
+def _bad_dimension_status(runtime: Runtime) -> Status:
+    """Return the error for an illegal grid or block, which changed in CUDA 13."""
+    if cuda_version(runtime) >= 13_000:
+        return Status.cudaErrorInvalidValue
+    return Status.cudaErrorInvalidConfiguration
+
+
 def _launch(
     runtime: Runtime, function: int, geometry: LaunchGeometry, argument_array: int, stream: int
 ) -> None:
@@ -209,7 +217,7 @@ def _launch(
     runtime.launch_log.add(result)
     runtime.pending_output.append(result.stdout)
     if limit := next(iter(violation_causes(runtime.gpu, geometry)), None):
-        raise CallFailedError(_LIMIT_STATUSES.get(limit, Status.cudaErrorInvalidConfiguration))
+        raise CallFailedError(_LIMIT_STATUSES.get(limit, _bad_dimension_status(runtime)))
     if result.fault == Status.cudaErrorLaunchTimeout.name:
         runtime.synchronize()
         raise ProgramStoppedError("hang", f"The program was stopped because `{name}` never ends.")
