@@ -27,13 +27,15 @@ from gridstride.kernels.units import ceil_div
 
 INSTRUCTION_CYCLES = 0.25  # An SM issues four warp instructions in each cycle.
 LOCAL_REQUEST_CYCLES = 4.0
-MEMORY_LATENCY_CYCLES = 600.0
-LOADS_IN_FLIGHT = 4  # The compiler unrolls a short loop this many times.
+MEMORY_LATENCY_CYCLES = 650.0
 L1_BYTES = 64 * 1024  # An array of this size stays in the L1 cache.
+_REGISTER_BYTES = 4
+_CACHE_LATENCY_CYCLES = 40.0
 _DRAM_SECTOR_CYCLES = 2.5
 _L2_STORED_LINE_CYCLES = 4.0
 _L2_LOADED_LINE_CYCLES = 2.0
-_ATOMIC_TURN_CYCLES = 1.0
+_GLOBAL_ATOMIC_TURN_CYCLES = 3.0
+_SHARED_ATOMIC_RETRY_CYCLES = 10.0
 _MIN_REGULAR_SHARE = 0.75  # In a 2-D block, the steps from one row to the next are different.
 _FREE_INSTRUCTIONS = {"mov", "cvta"}  # The assembler removes most of these.
 
@@ -172,7 +174,28 @@ class Evidence:
             elif site.space == "local":
                 l1 += counts.requests * LOCAL_REQUEST_CYCLES
         atomics = map(self.atomic_cycles, self.counters.contention)
-        return sum(atomics, Cycles(issue, l1) + self.global_cycles())
+        return sum(atomics, Cycles(issue, l1) + self.global_cycles() + self.spill_cycles)
+
+    @property
+    def spill_cycles(self) -> Cycles:
+        """PTX does not show where the spills are, so they are assumed to be in the hottest loop."""
+        hottest = max((count.warps for count in self.counters.executions.values()), default=0)
+        return Cycles(l1=hottest * self.spilled_bytes / _REGISTER_BYTES * LOCAL_REQUEST_CYCLES)
+
+    @cached_property
+    def load_latency(self) -> float:
+        """The mean cycles that a global load takes. Only the first load of a sector is slow."""
+        sectors: dict[int, float] = defaultdict(float)
+        for site, counts in self.counters.accesses.items():
+            if site.space == "global" and site.kind == "load":
+                sectors[site.array_address] += counts.transactions
+        missed = sum(
+            min(count, self.used_bytes(array_address) / SECTOR_BYTES)
+            for array_address, count in sectors.items()
+        )
+        return _CACHE_LATENCY_CYCLES + MEMORY_LATENCY_CYCLES * missed / max(
+            sum(sectors.values()), 1
+        )
 
     @property
     def total_cycles(self) -> float:
@@ -187,9 +210,9 @@ class Evidence:
         """Return the cycles that an instruction's atomics spend taking turns."""
         contention = self.counters.contention[site]
         if site.space == "shared":
-            return Cycles(l1=contention.repeats * _ATOMIC_TURN_CYCLES)
+            return Cycles(l1=contention.repeats * _SHARED_ATOMIC_RETRY_CYCLES)
         # The whole GPU waits while the atomics to the busiest address take turns.
-        return Cycles(atomics=contention.serialized * _ATOMIC_TURN_CYCLES * self.gpu.sms)
+        return Cycles(atomics=contention.serialized * _GLOBAL_ATOMIC_TURN_CYCLES * self.gpu.sms)
 
     def global_cycles(self, coalesced: Mapping[Site, AccessCounts] | None = None) -> Cycles:
         """Return the cycles of all global accesses, if the `coalesced` ones were made ideal."""

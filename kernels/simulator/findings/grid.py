@@ -5,19 +5,17 @@ from collections.abc import Iterator
 from gridstride.kernels.planning.geometry import resident_blocks
 from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.findings.evidence import (
-    LOADS_IN_FLIGHT,
-    MEMORY_LATENCY_CYCLES,
     Cycles,
     Evidence,
     Waste,
 )
+from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Name
 from gridstride.kernels.simulator.results import format_index
 from gridstride.kernels.units import ceil_div, count_noun, format_percent
 
 _BLOCK_START_CYCLES = 1.0  # The GPU starts about one block in each cycle, even an idle one.
 _DEPENDENT_INSTRUCTION_CYCLES = 4.0
-_CACHED_SHARE = 0.5  # About this share of loads hit in a cache, and hardly wait.
 _MIN_IDLE_SHARE = 0.25
 _MIN_IMBALANCE = 4
 _MAX_UNDERFILLED_SHARE = 0.125
@@ -60,12 +58,27 @@ def idle_blocks(evidence: Evidence) -> Iterator[Waste]:
     yield Waste("idle_blocks", problem, advice, Cycles(waiting=_starting_cycles(idle, evidence)))
 
 
+def _waits_for_memory(block: BasicBlock) -> int:
+    """Count a basic block's groups of global loads. Only read-only loads move above a store."""
+    waits = 0
+    starts_group = True
+    for instruction in block.body:
+        if instruction.space != "global" or not instruction.addresses:
+            continue
+        if instruction.name != "ld":
+            starts_group = True
+        elif starts_group and not (waits and "nc" in instruction.parts):
+            waits += 1
+            starts_group = False
+    return waits
+
+
 def _mean_block_cycles(evidence: Evidence) -> float:
     """Return how long an average block takes if it has an SM to itself."""
-    counts = evidence.result.counts
-    load_cycles = MEMORY_LATENCY_CYCLES * (1 - _CACHED_SHARE) / LOADS_IN_FLIGHT
-    executing = counts["warp_instructions"] * _DEPENDENT_INSTRUCTION_CYCLES
-    latency = (executing + counts["load_requests"] * load_cycles) / evidence.warps
+    executing = evidence.result.counts["warp_instructions"] * _DEPENDENT_INSTRUCTION_CYCLES
+    executions = evidence.counters.executions.items()
+    waits = sum(_waits_for_memory(block) * count.warps for block, count in executions)
+    latency = (executing + waits * evidence.load_latency) / evidence.warps
     # One SM can use far more than its share of the DRAM's bandwidth.
     throughput = Cycles(evidence.busy.issue, evidence.busy.l1, evidence.busy.l2).combined
     return max(latency, throughput / evidence.result.geometry.blocks)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.addresses import BANK_BYTES, BANKS
 from gridstride.kernels.simulator.counters import Site
 from gridstride.kernels.simulator.findings.evidence import (
@@ -16,12 +17,13 @@ from gridstride.kernels.simulator.findings.evidence import (
     total_of,
 )
 from gridstride.kernels.simulator.ptx.syntax import Location, Variable
-from gridstride.kernels.simulator.results import AccessCounts
+from gridstride.kernels.simulator.results import AccessCounts, WarpRequest
 
 _MIN_WAVEFRONT_RATIO = 1.7
-_MIN_REPEATED_SHARE = 0.02
+# Atomics are contended if at least this share of them repeat another thread's address.
+_MIN_REPEATED_SHARE = {"global": 0.02, "shared": 0.5}
 # If each warp has already combined its values, fewer atomics than this take too little time.
-_NOTICEABLE_WARP_ATOMICS = 10_000
+_NOTICEABLE_WARP_ATOMICS = 3_000
 # The sine and cosine of a huge argument use this table, and an array in local memory.
 _ARGUMENT_REDUCTION_TABLE = "__cudart_i2opi"
 
@@ -31,7 +33,7 @@ def bank_conflicts(evidence: Evidence) -> Iterator[Waste]:
     for site, counts in evidence.sites("shared").items():
         is_wasteful = counts.transactions >= _MIN_WAVEFRONT_RATIO * counts.fewest_transactions
         # Addresses that depend on the data, as in a histogram, conflict whatever the layout.
-        if is_wasteful and counts.worst and lane_stride(counts.worst):
+        if is_wasteful and counts.worst and _follows_lanes(counts.worst):
             lines[site.instruction.location, counts.worst.array][site] = counts
     for (location, name), sites in lines.items():
         total = total_of(sites.values())
@@ -44,33 +46,39 @@ def bank_conflicts(evidence: Evidence) -> Iterator[Waste]:
         yield Waste("bank_conflicts", problem, advice, Cycles(l1=total.excess), location, advice)
 
 
+def _follows_lanes(request: WarpRequest) -> bool:
+    """Return whether the lanes are evenly spaced, or each stays within a range of its own."""
+    offsets = [offset for offset in request.offsets if offset is not None]
+    is_ascending = len(offsets) >= WARP_SIZE // 2 and offsets == sorted(offsets)
+    return is_ascending or bool(lane_stride(request))
+
+
 def _advise_on_conflicts(array: str, accesses: list[AccessCounts]) -> str:
     total = total_of(accesses)
     strides = {lane_stride(counts.worst) for counts in accesses if counts.worst}
     varies_between_requests = total.worst_excess > 1.3 * total.excess / total.requests
-    if len(strides) > 1 or varies_between_requests:
+    if None not in strides and (len(strides) > 1 or varies_between_requests):
         return (
             "The distance between the threads' elements changes at each step. In a reduction, let "
             "thread t add element t + stride to element t, and halve the stride at each step. In "
             f"a scan, pad {array} by storing element i at i + i / 32."
         )
-    stride = strides.pop() or 0
+    stride = min(stride or 0 for stride in strides)
     if stride >= BANKS * BANK_BYTES // 2:
         return (
             f"The threads go down a column of {array}, whose rows are {stride:,} bytes long. Add "
             "one element of padding to each row, as in [32][33]."
         )
     return (
-        f"Their elements are {stride} bytes apart. Lay out {array} so that neighbouring threads "
-        "use neighbouring elements: put threadIdx.x in the last index, and give each member of a "
-        "struct its own array."
+        f"Lay out {array} so that neighbouring threads use neighbouring elements: put threadIdx.x "
+        "in the last index, and give each member of a struct its own array."
     )
 
 
 def atomic_contention(evidence: Evidence) -> Iterator[Waste]:
     for site, contention in evidence.counters.contention.items():
         counts = evidence.counters.accesses[site]
-        if contention.repeats < _MIN_REPEATED_SHARE * counts.lanes or not counts.worst:
+        if contention.repeats < _MIN_REPEATED_SHARE[site.space] * counts.lanes or not counts.worst:
             continue
         is_one_per_warp = counts.lanes < 2 * counts.requests
         if site.instruction.is_library_code or (
@@ -87,7 +95,7 @@ def atomic_contention(evidence: Evidence) -> Iterator[Waste]:
             advice = (
                 "Combine each warp's values with shuffles first, and let one lane do the atomic."
                 if is_one_element
-                else f"Give each warp its own copy of {array}, and combine the copies at the end."
+                else f"Give each lane of a warp its own copy of {array}, and combine the copies."
             )
         elif is_one_element:
             advice = (
@@ -115,10 +123,7 @@ def local_memory(evidence: Evidence) -> Iterator[Waste]:
             f"registers, so each thread spills {evidence.spilled_bytes:,} bytes to local memory."
         )
         advice = "Keep fewer values live at once, or loosen __launch_bounds__ or --maxrregcount."
-        # PTX does not show where the spills are, so they are assumed to be in the hottest loop.
-        hottest = max(count.warps for count in evidence.counters.executions.values())
-        cycles = Cycles(l1=hottest * evidence.spilled_bytes / BANK_BYTES * LOCAL_REQUEST_CYCLES)
-        yield Waste("local_memory", problem, advice, cycles, cause="spills")
+        yield Waste("local_memory", problem, advice, evidence.spill_cycles, cause="spills")
 
 
 def _local_arrays(sites: dict[Site, AccessCounts], evidence: Evidence) -> Iterator[Waste]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from gridstride.kernels.planning.geometry import resident_blocks
 from gridstride.kernels.simulator.counters import Site
 from gridstride.kernels.simulator.findings.evidence import (
-    LOADS_IN_FLIGHT,
     MEMORY_LATENCY_CYCLES,
     Cycles,
     Evidence,
@@ -17,6 +16,7 @@ from gridstride.kernels.simulator.ptx.control_flow import Loop
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Name
 
 _MIN_WAITS_PER_WARP = 8
+_LOADS_IN_FLIGHT = 4  # The compiler unrolls a short loop this many times.
 _FENCES = ("bar", "barrier", "call", "atom", "red", "membar", "fence")  # No load moves above these.
 
 
@@ -41,7 +41,7 @@ def missing_restrict(evidence: Evidence) -> Iterator[Waste]:
     advice = "If the arrays never overlap, declare the kernel's pointer parameters __restrict__."
     geometry = evidence.result.geometry
     waves = max(geometry.blocks / resident_blocks(evidence.gpu, geometry), 1)
-    avoidable = waits / evidence.warps * (1 - 1 / LOADS_IN_FLIGHT) * MEMORY_LATENCY_CYCLES
+    avoidable = waits / evidence.warps * (1 - 1 / _LOADS_IN_FLIGHT) * MEMORY_LATENCY_CYCLES
     cycles = Cycles(waiting=avoidable * waves * evidence.gpu.sms)
     load, _ = max(pairs, key=lambda pair: accesses[pair[0]].requests)
     yield Waste("missing_restrict", problem, advice, cycles, load.instruction.location)

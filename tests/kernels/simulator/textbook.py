@@ -11,7 +11,7 @@ _INDEX = "#define I int(blockIdx.x * blockDim.x + threadIdx.x)\n"
 _DTYPES = {"float": "float32", "int": "int32", "char": "uint8"}
 _ARRAYS = {
     "c": {"role": "both", "initial": "zeros"},
-    "gray": {"role": "out"},
+    "gray": {"role": "out", "length": "n"},
     "data": {"role": "both"},
     "bins": {"role": "both", "initial": "zeros", "length": 256},
     "values": {"initial": "uniform(0, 256)"},
@@ -45,7 +45,7 @@ class Case:
         return next((number for number, text in lines if kind in text.partition("//")[2]), None)
 
     def describe(self):
-        signature = self.code.partition("__global__")[2].partition(")")[0]
+        signature = self.code.partition("__global__")[2].partition("{")[0]
         arguments = [
             {"name": name, "dtype": _DTYPES[c_type], "length": self.length, "role": "in"}
             | _ARRAYS.get(name, {})
@@ -78,10 +78,10 @@ def rows(kernel, threads_per_row, findings=None):
     return Case(kernel, 256 * threads_per_row, 256, 128, findings or {}, "65536 * n")
 
 
-def sparse(kernel, threads_per_row, findings=None):
-    """Launch threads for each of 65,536 rows with 128 nonzeros on average."""
+def sparse(kernel, threads_per_row, findings=None, nonzeros=N):
+    """Launch threads for each of the 65,536 rows of a sparse matrix."""
     starts = {"starts": {"length": 65537, "initial": "offsets(n)"}}
-    return Case(kernel, 256 * threads_per_row, 256, N, findings or {}, arrays=starts)
+    return Case(kernel, 256 * threads_per_row, 256, nonzeros, findings or {}, arrays=starts)
 
 
 CASES = [
@@ -117,6 +117,7 @@ CASES = [
     flat("move_arrays", length="6 * n"),
     flat("gather", {"uncoalesced": "sort"}, arrays={"index": {"initial": "uniform(0, n)"}}),
     flat("gather", n=N // 2),
+    flat("gather", n=N + 256, arrays={"index": {"initial": "offsets(n - 1)"}}),
     flat("hashed_gather", {"uncoalesced": "layout"}),
     square("matrix_add"),
     square("matrix_add", block=(8, 8), n=512),
@@ -136,6 +137,15 @@ CASES = [
     flat("sum_halving", block=1024),
     flat("sum_atomic_per_warp", {"atomic_contention": "one thread of the block"}),
     flat("sum_shared_atomic", {"atomic_contention": "one lane"}),
+    flat("sum_shared_atomic_per_warp"),
+    Case("weighted_bins<4, 1>", 1056, 256, N, {"atomic_contention": "each lane"}),
+    Case("weighted_bins<4, 32>", 1056, 256, N),
+    Case("weighted_bins<256, 1>", 1056, 256, N),
+    flat("private_counts<true>", {"bank_conflicts": "last index"}, n=2**20),
+    flat("private_counts<false>", n=2**20),
+    flat("local_counts", {"local_memory": "shared memory"}, n=2**20),
+    flat("many_values<8>", {"local_memory": "__launch_bounds__"}, n=2**20),
+    flat("many_values<2>", n=2**20),
     flat("sum_shuffles"),
     flat("scan_kogge_stone"),
     Case("scan_brent_kung<0>", N // 1024, 512, N, {"bank_conflicts": "i / 32"}),
@@ -146,7 +156,9 @@ CASES = [
     flat("stencil_halo"),
     square("blur"),
     sparse("spmv_by_thread", 1, {"uncoalesced": "warp"}),
-    sparse("spmv_by_warp", 32),
+    sparse("spmv_by_warp<32>", 32),
+    sparse("spmv_by_warp<32>", 32, nonzeros=2**18),
+    sparse("spmv_by_warp<4>", 4, nonzeros=2**18),
     rows("softmax_by_thread", 1, {"uncoalesced": "warp"}),
     rows("softmax_by_warp", 32),
     flat("odd_and_even", {"divergence": "same side"}),

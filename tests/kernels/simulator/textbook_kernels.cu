@@ -156,6 +156,55 @@ __global__ void sum_shared_atomic(const float* a, float* c, int n) {
   if (threadIdx.x == 0) c[blockIdx.x] = total;
 }
 
+__global__ void sum_shared_atomic_per_warp(const float* a, float* c, int n) {
+  __shared__ float total;
+  if (threadIdx.x == 0) total = 0;
+  __syncthreads();
+  float sum = a[I];
+  for (int d = 16; d; d /= 2) sum += __shfl_down_sync(~0u, sum, d);
+  if (threadIdx.x % 32 == 0) atomicAdd(&total, sum);
+  __syncthreads();
+  if (threadIdx.x == 0) c[blockIdx.x] = total;
+}
+
+template <int BINS, int COPIES>
+__global__ void weighted_bins(const int* values, const float* a, float* c, int n) {
+  __shared__ float sums[BINS * COPIES];
+  if (threadIdx.x < BINS * COPIES) sums[threadIdx.x] = 0;
+  __syncthreads();
+  for (int i = I; i < n; i += gridDim.x * blockDim.x)
+    atomicAdd(&sums[values[i] % BINS * COPIES + threadIdx.x % COPIES], a[i]);  // atomic_contention
+  __syncthreads();
+  if (threadIdx.x < BINS * COPIES) c[I] = sums[threadIdx.x];
+}
+
+template <bool BY_THREAD>
+__global__ void private_counts(const int* values, float* c, int n) {
+  __shared__ int counts[256 * 8];
+  auto at = [](int bin) { return BY_THREAD ? threadIdx.x * 8 + bin : bin * 256 + threadIdx.x; };
+  for (int bin = 0; bin < 8; ++bin) counts[at(bin)] = values[I] + bin;
+  for (int k = 0; k < 64; ++k) counts[at((k * 3 + values[I]) % 8)] += k;  // bank_conflicts
+  c[I] = counts[at(n % 7)];
+}
+
+__global__ void local_counts(const int* values, float* c, int n) {
+  int counts[8];
+  for (int bin = 0; bin < 8; ++bin) counts[bin] = values[I] + bin;
+  for (int k = 0; k < 64; ++k) counts[(k * 3 + values[I]) % 8] += k;  // local_memory
+  c[I] = counts[n % 7];
+}
+
+template <int BLOCKS>
+__global__ void __launch_bounds__(256, BLOCKS) many_values(const float* a, float* c, int n) {
+  float v[48], sum = 0;
+  for (int k = 0; k < 48; ++k) v[k] = a[I] + k;
+#pragma unroll 1
+  for (int step = 0; step < 16; ++step)
+    for (int k = 0; k < 48; ++k) v[k] = v[k] * 0.5f + v[(k + 1) % 48] * 0.25f;
+  for (int k = 0; k < 48; ++k) sum += v[k];
+  c[I] = sum;
+}
+
 __global__ void sum_shuffles(const float* a, float* c, int n) {
   __shared__ float part[32];
   float sum = a[I];
@@ -251,12 +300,13 @@ __global__ void spmv_by_thread(const int* starts, const int* index, const float*
   c[I] = sum;
 }
 
+template <int LANES>
 __global__ void spmv_by_warp(const int* starts, const int* index, const float* a, const float* b,
                              float* c, int n) {
-  int row = I / 32, lane = I % 32;
+  int row = I / LANES, lane = I % LANES;
   float sum = 0;
-  for (int j = starts[row] + lane; j < starts[row + 1]; j += 32) sum += a[j] * b[index[j]];
-  for (int d = 16; d; d /= 2) sum += __shfl_down_sync(~0u, sum, d);
+  for (int j = starts[row] + lane; j < starts[row + 1]; j += LANES) sum += a[j] * b[index[j]];
+  for (int d = LANES / 2; d; d /= 2) sum += __shfl_down_sync(~0u, sum, d);
   if (lane == 0) c[row] = sum;
 }
 
