@@ -4,13 +4,15 @@ The form holds a description: the source, its arguments and how to launch it. No
 until the user presses a button. Only the owner, who has the start-up token, may use this page.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from gridstride.explore.execution.devices import installed_gpu, unavailable_reason
-from gridstride.explore.limits.compiled_file import guess_constants
+from gridstride.explore.limits.compiled_file import guess_constants, infer_from_source
 from gridstride.explore.limits.inspection import Inspection, inspect_source
 from gridstride.explore.limits.kernel_check import KernelCheck, compiled_resources_row
 from gridstride.explore.model.forecast import describe_forecast
@@ -28,8 +30,9 @@ from gridstride.explore.request.source_request import (
     starting_plan,
 )
 from gridstride.explore.search.sizes import RuleSizes
+from gridstride.explore.workloads.inference.describing import InferredDescription
+from gridstride.explore.workloads.kernel_declarations import launch_warnings
 from gridstride.explore.workloads.kernel_file import description_to_toml
-from gridstride.explore.workloads.launch_guessing import guess_launch, launch_warnings
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.knobs import parse_knob_value
 from gridstride.kernels.planning.specs import GpuSpec
@@ -58,10 +61,9 @@ from gridstride.pages.widgets.kernel_drafts import draft_picker, save_draft
 from gridstride.pages.widgets.kernel_files import loading_controls
 from gridstride.pages.widgets.kernel_form import (
     BLANK_FORM,
-    argument_rows,
     description_from_form,
     format_definitions,
-    launch_fields,
+    inferred_fields,
     parse_definitions,
     parse_folders,
 )
@@ -233,8 +235,8 @@ def arguments_section() -> list[dict[str, Any]]:
     st.button(
         "Fill in from the kernel",
         help=(
-            "Guess the arguments from the compiled kernel's parameters. The guess replaces the "
-            "contents of the table."
+            "Work out the arguments by simulating the kernel, starting from its `<<<>>>` line if "
+            "the source has one. This replaces the contents of the table."
         ),
         on_click=st.session_state.update,
         args=({GUESS_REQUESTED: True, form.COMPILE_ENABLED: True},),
@@ -272,33 +274,29 @@ def compile_form(fields: dict[str, Any], gpu: GpuSpec, pressed: bool) -> Inspect
             source.specialize(kernel, constants, starting_knobs), gpu.architecture
         )
     if not inspection.built.errors:
-        guess_arguments(code, kernel, inspection)
+        guess_arguments(partial(infer_from_source, source, kernel, tuple(constants.items()), gpu))
     elif not constants and (guessed := guess_constants(inspection.built, code)):
         guessed_texts = {name: str(value) for name, value in guessed.items()}
         st.session_state[GUESSED_CONSTANTS] = format_definitions(guessed_texts)
     return inspection
 
 
-def guess_arguments(code: str, kernel: str, inspection: Inspection) -> None:
-    """Fill in the form's arguments and launch sizes by guessing from the compiled kernel.
+def guess_arguments(infer: Callable[[], InferredDescription]) -> None:
+    """Fill in the form's arguments, launch sizes and sweep by simulating the kernel with `infer`.
 
     An earlier guess is updated when the kernel changes, unless the user has edited the table of
     arguments and has not asked for a new guess. Values and sizes that the user typed are preserved.
     """
-    size_fields = ("grid", "block", "shared", "start.block")
+    size_fields = ("grid", "block", "shared", "start.block", "sweep")
     current = form.field_values("arguments", "values", *size_fields)
     last_guess = st.session_state.get(form.LAST_GUESS, {})
     is_requested = st.session_state.pop(GUESS_REQUESTED, False)
     is_edited = current["arguments"] and current["arguments"] != last_guess.get("arguments")
     if is_edited and not is_requested:
         return
-    launch = guess_launch(code, kernel, inspection.built)
-    guess = {
-        "arguments": argument_rows(launch["arguments"], launch["globals"]),
-        "values": format_definitions(launch["values"]),
-        **launch_fields(launch),
-        "start.block": str(launch.get("start", LAUNCH_KNOBS)["block"]),
-    }
+    with st.spinner("Simulating the kernel to work out its arguments"):
+        launch = infer().keys
+    guess = inferred_fields(launch)
     if guess == last_guess and current["arguments"] and not is_requested:
         return
     values: dict[str, str] = {}

@@ -11,7 +11,7 @@ import numpy as np
 from gridstride.explore.api.display import ReportDisplay
 from gridstride.explore.execution.devices import gpu_named
 from gridstride.explore.report.simulation_report import Sources, launch_json, simulation_report
-from gridstride.explore.workloads.launch_guessing import (
+from gridstride.explore.workloads.kernel_declarations import (
     find_kernel_declaration,
     find_kernel_declarations,
 )

@@ -1,6 +1,8 @@
 """`gridstride init`: generate the TOML description that is needed to launch a user's kernel."""
 
 import os
+from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +11,36 @@ import click
 from gridstride.explore.commands.terminal.options import FILE, NEW_FILE, gpu_flag, resolve_gpu
 from gridstride.explore.commands.terminal.output import print_status, print_text
 from gridstride.explore.commands.terminal.user_kernels import compile_source_file, source_flags
+from gridstride.explore.limits.compiled_file import CompiledFile
+from gridstride.explore.workloads.inference.observed import ObservedLaunch, Origin
+from gridstride.explore.workloads.inference.program_launch import observe_program
 from gridstride.explore.workloads.kernel_file import description_to_toml
+from gridstride.kernels.errors import InputError
 from gridstride.kernels.files import check_new_file, write_new_file
+from gridstride.kernels.runtime.source_text import has_main
 
-_HEADING = "# These values are guesses. Check the grid, and each argument's role and length.\n"
+_ORIGINS: dict[Origin, str] = {
+    "program": "The launch is the one that the program makes.",
+    "launch_line": "The launch is from the file's <<<>>> line. Values that it lacks are assumed.",
+    "default": "The file gives no launch, so the sizes and scalars are assumed. Check them.",
+}
 _MAX_LISTED_KERNELS = 20
 
 
 @click.command(short_help="Generate a TOML description of your kernel.")
 @click.argument("file", type=FILE)
+@click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
 @click.option("--kernel", help="The kernel to describe. The default is the file's first kernel.")
 @click.option(
     "--output",
     "-o",
     type=NEW_FILE,
     help="The new file to write. The default is FILE with the extension .toml.",
+)
+@click.option(
+    "--no-run",
+    is_flag=True,
+    help="Do not run the file's `main`. The launch is then read from its <<<>>> line.",
 )
 @gpu_flag
 @source_flags
@@ -32,22 +49,74 @@ def command(
 ) -> None:
     """Generate a TOML description of a kernel in a CUDA, PTX or cubin file. No GPU is needed.
 
-    The description gives the kernel's arguments, grid and knobs to `run`, `tune` and `verify`. Its
-    values are guessed from the source, so review them before you use it.
+    The description gives the kernel's arguments, grid and knobs to `run`, `tune` and `verify`. If
+    the file has a `main`, it runs on this machine with your rights and with any ARGUMENTS, until it
+    launches the kernel. The arrays' roles and the knobs are found by simulating the kernel.
+
+    \b
+    Examples:
+      gridstride init saxpy.cu
+      gridstride init homework.cu --kernel blur -- 1024
     """
     output = check_new_file(output or file.with_suffix(".toml"))
     compiled = compile_source_file(file, resolve_gpu(gpu), flags)
     first_kernel = compiled.first_kernel(file.name)
-    names = compiled.kernel_names
-    if len(names) > 1 and not kernel:
-        others = ", ".join(names[1:_MAX_LISTED_KERNELS])
-        print_status(f"Using the file's first kernel. Use --kernel to choose another: {others}.")
+    name = kernel or first_kernel
+    observed = None
+    if compiled.source.is_cpp and has_main(compiled.source.code) and not flags["no_run"]:
+        name, observed = _run_program(file, compiled, name, not kernel, flags["arguments"])
+    elif flags["arguments"]:
+        raise InputError(
+            f"Arguments such as {flags['arguments'][0]} are only for a program that is run. "
+            "Remove them, or give a file that has a `main` and leave out --no-run."
+        )
+    others = [
+        other for other in compiled.kernel_names if other not in (name, name.partition("<")[0])
+    ]
+    if others and not kernel:
+        listed = ", ".join(others[:_MAX_LISTED_KERNELS])
+        print_status(f"Describing {name}. Use --kernel to choose another: {listed}.")
 
     def relative_to_output(path: str | Path) -> str:
         return Path(os.path.relpath(Path(path).resolve(), output.resolve().parent)).as_posix()
 
-    description = compiled.describe_kernel(kernel or first_kernel)
+    inferred = compiled.infer_description(name, observed, lambda array: _npy_name(output, array))
+    description = inferred.validate()
     include_folders = tuple(map(relative_to_output, description.include))
     description = description.model_copy(update={"include": include_folders})
-    write_new_file(output, _HEADING + description_to_toml(description, relative_to_output(file)))
-    print_text(f"Wrote {output}. Review it, then run `gridstride tune {output}`.")
+    text = description_to_toml(description, relative_to_output(file))
+    with ExitStack() as undo:
+        for file_name, content in inferred.files.items():
+            undo.callback(write_new_file(output.parent / file_name, content).unlink)
+        write_new_file(output, f"# {_ORIGINS[inferred.origin]}\n{text}")
+        undo.pop_all()
+    for problem in inferred.problems:
+        print_status(problem)
+    written = ", ".join([str(output), *inferred.files])
+    print_text(f"Wrote {written}. Review it, then run `gridstride tune {output}`.")
+
+
+def _run_program(
+    file: Path, compiled: CompiledFile, kernel: str, accepts_any: bool, arguments: tuple[str, ...]
+) -> tuple[str, ObservedLaunch | None]:
+    """Return the kernel's full name and its launch, or explain why the program gave none."""
+    print_status(
+        f"Running {file.name} in a temporary folder, to see how it launches {kernel}. "
+        "Use --no-run to skip this."
+    )
+    source = compiled.source.specialize("", compiled.constants)
+    substitutes = compiled.kernel_names if accepts_any else []
+    try:
+        return observe_program(
+            file, source, compiled.gpu, arguments, kernel, substitutes, print_status
+        )
+    except InputError as error:
+        print_status(f"{error} The launch is worked out from the source instead.")
+        return kernel, None
+
+
+def _npy_name(output: Path, array: str) -> str:
+    """Return a name for an array's file that no file beside the description has."""
+    suffixes = ("" if number == 1 else f"-{number}" for number in count(1))
+    names = (f"{output.stem}.{array}{suffix}.npy" for suffix in suffixes)
+    return next(name for name in names if not os.path.lexists(output.parent / name))

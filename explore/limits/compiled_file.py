@@ -5,32 +5,37 @@ folders, and guesses the constants and template arguments that its build system 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from gridstride.explore.limits.inspection import Inspection, inspect_source
-from gridstride.explore.workloads.kernel_file import (
-    validate_description,
+from gridstride.explore.limits.launch_lines import launched_instance, observe_launch_lines
+from gridstride.explore.workloads.inference.describing import (
+    InferredDescription,
+    KernelToDescribe,
+    infer_description,
 )
-from gridstride.explore.workloads.launch_guessing import (
+from gridstride.explore.workloads.inference.observed import ObservedLaunch
+from gridstride.explore.workloads.kernel_declarations import (
     find_kernel_declaration,
     find_kernel_declarations,
     guess_constant,
-    guess_launch,
 )
 from gridstride.explore.workloads.source_file import find_missing_header_folder, read_source_file
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.planning.knobs import Knobs
-from gridstride.kernels.targets.source.building import BuildResult
+from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.targets.source.building import BuildResult, build_kernel
 from gridstride.kernels.targets.source.description import (
+    LAUNCH_KNOBS,
     KernelDescription,
 )
-from gridstride.kernels.targets.source.signature import check_arguments
 from gridstride.kernels.targets.source.source_unit import SourceUnit
 
 _MAX_COMPILE_ATTEMPTS = 6
-_GUESSED_BLOCK_SIZE = 256
+_LIBRARY_NAMESPACES = ("cub::", "thrust::")
 _UNDEFINED_IDENTIFIER = re.compile(r'identifier "(\w+)" is undefined')
 _CONSTANT_NAME = re.compile(r"[A-Z][A-Z\d_]+|(?i:\w*(block|tile|unroll|vector)\w*)")
 
@@ -52,14 +57,14 @@ class CompiledFile:
         source: The file, with the include folders that it turned out to need.
         constants: The constants that were given with -D or guessed.
         inspection: The compiler's output for the whole file.
-        architecture: The compute capability that it was compiled for, such as 90.
+        gpu: The GPU that it was compiled for.
         remarks: Messages that tell the user what was guessed.
     """
 
     source: SourceUnit
     constants: Knobs
     inspection: Inspection
-    architecture: int
+    gpu: GpuSpec
     remarks: tuple[str, ...]
 
     @property
@@ -99,52 +104,71 @@ class CompiledFile:
             guess.kernel.partition("<")[0] if guess.template_arguments else guess.kernel
             for guess in find_kernel_declarations(self.source.code)
         ]
-        return names or [name for name, _ in self.inspection.built.kernels]
+        compiled = [name for name, _ in self.inspection.built.kernels]
+        return names or [name for name in compiled if not name.startswith(_LIBRARY_NAMESPACES)]
 
-    def build_kernel(self, kernel: str, constants: Knobs | None = None) -> BuildResult:
-        """Compile one kernel of the file, with `constants` added to the file's own."""
-        source = self.source.specialize(kernel, {**self.constants, **(constants or {})})
-        return inspect_source(source, self.architecture).built
+    def build_kernel(self, kernel: str) -> BuildResult:
+        """Compile one kernel of the file."""
+        source = self.source.specialize(kernel, self.constants)
+        return inspect_source(source, self.gpu.architecture).built
 
     def describe_kernel(self, name: str) -> KernelDescription:
-        """Build a description of the named kernel, with a guessed launch and arguments.
+        """Return a description of the named kernel. This runs no native code.
 
-        A template that is named without arguments gets guessed ones. Raise InputError if the
-        kernel does not compile, or takes an argument that cannot be described, such as a struct.
+        Raise InputError if the kernel does not compile or cannot be described.
         """
+        return self.infer_description(name).validate()
+
+    def infer_description(
+        self,
+        name: str,
+        observed: ObservedLaunch | None = None,
+        name_file: Callable[[str], str] = "{}.npy".format,
+    ) -> InferredDescription:
+        """Describe the named kernel from a launch that was observed, or else from its launch line.
+
+        A template that is named without arguments gets those of an instance that the file makes,
+        or else guessed ones. `name_file` gives the name of the .npy file for an array's name.
+        """
+        code = self.source.specialize("", self.constants).text
+        instances = [instance for instance, _ in self.inspection.built.kernels]
+        kernel = launched_instance(code, name, instances)
         guess = find_kernel_declaration(self.source.code, name)
-        kernel = name
         constants = dict(self.constants)
-        if "<" not in name and guess.template_arguments:
+        is_guessed = "<" not in kernel and bool(guess.template_arguments)
+        if is_guessed:
             kernel, template_constants = _instantiate_template(name, guess.template_arguments)
             constants |= template_constants
-        uses_block_knob = "block" in re.findall(r"\w+", kernel)
-        block_knob = {"block": _GUESSED_BLOCK_SIZE} if uses_block_knob else {}
-        built = self.build_kernel(kernel, constants | block_knob)
-        if built.errors:
-            if kernel == name:
-                raise InputError(built.problem)
-            # The guess failed, so fall back on an instantiation that the file itself makes.
-            for instantiation, _ in self.inspection.built.kernels:
-                if instantiation.startswith(f"{name}<"):
-                    return self.describe_kernel(instantiation)
+        source = self.source.specialize(kernel, constants, LAUNCH_KNOBS)
+        built = build_kernel(source, self.gpu.architecture)
+        if built.errors and is_guessed:
             raise InputError(
                 f"The kernel's template arguments were guessed as {quoted(guess.kernel)}, which "
                 f"does not compile. Give the correct arguments with --kernel. {built.problem}"
             )
-        launch = guess_launch(self.source.code, kernel, built)
-        check_arguments(launch["arguments"], built.parameters)
-        return validate_description(
-            {
-                "kernel": kernel,
-                "code": self.source.code,
-                "headers": dict(self.source.headers),
-                **launch,
-                "include": self.source.folders,
-                "options": self.source.options,
-                "constants": constants,
-            }
-        )
+        if built.errors:
+            raise InputError(built.problem)
+        launches = [observed] if observed else observe_launch_lines(code, source.kernel, constants)
+        compiled = KernelToDescribe(self.source, kernel, constants, built, self.gpu)
+        return infer_description(compiled, launches, name_file)
+
+
+@lru_cache(maxsize=32)
+def infer_from_source(
+    source: SourceUnit, kernel: str, constants: tuple[tuple[str, int | str], ...], gpu: GpuSpec
+) -> InferredDescription:
+    """Describe a kernel under exactly this name, from its launch line if the source has one.
+
+    This runs no native code. Raises InputError if the kernel cannot be compiled or described.
+    """
+    knobs = dict(constants)
+    specialized = source.specialize(kernel, knobs, LAUNCH_KNOBS)
+    built = build_kernel(specialized, gpu.architecture)
+    if built.errors:
+        raise InputError(built.problem)
+    launches = observe_launch_lines(specialized.text, specialized.kernel, knobs)
+    compiled = KernelToDescribe(source, kernel, knobs, built, gpu, may_rename=False)
+    return infer_description(compiled, launches)
 
 
 def _instantiate_template(
@@ -158,7 +182,7 @@ def _instantiate_template(
     arguments = []
     constants = {}
     for parameter, value in guesses:
-        if value == str(_GUESSED_BLOCK_SIZE):
+        if value == str(LAUNCH_KNOBS["block"]):
             arguments.append("block")
         elif value.isdigit():
             arguments.append(parameter)
@@ -169,7 +193,7 @@ def _instantiate_template(
 
 
 def compile_cuda_file(
-    path: Path, folders: Sequence[Path], options: Sequence[str], architecture: int
+    path: Path, folders: Sequence[Path], options: Sequence[str], gpu: GpuSpec
 ) -> CompiledFile:
     """Compile a CUDA file with the given include folders and compiler options.
 
@@ -179,7 +203,7 @@ def compile_cuda_file(
     source, constants = read_source_file(path, folders, options)
     remarks: list[str] = []
     for _ in range(_MAX_COMPILE_ATTEMPTS):
-        inspection = inspect_source(source.specialize("", constants), architecture)
+        inspection = inspect_source(source.specialize("", constants), gpu.architecture)
         if folder := find_missing_header_folder(inspection.built, path):
             source = replace(source, folders=(*source.folders, str(folder)))
             remarks.append(f"Headers were found in {folder}.")
@@ -192,7 +216,7 @@ def compile_cuda_file(
             )
         else:
             break
-    return CompiledFile(source, constants, inspection, architecture, tuple(remarks))
+    return CompiledFile(source, constants, inspection, gpu, tuple(remarks))
 
 
 def guess_constants(built: BuildResult, code: str) -> Knobs:

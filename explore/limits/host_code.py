@@ -34,7 +34,7 @@ from gridstride.explore.limits.cpp_values import (
     convert,
     number_type,
 )
-from gridstride.explore.limits.launch_code import UNKNOWN_SIZES, LaunchCode
+from gridstride.explore.limits.launch_code import UNKNOWN_SIZES, LaunchCode, LaunchLine, Sizes
 from gridstride.kernels.errors import quoted
 
 _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
@@ -51,17 +51,21 @@ _LAUNCH_SYNTAX = re.compile(
 )
 
 
-def read_cpp(text: str) -> LaunchCode:
-    """Extract launch parameters from C++. Raise RecursionError if it is nested too deeply."""
+def read_cpp(text: str, assumed_integer: int | None = None) -> LaunchCode:
+    """Extract launch parameters from C++. Raise RecursionError if it is nested too deeply.
+
+    With `assumed_integer`, an integer that is declared with an unknown value is given that value.
+    """
     if not any(mark in text for mark in ("<<", "Launch", "__", "FuncSetAttribute")):
         return LaunchCode()
-    return _HostCodeReader(text).read()
+    return _HostCodeReader(text, assumed_integer).read()
 
 
 class _HostCodeReader:
     """An interpreter that walks the syntax tree once and records every launch that it meets."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, assumed_integer: int | None) -> None:
+        self._assumed_integer = assumed_integer
         self._root = _parse_with_launches(text)
         self._code = LaunchCode()
         self._evaluator = CppEvaluator()
@@ -166,8 +170,25 @@ class _HostCodeReader:
         outer_function = self._current_function
         self._current_function = bare_name(declarator)
         parameters = _declared_names(declarator) if declarator else set()
-        self._visit_scope(node.children, parameters | self._globals_changed_in_functions)
+        outer = self._evaluator.variables
+        unknown = parameters | self._globals_changed_in_functions
+        self._evaluator.variables = outer.new_child(dict.fromkeys(unknown))
+        for item in operands(declarator.child_by_field_name("parameters") if declarator else None):
+            self._assume_if_unknown(
+                field_text(item, "type"), item.child_by_field_name("declarator")
+            )
+        self._visit_all(node.children)
+        self._evaluator.variables = outer
         self._current_function = outer_function
+
+    def _assume_if_unknown(self, type_name: str, declarator: Node | None) -> None:
+        """Give the assumed value, if there is one, to an integer variable that has no value."""
+        numeric = number_type(type_name)
+        name = bare_name(declarator)
+        is_integer = numeric and not numeric.is_float and not text_of(declarator).startswith("*")
+        if self._assumed_integer and is_integer and self._evaluator.variables.get(name) is None:
+            assumed = Number(self._assumed_integer)
+            self._evaluator.variables[name] = self._evaluator.cast(assumed, type_name, name)
 
     def _visit_loop_or_branch(self, node: Node) -> None:
         """Visit a loop or a branch, and make every variable that it may change unknown."""
@@ -217,6 +238,7 @@ class _HostCodeReader:
             self._variable_types[name] = type_name
             value = self._initial_value(type_name, declarator)
             self._evaluator.variables[name] = self._evaluator.cast(value, type_name, name)
+            self._assume_if_unknown(type_name, declarator)
         self._visit_all(child for child in node.children if child.is_error)
 
     def _initial_value(self, type_name: str, declarator: Node) -> Value:
@@ -283,6 +305,7 @@ class _HostCodeReader:
             if any(child.is_error for child in chevrons.children):
                 parts = [text_of(chevrons)] * 3  # This does not evaluate, so all three are unknown.
             self._add_launch(name, parts)
+            self._add_launch_line(callee, parts, arguments)
             for argument in arguments:
                 self._note_overflow(self._evaluator.evaluate(argument))
         elif name in ("cudaLaunchKernel", "cudaLaunchCooperativeKernel") and len(arguments) > 2:
@@ -308,6 +331,33 @@ class _HostCodeReader:
         self._launched_kernels.add(self._resolve_alias(kernel))
         for name, source in zip(("grid", "block", "dynamic_shared"), parts, strict=False):
             self._add_parameter(name, self._evaluator.evaluate(source), source)
+
+    def _add_launch_line(
+        self, callee: Node | None, parts: Sequence[str], arguments: Sequence[str]
+    ) -> None:
+        """Record the values in a `<<<>>>` launch, and those of the kernel's arguments."""
+
+        def number(source: str) -> float | None:
+            literals = {"true": "1", "false": "0", "nullptr": "0", "NULL": "0"}
+            value = self._evaluator.evaluate(literals.get(source, source))
+            return value.value if isinstance(value, Number) else None
+
+        def sizes(source: str) -> Sizes:
+            axes = as_dim3(self._evaluator.evaluate(source), source)
+            return tuple(map(_as_int, axes)) if axes else UNKNOWN_SIZES
+
+        if len(parts) < 2:
+            return
+        _, _, template_text = text_of(callee).removesuffix(">").partition("<")
+        line = LaunchLine(
+            kernel=self._resolve_alias(bare_name(callee)),
+            template_arguments=tuple(number(text.strip()) for text in template_text.split(",")),
+            grid=sizes(parts[0]),
+            block=sizes(parts[1]),
+            shared=_as_int(self._evaluator.evaluate(parts[2])) if len(parts) > 2 else 0,
+            arguments=tuple(map(number, arguments)),
+        )
+        self._code.launch_lines.append(line)
 
     def _add_configured_launch(self, kernel: str) -> None:
         """Read the members that were assigned to a `cudaLaunchConfig_t` and its attributes."""

@@ -16,6 +16,18 @@ class ExtractedParameter:
     source: str = ""  # This is the expression that the value came from.
 
 
+@dataclass(frozen=True)
+class LaunchLine:
+    """One `kernel<<<grid, block, shared>>>(arguments)`. Whatever is unknown is None."""
+
+    kernel: str
+    template_arguments: tuple[float | None, ...]
+    grid: Sizes
+    block: Sizes
+    shared: int | None
+    arguments: tuple[float | None, ...]
+
+
 @dataclass
 class LaunchCode:
     """Everything that was extracted from one piece of code."""
@@ -24,6 +36,7 @@ class LaunchCode:
     has_launch: bool = False
     overflows: list[str] = field(default_factory=list)  # Each is a message about an overflow.
     remarks: list[str] = field(default_factory=list)
+    launch_lines: list[LaunchLine] = field(default_factory=list)
 
     def add(self, name: str, value: Any, source: str = "") -> None:
         """Record a parameter's value, and its source expression with whitespace collapsed."""

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from gridstride.explore.workloads.launch_guessing import find_kernel_declarations
+from gridstride.explore.workloads.kernel_declarations import find_kernel_declarations
 from gridstride.kernels.planning.dtypes import ALL_DTYPES
 from gridstride.kernels.targets.source.description import MAX_CODE_BYTES
 from gridstride.pages.widgets.kernel_form import BLANK_FORM, COLUMNS, ROLES
@@ -243,7 +243,12 @@ def arguments_table() -> list[dict[str, Any]]:
     text_column = st.column_config.TextColumn
     select_column = st.column_config.SelectboxColumn
     columns = {
-        "name": text_column(),
+        "name": text_column(
+            help=(
+                "Give a struct or a vector that is passed by value one row for each member, in "
+                "order, with names such as `image.width` and `image.pixels`."
+            )
+        ),
         "dtype": select_column(options=list(ALL_DTYPES), default="float32"),
         "role": select_column(
             options=ROLES,

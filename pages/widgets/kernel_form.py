@@ -11,7 +11,6 @@ from typing import Any, get_args
 
 from gridstride.explore.request.value_lists import split_value_list
 from gridstride.explore.workloads.kernel_file import resolve_include_folders, validate_description
-from gridstride.explore.workloads.launch_guessing import DEFAULT_LAUNCH
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.numbers import reject_split_thousands, split_at_commas
 from gridstride.kernels.targets.source.description import (
@@ -41,9 +40,23 @@ BLANK_FORM: Mapping[str, Any] = {
     **dict.fromkeys(("restrictions", "options", "include", "budget", "fixed_inputs"), ""),
     "headers": {},
     "arguments": [],
-    **launch_fields(DEFAULT_LAUNCH),
+    "grid": "ceil(n / (block * grain))",
+    "block": "block",
+    "shared": "0",
     **{f"start.{name}": str(value) for name, value in LAUNCH_KNOBS.items()},
 }
+
+
+def inferred_fields(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields that the keys of an inferred description fill in."""
+    sweep = {name: ", ".join(values) for name, values in keys["sweep"].items()}
+    return {
+        **launch_fields(keys),
+        "arguments": argument_rows(keys["arguments"], keys["globals"]),
+        "values": format_definitions(keys["values"]),
+        "sweep": format_definitions(sweep),
+        "start.block": keys["start"].get("block", BLANK_FORM["start.block"]),
+    }
 
 
 def form_from_description(description: KernelDescription) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from gridstride.explore.commands.terminal.output import print_status
 from gridstride.explore.execution.devices import installed_gpu, unavailable_reason
 from gridstride.explore.formatting import as_flag
 from gridstride.explore.limits.compiled_file import CompiledFile, compile_cuda_file
+from gridstride.explore.workloads.kernel_declarations import launch_warnings
 from gridstride.explore.workloads.kernel_file import read_description_file
-from gridstride.explore.workloads.launch_guessing import launch_warnings
 from gridstride.kernels.errors import DeviceError, InputError
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.targets.source.description import KernelDescription
@@ -51,7 +51,7 @@ def compiler_options(flags: Flags) -> list[str]:
 
 def compile_source_file(file: Path, gpu: GpuSpec, flags: Flags) -> CompiledFile:
     """Compile a source file with the command's compiler flags, and print any notes about it."""
-    compiled = compile_cuda_file(file, flags["include"], compiler_options(flags), gpu.architecture)
+    compiled = compile_cuda_file(file, flags["include"], compiler_options(flags), gpu)
     for note in compiled.remarks:
         print_status(note)
     return compiled

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Sequence
 from string import Template
 
 from gridstride.explore.report.codegen.snippet import blocks_per_sm, header_comment
@@ -15,6 +16,7 @@ from gridstride.kernels.targets.source.arrays import (
     seed_for_array,
 )
 from gridstride.kernels.targets.source.description import ArgumentDescription, KernelDescription
+from gridstride.kernels.targets.source.packing import group_by_parameter
 from gridstride.kernels.targets.source.random_values import generate_values
 from gridstride.kernels.targets.source.source_unit import source_for_plan, whole_source
 from gridstride.kernels.verify.tolerance import default_rtol, neighbourhood_scale
@@ -42,6 +44,8 @@ SOURCE = $source
 BASELINE = $baseline
 TUNED = $tuned
 TOLERANCES = $tolerances  # The relative tolerance of each output, by argument index.
+# Each parameter is an argument's index, or for a struct a list of its members' indices.
+PARAMETERS = $parameters
 
 
 def arguments():
@@ -51,6 +55,12 @@ $arguments
 
 
 $helpers
+
+def struct(members):
+    """Pack numbers and the addresses of arrays as a C struct."""
+    words = tuple(np.uint64(member.data.ptr) if member.ndim else member for member in members)
+    return np.array([words], np.dtype([("", word.dtype) for word in words], align=True))
+
 
 def launch(kernel, defines, edits, grid, blocks_per_sm, block, shared, changed):
     """Compile and launch one configuration, and return its outputs by argument index.
@@ -69,7 +79,11 @@ def launch(kernel, defines, edits, grid, blocks_per_sm, block, shared, changed):
     on_host = [changed.get(i, value) for i, value in enumerate(arguments())]
     raw_bits = [value.view(f"u{value.itemsize}") for value in on_host]
     on_gpu = [cupy.asarray(value) if value.ndim else value for value in raw_bits]
-    function(grid, block, tuple(on_gpu), shared_mem=shared)
+    parameters = tuple(
+        struct([on_gpu[i] for i in index]) if isinstance(index, list) else on_gpu[index]
+        for index in PARAMETERS
+    )
+    function(grid, block, parameters, shared_mem=shared)
     return {i: on_gpu[i].get().view(on_host[i].dtype) for i in TOLERANCES}
 
 
@@ -137,6 +151,7 @@ def custom_script(best: Recommendation) -> str:
         baseline=_launch_code(baseline, {}),
         tuned=_launch_code(plan, changed_arguments),
         tolerances=tolerances,
+        parameters=_parameter_indices(arguments),
         atol=default_atol if description.atol is None else description.atol,
         helpers=f"{inspect.getsource(generate_values)}\n\n{inspect.getsource(neighbourhood_scale)}",
         arguments="\n".join(
@@ -144,6 +159,15 @@ def custom_script(best: Recommendation) -> str:
             for code, argument in zip(baseline_arguments, arguments, strict=True)
         ),
     )
+
+
+def _parameter_indices(arguments: Sequence[ArgumentDescription]) -> list[int | list[int]]:
+    """Return each parameter's index among the arguments, or for a struct those of its members."""
+    indices: list[int | list[int]] = []
+    for members in group_by_parameter(arguments):
+        positions = [arguments.index(member) for member in members]
+        indices.append(positions if members[0].is_member else positions[0])
+    return indices
 
 
 def _source_lines_for_cupy(code: str) -> list[str]:

@@ -5,11 +5,11 @@ CUDA runtime that forwards every call to this process, where `calls/` answers it
 launch to the simulator.
 """
 
+from gridstride.kernels.runtime.source_text import has_main
 from gridstride.kernels.simulator.program.building import ProgramCompileError
 from gridstride.kernels.simulator.program.options import PendingLaunch, ProgramOptions
 from gridstride.kernels.simulator.program.results import ProgramLaunch, ProgramResult, StopKind
 from gridstride.kernels.simulator.program.running import run_program
-from gridstride.kernels.simulator.program.source_text import has_main
 
 __all__ = [
     "PendingLaunch",

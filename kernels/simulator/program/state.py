@@ -9,6 +9,7 @@ from functools import cached_property
 from gridstride.kernels.planning.sources import UserProgram
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.runtime.executables import Executable
+from gridstride.kernels.runtime.source_text import Parameter
 from gridstride.kernels.simulator.module import LoadedModule
 from gridstride.kernels.simulator.program.allocations import ProgramMemory, SharedFile
 from gridstride.kernels.simulator.program.connection import HostCallback
@@ -18,7 +19,6 @@ from gridstride.kernels.simulator.program.options import ProgramOptions
 from gridstride.kernels.simulator.program.output import BoundedText
 from gridstride.kernels.simulator.program.process import ProgramProcess, time_limit_stop
 from gridstride.kernels.simulator.program.properties import total_memory_bytes
-from gridstride.kernels.simulator.program.source_text import Parameter
 from gridstride.kernels.simulator.program.status import (
     CallFailedError,
     Status,

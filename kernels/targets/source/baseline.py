@@ -34,8 +34,10 @@ from gridstride.kernels.verify.tolerance import UserTolerance, tolerance_for
 BASELINE = "The baseline (the starting configuration, with no grid cap)"
 
 _REPEATS = 2
-_FEWEST_REDRAWN_INTEGERS = 17  # fewer may well come out the same again
-_STRUCTURED = ("permutation", "offsets")  # recipes whose values mean something only as a whole
+# A shorter array of random integers may have the same values when it is generated again.
+_MIN_REGENERATED_INTEGERS = 17
+# The elements of these distributions depend on each other, so an array must be generated whole.
+_STRUCTURED = ("permutation", "offsets")
 _PROVES_NOTHING = "so a check would prove nothing. No configurations are ranked."
 _ADVICE = (
     "If an input needs particular values, such as sorted values, list that input under "
@@ -65,7 +67,7 @@ def take_references(
     from_files = {array.name: array.expected for array in description.arrays if array.expected}
     recorded = baseline.record(arrays)
     overruns = any(wrote_outside(device, array) for array in recorded)
-    _refuse_idle(device, recorded, from_files)
+    _require_output(device, recorded, from_files)
     try:
         calibrated = baseline.calibrate(recorded, _REPEATS)
     except NotRepeatableError as error:
@@ -73,7 +75,7 @@ def take_references(
             raise InputError(_not_repeatable(error.comparison, has_atomics)) from None
         calibrated = []
     if not from_files:  # a file of the user's own is proof enough
-        _refuse_unproven(baseline, description, calibrated)
+        _require_meaningful_check(baseline, description, calibrated)
 
     given, is_right = _with_expected_files(baseline, arrays, recorded, calibrated, from_files)
     if not is_right:
@@ -115,7 +117,7 @@ def _varied(description: KernelDescription) -> dict[str, Range | None]:
 
 
 def _declared_range(kind: str, numbers: list[float]) -> Range | None:
-    """Return the range that a recipe such as uniform(0, 1) confines an input to, if it does."""
+    """Return the range that a distribution such as uniform(0, 1) confines an input to, if any."""
     if not numbers:
         return None
     if kind != "normal":
@@ -135,7 +137,7 @@ def _with_expected_files(
     device = baseline.device
     files = {array.name: array for array in arrays if array.name in expected}
 
-    def held_to_file(array: CheckedArray) -> CheckedArray:
+    def with_file_as_reference(array: CheckedArray) -> CheckedArray:
         if array.name not in files:
             return array
         file = files[array.name]
@@ -143,15 +145,17 @@ def _with_expected_files(
         return with_expected_updates(device, array)
 
     if calibrated:
-        given = [held_to_file(array) for array in calibrated]
+        given = [with_file_as_reference(array) for array in calibrated]
         pairs = zip(given, recorded, strict=True)
         outputs = (
-            replace(a, values=own.reference, guards=()) for a, own in pairs if a.name in files
+            replace(array, values=baseline_output.reference, guards=())
+            for array, baseline_output in pairs
+            if array.name in files
         )
         if not any(compare(device, output).is_wrong for output in outputs):
             return given, True
     # A wrong baseline says nothing about the right tolerance, so that comes from the files alone.
-    given = [held_to_file(array) for array in recorded]
+    given = [with_file_as_reference(array) for array in recorded]
     user = baseline.user_tolerance
     return [
         replace(array, tolerance=tolerance_for(device, array, user)) if array.is_output else array
@@ -170,7 +174,7 @@ def _coverage(baseline: Baseline, arrays: Arrays, fixed: Collection[str]) -> dic
     return coverage
 
 
-def _refuse_idle(device: Device, arrays: Arrays, from_files: Collection[str]) -> None:
+def _require_output(device: Device, arrays: Arrays, from_files: Collection[str]) -> None:
     """Raise InputError if the baseline wrote nothing, or left only NaNs and infinities."""
     outputs = [array for array in arrays if array.is_output]
     if not from_files and all(
@@ -198,7 +202,8 @@ def _refuse_idle(device: Device, arrays: Arrays, from_files: Collection[str]) ->
 
 def _not_repeatable(comparison: ArrayComparison, has_atomics: bool) -> str:
     """Explain why two launches of the baseline differ, and how to fix that."""
-    array, found = comparison.array, comparison.differences
+    array = comparison.array
+    found = comparison.differences
     is_write_only = array.role == "out"
     if comparison.is_only_unwritten and is_write_only:
         return (
@@ -209,11 +214,9 @@ def _not_repeatable(comparison: ArrayComparison, has_atomics: bool) -> str:
         )
     where = share_of_elements(array, found.wrong) if found.wrong else array.name
     by = f", by up to {found.largest_error:.2g}" if found.largest_error else ""
-    fixes = (
-        [("If the kernel reads or adds to this array, give it the role `both`.")]
-        if is_write_only
-        else []
-    )
+    fixes = []
+    if is_write_only:
+        fixes.append("If the kernel reads or adds to this array, give it the role `both`.")
     if has_atomics:
         fixes.append(
             "The kernel has atomics, whose order can vary between launches. If that explains the "
@@ -226,8 +229,10 @@ def _not_repeatable(comparison: ArrayComparison, has_atomics: bool) -> str:
     return f"Two launches of the baseline differ in {where}{by}. {' '.join(fixes)}"
 
 
-def _refuse_unproven(baseline: Baseline, description: KernelDescription, arrays: Arrays) -> None:
-    """Refuse an output of one value, or one that stays the same when an input is drawn again."""
+def _require_meaningful_check(
+    baseline: Baseline, description: KernelDescription, arrays: Arrays
+) -> None:
+    """Refuse an output of one value, or one that does not change with an input's values."""
     device = baseline.device
     inputs = [array for array in description.arrays if array.role == "in"]
     outputs = [array for array in arrays if array.is_output]
@@ -239,7 +244,7 @@ def _refuse_unproven(baseline: Baseline, description: KernelDescription, arrays:
         )
     by_name = {array.name: array for array in arrays}
     for described in inputs:
-        if (other := _drawn_again(device, description, described, by_name[described.name])) is None:
+        if (other := _regenerate(device, description, described, by_name[described.name])) is None:
             continue
         differences = baseline.differences_on_repeat(with_contents(arrays, {described.name: other}))
         if not differences:
@@ -251,15 +256,15 @@ def _refuse_unproven(baseline: Baseline, description: KernelDescription, arrays:
             )
 
 
-def _drawn_again(
+def _regenerate(
     device: Device,
     description: KernelDescription,
     described: ArgumentDescription,
     array: CheckedArray,
 ) -> Buffer | None:
-    """Generate other contents from an input's recipe, or None if they might be the same."""
+    """Generate other contents from an input's distribution, or None if they might be the same."""
     kind, _ = parse_initial_distribution(described, description) or ("", [])
-    if kind in ("", "index") or (not array.is_float and array.elements < _FEWEST_REDRAWN_INTEGERS):
+    if kind in ("", "index") or (not array.is_float and array.elements < _MIN_REGENERATED_INTEGERS):
         return None
     count = array.elements if kind in _STRUCTURED else min(array.elements, RANDOM_PERIOD)
     drawn = device.to_device(initial_bytes(described, count, description, draw=1))
@@ -267,5 +272,6 @@ def _drawn_again(
 
 
 def _is_constant(device: Device, array: CheckedArray) -> bool:
-    size, values = array.dtype.size, array.reference
+    size = array.dtype.size
+    values = array.reference
     return array.elements > 1 and not count_different(device, array, values[size:], values[:-size])

@@ -66,6 +66,7 @@ class BuildResult:
     ptx: str = ""  # If a kernel was selected, the file's other kernels are left out.
     variables: tuple[DeviceVariable, ...] = ()
     kernels: tuple[tuple[str, int], ...] = ()  # The name and register count of each kernel.
+    parameter_bytes: tuple[int, ...] = ()
 
     @property
     def errors(self) -> list[CompilerMessage]:
@@ -144,6 +145,7 @@ def _build_cached(source: SourceUnit, program: UserProgram, architecture: int) -
         ptx=ptx,
         variables=variables,
         kernels=kernels,
+        parameter_bytes=tuple(kernel.parameter_bytes),
     )
 
 

@@ -34,7 +34,7 @@ from gridstride.kernels.units import format_bytes
 from gridstride.kernels.verify.arrays import Role
 
 MAX_CODE_BYTES = 1_000_000
-MAX_ARGUMENTS = 64
+MAX_ARGUMENTS = 256
 LAUNCH_KNOBS: Knobs = {"block": 256, "grid_cap": "none", "grain": 1}
 MAX_HEADER_BYTES = 4_000_000
 # Expressions may use these two names, unless the description gives them another meaning.
@@ -54,7 +54,7 @@ _OPTION = re.compile(
     re.ASCII,
 )
 
-_RESERVED_NAMES = {*LAUNCH_KNOBS, *FUNCTIONS, "vector_bytes", "alignment"}
+RESERVED_NAMES = {*LAUNCH_KNOBS, *FUNCTIONS, "vector_bytes", "alignment"}
 _WORKLOAD_AXES = {"size", "skew"}
 
 
@@ -70,13 +70,23 @@ def _as_list(value: Any) -> Any:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True), BeforeValidator(_as_text)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
+# An argument may be a member of a struct, as in `image.size[0]`.
+ArgumentName = Annotated[
+    str,
+    StringConstraints(
+        pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}(\.[A-Za-z0-9_]{1,64}(\[[0-9]{1,5}\]){0,4}){0,8}$"
+    ),
+]
 Axes = Annotated[tuple[Text, ...], Field(min_length=1, max_length=3), BeforeValidator(_as_list)]
 
 
 class ArgumentDescription(OpSettings):
-    """A kernel argument or global variable: an array with a length and a role, or a scalar."""
+    """A kernel argument or global variable: an array with a length and a role, or a scalar.
 
-    name: Name
+    A struct that is passed by value has one of these for each member. See `packing`.
+    """
+
+    name: ArgumentName
     dtype: str
     role: Role | None = None
     length: Text | None = None
@@ -113,6 +123,15 @@ class ArgumentDescription(OpSettings):
         return ALL_DTYPES[self.dtype]
 
     @property
+    def parameter(self) -> str:
+        """The name of the kernel parameter that this argument is, or is a member of."""
+        return self.name.partition(".")[0]
+
+    @property
+    def is_member(self) -> bool:
+        return "." in self.name
+
+    @property
     def is_compared(self) -> bool:
         """Whether this array is an output, which is checked against the reference."""
         return self.role in ("out", "both")
@@ -142,8 +161,7 @@ class ArgumentDescription(OpSettings):
             raise InputError(
                 f"The array {self.name} has {length:,} elements, which its `fold` cannot combine "
                 f"evenly into {folded_length:,}. Make the array's `length` a multiple of the `to` "
-                "value in "
-                "its `fold`."
+                "value in its `fold`."
             )
         return folded_length
 
@@ -183,7 +201,7 @@ class KernelDescription(OpSettings):
     rtol: float | None = Field(default=None, ge=0, lt=1)
     atol: float | None = Field(default=None, ge=0, lt=1e300)
     # Inputs that are checked only on their described values, such as sorted ones.
-    fixed_inputs: Annotated[tuple[Name, ...], BeforeValidator(_as_list)] = Field(
+    fixed_inputs: Annotated[tuple[ArgumentName, ...], BeforeValidator(_as_list)] = Field(
         default=(), max_length=MAX_ARGUMENTS
     )
     restrictions: Annotated[tuple[Text, ...], BeforeValidator(_as_list)] = Field(
@@ -232,7 +250,7 @@ class KernelDescription(OpSettings):
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
         """Run the checks that the fields' own types cannot express."""
-        if not re.fullmatch(r"[\w:]+\s*(<[\w:<>,\s*+-]*>)?", self.kernel, re.ASCII):
+        if not re.fullmatch(r"[\w:]+\s*(<[\w:<>(),\s*+-]*>)?", self.kernel, re.ASCII):
             raise ValueError("should have a `kernel` name such as `saxpy` or `saxpy<float, 4>`")
         if "\0" in self.code:
             raise ValueError("should have `code` that is UTF-8 text")
@@ -243,8 +261,8 @@ class KernelDescription(OpSettings):
 
     def _check_knob_names(self) -> None:
         """Reject names that clash, and unknown knobs under `start` or `sweep`."""
-        clashes = set(self.values) & (_RESERVED_NAMES | set(self.constants))
-        clashes |= set(self.constants) & (_RESERVED_NAMES | _WORKLOAD_AXES)
+        clashes = set(self.values) & (RESERVED_NAMES | set(self.constants))
+        clashes |= set(self.constants) & (RESERVED_NAMES | _WORKLOAD_AXES)
         if clashes:
             raise ValueError(
                 f"has a value or constant named `{min(clashes)}`, but that name is taken. Rename it"
@@ -361,8 +379,7 @@ def check_source_size(code: str, name: str = "The source") -> None:
     if len(code) > MAX_CODE_BYTES:
         raise InputError(
             f"{name} is past the limit of {format_bytes(MAX_CODE_BYTES)} for source code. Leave "
-            "out "
-            "the kernels that you do not need, or move code into headers."
+            "out the kernels that you do not need, or move code into headers."
         )
 
 

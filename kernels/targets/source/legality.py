@@ -43,7 +43,7 @@ def check_description(
     description: KernelDescription, names: NamedValues, built: BuildResult
 ) -> None:
     """Raise InputError unless the described arguments and globals match the compiled kernel."""
-    check_arguments(description.arguments, built.parameters)
+    check_arguments(description.arguments, built.parameters, built.parameter_bytes)
     variables = {variable.name: variable for variable in built.variables}
     for described in description.globals:
         variable = variables.get(described.name)

@@ -20,6 +20,7 @@ from gridstride.kernels.planning.specs import Dim3, GpuSpec
 from gridstride.kernels.planning.work import grid_stride_work
 from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.kernels.targets.source.expressions import NamedValues, evaluate_integer
+from gridstride.kernels.targets.source.packing import pack_parameters
 from gridstride.kernels.targets.source.source_unit import (
     EARLIER_VERSION,
     select_version,
@@ -119,10 +120,11 @@ class SourceKernel(Kernel[SourceCall, GpuSpec]):
     def arguments(
         self, call: SourceCall, plan: Plan, launch: Launch, addresses: Addresses
     ) -> Sequence[Argument]:
-        """Return the launch's arguments: an address for each array and a value for each scalar."""
+        """Return a value for each parameter: an array's address, a scalar or a packed struct."""
         array_addresses = iter(addresses.inputs)
         scalars = _scalar_arguments(self, call, tuple(plan.knobs.items()))
-        return [next(array_addresses) if scalar is None else scalar for scalar in scalars]
+        words = [next(array_addresses) if scalar is None else scalar for scalar in scalars]
+        return pack_parameters(self.version(call).arguments, words)
 
     def resources(self, plan: Plan, gpu: GpuSpec) -> Resources:
         """Return what is known without compiling. The worker checks the rest after compiling."""

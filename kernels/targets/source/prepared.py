@@ -49,8 +49,8 @@ from gridstride.kernels.verify.launch import (
 )
 from gridstride.kernels.verify.tolerance import coarsest
 
-_DRAWING_BYTES = 24  # The most host memory that one element needs while it is generated.
-_SAMPLED = 256  # The number of each output's values that a run saves.
+_GENERATION_BYTES = 24  # The most host memory that one element needs while it is generated.
+_SAVED_VALUES = 256  # The number of each output's values that a run saves.
 
 
 class PreparedSource(PreparedTarget):
@@ -78,7 +78,7 @@ class PreparedSource(PreparedTarget):
 
         elements = sum(argument.compared_elements(names) for argument in described)
         with checker_for(device).compiling(compared_dtypes(described)):
-            has_room = _DRAWING_BYTES * elements < free_host_bytes() / 2
+            has_room = _GENERATION_BYTES * elements < free_host_bytes() / 2
             self.arrays = (
                 parallel_map(allocate, described) if has_room else [*map(allocate, described)]
             )
@@ -157,10 +157,11 @@ class PreparedSource(PreparedTarget):
         plan = variant.plan
         assert plan
         result = self._check_on_all(plan)
-        launch, uncapped = plan.launches[0], plan.uncapped
+        launch = plan.launches[0]
+        uncapped = plan.uncapped
         is_capped = launch.grid[0] < launch.uncapped_x and not uncapped.violations
         if result.wrong and is_capped and not self._check_on_all(uncapped).wrong:
-            return replace(result, cause=self._why_caps_fail(plan), advice="")
+            return replace(result, cause=self._explain_capped_failure(plan), advice="")
         return result
 
     def _check_on_all(self, plan: Plan) -> CheckResult:
@@ -174,11 +175,11 @@ class PreparedSource(PreparedTarget):
         for array in self.arrays:
             if array.is_output:
                 values = sample_bytes(array.reference).view(array.dtype.numpy)
-                step = ceil_div(len(values), _SAMPLED)
+                step = ceil_div(len(values), _SAVED_VALUES)
                 samples[array.name] = np.nan_to_num(values[::step].astype(float)).tolist()
         return samples
 
-    def _why_caps_fail(self, plan: Plan) -> str:
+    def _explain_capped_failure(self, plan: Plan) -> str:
         """Explain a launch that is wrong only when its grid is capped."""
         launch = plan.launches[0]
         finding = (
@@ -212,7 +213,8 @@ class PreparedSource(PreparedTarget):
 
     def _allocate(self, argument: ArgumentDescription, length: int) -> CheckedArray:
         """Allocate an array between guards, and fill it with its initial contents."""
-        device, description = self.device, self._description
+        device = self.device
+        description = self._description
         if argument.fold and argument.role == "out":
             initial = device.to_device(
                 np.full(length * argument.type.size, unwritten_byte(argument), np.uint8)

@@ -14,6 +14,12 @@ import numpy as np
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.dtypes import ALL_DTYPES
 from gridstride.kernels.targets.source.description import ArgumentDescription
+from gridstride.kernels.targets.source.packing import (
+    POINTER_BYTES,
+    group_by_parameter,
+    passed_bytes,
+    struct_dtype,
+)
 from gridstride.kernels.units import count_noun
 
 _SCALARS = {
@@ -44,14 +50,12 @@ _POINTER = "a pointer"
 _TYPES = [_OTHER, _POINTER, *_SCALARS, *_VECTORS]
 _POINTER_BIT = 1
 _CONST_BIT = 2
-_POINTER_BYTES = 8
 # Without source, a parameter's type is guessed from its size. 8 bytes are taken to be a `float*`.
 _TYPE_GUESSED_FROM_SIZE = {1: "bool", 2: "short", 4: "int", 8: "float"}
 
-_TEMPLATES = """
-#line 1 "the kernel's name"
+_TYPE_TRAITS = """
 struct __half; struct __half2; struct __nv_bfloat16; struct __nv_bfloat162;
-namespace gridstride_ {{
+namespace {namespace} {{
 template <class Gs, bool = __is_enum(Gs)> struct GsType {{ enum {{ gs_code = 0 }}; }};
 template <class Gs> struct GsType<Gs, true> : GsType<__underlying_type(Gs)> {{}};
 template <class Gs> struct GsType<Gs*, false> {{ enum {{ gs_code = 1 }}; }};
@@ -60,6 +64,12 @@ template <class Gs> struct GsType<volatile Gs, false> : GsType<Gs> {{}};
 template <class Gs> struct GsOne {{ enum {{ gs_code = 4 * GsType<Gs>::gs_code }}; }};
 template <class Gs> struct GsOne<Gs*> {{ enum {{ gs_code = 4 * GsType<Gs>::gs_code + 1 }}; }};
 template <class Gs> struct GsOne<const Gs*> {{ enum {{ gs_code = 4 * GsType<Gs>::gs_code + 3 }}; }};
+}}
+"""
+_SIGNATURE = """
+#line 1 "the kernel's name"
+{traits}
+namespace gridstride_ {{
 template <class> struct GsAll;
 template <class... Gs> struct GsAll<void(Gs...)> {{
   unsigned char gs_codes[sizeof...(Gs) + 1] = {{GsOne<Gs>::gs_code..., 255}};
@@ -89,6 +99,11 @@ class KernelParameter:
         return int(self.c_type[-1]) if self.c_type in _VECTORS else 1
 
     @property
+    def is_struct(self) -> bool:
+        """Whether this is a struct or a vector that is passed by value."""
+        return not self.is_pointer and self.c_type not in _SCALARS
+
+    @property
     def type_text(self) -> str:
         """The type as it is shown in messages, such as `const float*`."""
         if self.size:
@@ -102,6 +117,11 @@ class KernelParameter:
 
 def signature_code(kernel: str) -> str:
     """Return the C++ to append to a source so that its PTX lists the kernel's parameter types."""
+    return _SIGNATURE.format(traits=type_traits("gridstride_"), kernel=kernel)
+
+
+def type_traits(namespace: str) -> str:
+    """Return C++ in which `namespace::GsOne<T>::gs_code` is the code of the type T."""
     codes = {c_type: str(_TYPES.index(c_type)) for c_type in (*_SCALARS, *_VECTORS)}
     for long_type, wide_type, narrow_type in (
         ("long", "long long", "int"),
@@ -112,7 +132,11 @@ def signature_code(kernel: str) -> str:
         f"template <> struct GsType<{c_type}> {{ enum {{ gs_code = {code} }}; }};"
         for c_type, code in codes.items()
     )
-    return _TEMPLATES.format(known="\n".join(specializations), kernel=kernel)
+    return _TYPE_TRAITS.format(known="\n".join(specializations), namespace=namespace)
+
+
+def decode_type(code: int) -> KernelParameter:
+    return KernelParameter(_TYPES[code // 4], bool(code & _POINTER_BIT), bool(code & _CONST_BIT))
 
 
 def parameters_from_ptx(ptx: str) -> tuple[KernelParameter, ...]:
@@ -121,10 +145,7 @@ def parameters_from_ptx(ptx: str) -> tuple[KernelParameter, ...]:
     if not match:
         raise InputError("The kernel's parameters could not be read. Check the kernel's name.")
     *codes, _terminator = map(int, match[1].split(","))
-    return tuple(
-        KernelParameter(_TYPES[code // 4], bool(code & _POINTER_BIT), bool(code & _CONST_BIT))
-        for code in codes
-    )
+    return tuple(map(decode_type, codes))
 
 
 def guess_parameters(sizes: Sequence[int], ptx: str) -> tuple[KernelParameter, ...]:
@@ -139,50 +160,78 @@ def guess_parameters(sizes: Sequence[int], ptx: str) -> tuple[KernelParameter, .
             is_pointer = False
         else:
             c_type = _TYPE_GUESSED_FROM_SIZE.get(size, _OTHER)
-            is_pointer = size == _POINTER_BYTES
+            is_pointer = size == POINTER_BYTES
         parameters.append(KernelParameter(c_type, is_pointer, is_const=False, size=size))
     return tuple(parameters)
 
 
 def check_arguments(
-    arguments: Sequence[ArgumentDescription], parameters: Sequence[KernelParameter]
+    arguments: Sequence[ArgumentDescription],
+    parameters: Sequence[KernelParameter],
+    parameter_bytes: Sequence[int],
 ) -> None:
     """Raise InputError unless the described arguments match the kernel's parameters."""
-    if len(arguments) != len(parameters):
+    groups = group_by_parameter(arguments)
+    if len(groups) != len(parameters):
         types = ", ".join(parameter.type_text for parameter in parameters) or "none"
         raise InputError(
             f"The kernel has {count_noun(len(parameters), 'parameter')} but its description lists "
-            f"{count_noun(len(arguments), 'argument')}. "
+            f"{count_noun(len(groups), 'argument')}. "
             f"Describe one argument for each parameter, in this order: {types}."
         )
-    for number, (argument, parameter) in enumerate(zip(arguments, parameters, strict=True), 1):
-        if problem := _mismatch(argument, parameter):
+    for index, (members, parameter) in enumerate(zip(groups, parameters, strict=True)):
+        if len(members) > 1 or members[0].is_member:
+            problem = _struct_mismatch(members, parameter, parameter_bytes[index])
+        else:
+            problem = _mismatch(members[0], parameter)
+        if problem:
             raise InputError(
-                f"Parameter {number} is {parameter.type_text}, but {argument.name} {problem}."
+                f"Parameter {index + 1} is {parameter.type_text}, but {members[0].parameter} "
+                f"{problem}."
             )
+
+
+def _struct_mismatch(
+    members: Sequence[ArgumentDescription], parameter: KernelParameter, size: int
+) -> str:
+    """Return why these members do not make up a parameter, as text to follow its name, or ""."""
+    if not all(member.is_member for member in members):
+        return "is described both as a whole and by its members. Remove one of the two"
+    if not parameter.size and not parameter.is_struct:
+        return "is described by its members. Only a struct or a vector passed by value has members"
+    described_size = struct_dtype([passed_bytes(member) for member in members]).itemsize
+    if described_size != size:
+        return (
+            f"has members that take {count_noun(described_size, 'byte')}, and it must have "
+            f"{size:,}. List every member in order, and add members for any padding that "
+            "`alignas` or a nested struct causes"
+        )
+    return ""
 
 
 def _mismatch(argument: ArgumentDescription, parameter: KernelParameter) -> str:
     """Return why an argument does not fit a parameter, as text to follow its name, or ""."""
     is_array = bool(argument.role)
     if parameter.size:
-        size = _POINTER_BYTES if is_array else argument.type.size
+        size = passed_bytes(argument)
         if size != parameter.size:
             return (
                 f"takes {count_noun(size, 'byte')}. Describe an argument that has the same size as "
                 "the parameter"
             )
         return ""
+    if parameter.is_pointer and (argument.dtype, argument.value) == ("uint64", "0"):
+        return ""  # This is a null pointer.
     if parameter.c_type == _POINTER:
         return "cannot be an array of pointers. Pass one array, and offsets into it"
     if parameter.is_pointer and not is_array:
         return "is described as a scalar. Give it a length and a role"
     if is_array and not parameter.is_pointer:
         return "is described as an array. Give it a value instead"
-    if not parameter.is_pointer and parameter.c_type not in _SCALARS:
+    if parameter.is_struct:
         return (
-            "can only be a single number. Pass each member of a struct or vector as a separate "
-            "parameter"
+            "is described as a single number. Describe each of its members as an argument, with "
+            f"a name such as {argument.name}.x"
         )
     if parameter.is_const and argument.is_compared:
         return (

@@ -7,6 +7,7 @@ import numpy as np
 
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import KernelChoice
+from gridstride.kernels.planning.arguments import Addresses
 from gridstride.kernels.planning.geometry import LaunchGeometry
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.specs import Dim3, GpuSpec
@@ -28,7 +29,7 @@ MAX_ARRAY_BYTES = 2**31  # This limits the arrays that one simulation holds in f
 # In a sampled run, an array above this size is stored only where it is touched.
 _MAX_DENSE_BYTES = 2**20
 # Such an array repeats this many elements. It is not a power of two, so that rows differ.
-_REPEATED_ELEMENTS = 257 * 256
+REPEATED_ELEMENTS = 257 * 256
 
 
 class SimulatedKernel:
@@ -117,13 +118,11 @@ def simulate_description(
     for array in description.arrays:
         arrays[array.name].element_bytes = array.type.size
 
-    arguments = [
-        arrays[argument.name]
-        if argument.value is None
-        else np.array(argument.evaluate_scalar(argument.value, names)).tobytes()
-        for argument in description.arguments
-    ]
     (launch,) = plan.launches
+    pointers = [arrays[array.name].address for array in description.arguments if array.role]
+    addresses = Addresses(np.array(pointers, np.uint64), np.uint64(0))
+    parameters = plan.kernel.arguments(plan.call, plan, launch, addresses)
+    arguments = [np.asarray(parameter).tobytes() for parameter in parameters]
     result = kernel.launch(launch.grid, launch.block, launch.shared_bytes, arguments, options)
     return DescribedSimulation(result, arrays)
 
@@ -160,5 +159,5 @@ def _allocate(
         return memory.adopt(initial_bytes(array, length, description), array.name)
     content = None
     if array.role != "out":
-        content = initial_bytes(array, _REPEATED_ELEMENTS, description)
+        content = initial_bytes(array, REPEATED_ELEMENTS, description)
     return memory.allocate_paged(size, array.name, content)

@@ -2,15 +2,16 @@ import re
 
 import pytest
 
+from gridstride.explore.limits.compiled_file import infer_from_source
 from gridstride.explore.request.source_request import source_tuning_request
 from gridstride.explore.search.measuring import measure
 from gridstride.explore.workloads import EXAMPLES
+from gridstride.explore.workloads.kernel_declarations import find_kernel_declarations
 from gridstride.explore.workloads.kernel_file import (
     description_to_toml,
     read_description,
     read_description_file,
 )
-from gridstride.explore.workloads.launch_guessing import find_kernel_declarations, guess_launch
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GPUS
 from gridstride.kernels.targets.source.building import build_kernel
@@ -20,6 +21,10 @@ from tests.kernels.targets.describing import SAXPY, saxpy
 from tests.terminal import answer, refusal
 
 FILES = sorted(EXAMPLES.glob("*.toml"))
+
+
+def inferred(code, kernel):
+    return infer_from_source(SourceUnit(code), kernel, (), GPUS["h100"]).keys
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
@@ -60,17 +65,20 @@ def test_outputs_of_another_length_are_not_compared_with_the_baseline(pretend_gp
 def test_pasted_source_is_described_well_enough_to_compile():
     code = """// __global__ void old(int);
     template <typename T> __global__ void __launch_bounds__(max(128, 256))
-    scale(const T* __restrict__ from, T* to, T by, unsigned count) {}"""
+    scale(const T* __restrict__ from, T* to, T by, unsigned count) {
+      unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+      if (i < count) to[i] = by * from[i];
+    }"""
     (found,) = find_kernel_declarations(code)
-    built = build_kernel(SourceUnit(code.replace("max(128, 256)", "256"), found.kernel), 90)
-    arguments, values = map(guess_launch(code, found.kernel, built).get, ("arguments", "values"))
+    keys = inferred(code.replace("max(128, 256)", "256"), found.kernel)
+    arguments = keys["arguments"]
     described = [(each.name, each.dtype, each.role or each.value) for each in arguments]
-    assert (found.kernel, values) == ("scale<float>", {"n": "2^24"})
+    assert (found.kernel, keys["values"]) == ("scale<float>", {"count": "2^24"})
     assert described == [
         ("from", "float32", "in"),
-        ("to", "float32", "both"),
-        ("by", "float32", "2"),
-        ("count", "uint32", "n"),
+        ("to", "float32", "out"),
+        ("by", "float32", "0.5"),
+        ("count", "uint32", "count"),
     ]
 
 
@@ -85,7 +93,7 @@ def test_pasted_source_is_described_well_enough_to_compile():
 def test_a_guessed_block_is_as_wide_as_the_tile_that_the_source_steps_by(head, kernel, side):
     code = f"""{head} __global__ void k(float* x, int width, int height) {{
     x[(blockIdx.y * N + threadIdx.y) * width + N * blockIdx.x + threadIdx.x] = 1; }}"""
-    launch = guess_launch(code, kernel, build_kernel(SourceUnit(code, kernel), 90))
+    launch = inferred(code, kernel)
     assert (launch["block"], launch["grid"][0]) == ([side, side], f"ceil(width / {side})")
 
 
@@ -102,8 +110,7 @@ def test_a_kernel_inside_namespaces_is_found_and_compiles():
         "outer::a::b::inner",
         "plain",
     ]
-    built = build_kernel(SourceUnit(code, "outer::a::b::inner"), 90)
-    assert guess_launch(code, "outer::a::b::inner", built)["arguments"][0].name == "out"
+    assert inferred(code, "outer::a::b::inner")["arguments"][0].name == "out"
 
 
 def test_a_parameter_declared_in_both_branches_of_an_ifdef_can_be_described():
@@ -114,7 +121,7 @@ def test_a_parameter_declared_in_both_branches_of_an_ifdef_can_be_described():
         float* x,
     #endif
         int n) { x[0] = n; }"""
-    arguments = guess_launch(code, "k", build_kernel(SourceUnit(code, "k"), 90))["arguments"]
+    arguments = inferred(code, "k")["arguments"]
     assert [argument.dtype for argument in arguments] == ["float32", "int32"]
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from gridstride.kernels.runtime.source_text import kernel_parameters
 from gridstride.kernels.simulator.program import has_main
-from gridstride.kernels.simulator.program.source_text import kernel_parameters
 
 
 @pytest.mark.parametrize(

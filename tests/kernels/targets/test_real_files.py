@@ -57,12 +57,12 @@ def test_a_program_with_host_code_lists_its_kernels_and_is_described(program):
     assert all(kernel["registers"] > 0 for kernel in listed)
     assert gridstride("init --gpu a100", program).exit_code == 0
     description = read_description_file(file := program.with_suffix(".toml"))
-    assert description.kernel == "demo::smooth<float, block>"
+    assert description.kernel == "demo::smooth<float, 256>"
     assert [x.role or x.value for x in description.arguments_and_globals] == [
-        "both",
+        "out",
         "in",
-        "n",
-        "42",
+        "2",
+        "2",
         "in",
     ]
     assert list(description.headers) == ["../detail/sizes.cuh", "../detail/taps.h"]
@@ -186,13 +186,11 @@ def test_options_reach_the_compiler():
     )
 
 
-def test_init_ties_the_block_to_its_constant_and_says_that_a_struct_cannot_be_passed(tmp_path):
-    code = "__global__ void k(int* x) { __shared__ int s[block_size_x]; x[0] = s[threadIdx.x]; }"
+def test_init_ties_the_block_to_its_constant(tmp_path):
+    code = "__global__ void k(int* x) { x[blockIdx.x * block_size_x + threadIdx.x] = 1; }"
     (file := tmp_path / "k.cu").write_text(code)
     gridstride("init --gpu t4", file)
     assert 'block = ["block_size_x"]' in file.with_suffix(".toml").read_text()
-    (file := tmp_path / "p.cu").write_text("struct P { int a; }; __global__ void k(int* x, P p) {}")
-    assert "Parameter 2 is a struct" in refusal("init --gpu t4", file)
 
 
 def test_init_uses_the_files_template_arguments_or_asks_if_its_guess_fails(tmp_path):
@@ -208,7 +206,10 @@ def test_init_uses_the_files_template_arguments_or_asks_if_its_guess_fails(tmp_p
 
 
 def test_init_leaves_room_for_n_rows(tmp_path):
-    code = "__global__ void rows(const float* x, float* y, int n, int cols) { y[0] = x[0]; }"
+    code = "__global__ void rows(const float* x, float* y, int n, int cols) {"
+    code += """int row = blockIdx.x;
+      for (int i = threadIdx.x; row < n && i < cols; i += blockDim.x)
+        y[row * cols + i] = x[row * cols + i]; }"""
     (file := tmp_path / "rows.cu").write_text(code)
     assert gridstride("init", file).exit_code == 0
     assert file.with_suffix(".toml").read_text().count('length = "n * cols"') == 2

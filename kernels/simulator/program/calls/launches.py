@@ -15,6 +15,7 @@ from gridstride.kernels.planning.occupancy import (
     occupancy,
     shared_limit,
 )
+from gridstride.kernels.runtime.source_text import Parameter, kernel_parameters
 from gridstride.kernels.simulator.launch import SimulationOptions, simulate_launch
 from gridstride.kernels.simulator.memory import Allocation
 from gridstride.kernels.simulator.program.calls.devices import cuda_version
@@ -29,7 +30,6 @@ from gridstride.kernels.simulator.program.calls.registry import (
 from gridstride.kernels.simulator.program.calls.streams import find_stream
 from gridstride.kernels.simulator.program.options import PendingLaunch
 from gridstride.kernels.simulator.program.results import ProgramStoppedError
-from gridstride.kernels.simulator.program.source_text import Parameter, kernel_parameters
 from gridstride.kernels.simulator.program.state import Kernel, Runtime
 from gridstride.kernels.simulator.program.status import CallFailedError, Status, invalid_value
 from gridstride.kernels.simulator.results import LaunchResult

@@ -1,0 +1,85 @@
+"""Reading how a file launches a kernel from its `<<<>>>` lines, without running anything."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from gridstride.explore.limits.host_code import read_cpp
+from gridstride.explore.limits.launch_code import LaunchLine, Sizes
+from gridstride.explore.workloads.inference.observed import ObservedLaunch
+from gridstride.kernels.planning.knobs import Knobs
+from gridstride.kernels.planning.specs import Dim3
+
+# A launch in a function such as `launch(float* x, int n)` is evaluated with these values of `n`.
+_ASSUMED_SIZES = (64, 256, 4096)
+_MIN_BLOCKS = 4
+
+
+def observe_launch_lines(code: str, kernel: str, constants: Knobs) -> list[ObservedLaunch]:
+    """Return the launches to try for a kernel, of which the first has only what the file states."""
+    text = "".join(f"#define {name} {value}\n" for name, value in constants.items()) + code
+    lines = _lines_of(text, kernel)
+    if not lines:
+        return []
+    index = max(range(len(lines)), key=lambda index: _count_known(lines[index]))
+    launches = [_as_observed(lines[index], has_assumed_sizes=False)]
+    if launches[0].grid and launches[0].block:
+        return launches
+    for size in _ASSUMED_SIZES:
+        assumed = _lines_of(text, kernel, size)[index : index + 1]
+        launch = _as_observed(assumed[0], has_assumed_sizes=True) if assumed else None
+        if launch and launch.grid and math.prod(launch.grid) >= _MIN_BLOCKS:
+            return [*launches, launch]
+    return launches
+
+
+def launched_instance(code: str, kernel: str, instances: Sequence[str]) -> str:
+    """Return the instance of a template that the file launches first, or else `kernel` itself."""
+    candidates = [name for name in instances if name.startswith(f"{kernel}<")]
+    for line in _lines_of(code, kernel) if len(candidates) > 1 else ():
+        for name in candidates:
+            if _has_arguments(name, line):
+                return name
+    return candidates[0] if candidates else kernel
+
+
+def _lines_of(code: str, kernel: str, assumed_integer: int | None = None) -> list[LaunchLine]:
+    name = kernel.partition("<")[0].rpartition("::")[2].strip()
+    if "<<<" not in code:
+        return []
+    try:
+        lines = read_cpp(code, assumed_integer).launch_lines
+    except RecursionError:
+        return []
+    return [line for line in lines if line.kernel == name and _has_arguments(kernel, line)]
+
+
+def _has_arguments(instance: str, line: LaunchLine) -> bool:
+    """Return whether a template's instance has each number that the line gives as an argument."""
+    arguments = instance.partition("<")[2].split(",")
+    for text, value in zip(arguments, line.template_arguments, strict=False):
+        number = re.match(r"\s*(-?\d+)", text)
+        if number and value is not None and int(number[1]) != value:
+            return False
+    return True
+
+
+def _count_known(line: LaunchLine) -> int:
+    has_sizes = None not in (*line.grid, *line.block)
+    return has_sizes * (len(line.arguments) + 1) + sum(item is not None for item in line.arguments)
+
+
+def _as_observed(line: LaunchLine, has_assumed_sizes: bool) -> ObservedLaunch:
+    return ObservedLaunch(
+        origin="launch_line",
+        grid=_as_dim3(line.grid),
+        block=_as_dim3(line.block),
+        shared=line.shared,
+        arguments=line.arguments,
+        has_assumed_sizes=has_assumed_sizes,
+    )
+
+
+def _as_dim3(sizes: Sizes) -> Dim3 | None:
+    x, y, z = [*sizes, 1, 1][:3]
+    return (x, y, z) if x and y and z else None

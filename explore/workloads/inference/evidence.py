@@ -1,0 +1,305 @@
+"""Gathering the evidence for a description, by simulating variations of one launch."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gridstride.explore.workloads.inference.comparing import Folding, Reference, take_reference
+from gridstride.explore.workloads.inference.contents import (
+    RANDOM,
+    ZEROS,
+    Contents,
+    similar_contents,
+)
+from gridstride.explore.workloads.inference.first_launch import UNKNOWN_FLOAT
+from gridstride.explore.workloads.inference.knobs import find_block_sizes, has_grid_stride_loop
+from gridstride.explore.workloads.inference.lengths import Length, Lengths, fit_lengths, shrink
+from gridstride.explore.workloads.inference.observed import ObservedLaunch
+from gridstride.explore.workloads.inference.roles import find_roles, takes_slots_in_turn
+from gridstride.explore.workloads.inference.sketch import (
+    Sketch,
+    separate_equal_values,
+    sketch_launch,
+)
+from gridstride.explore.workloads.inference.trials import Outcome, TrialRunner, global_accesses
+from gridstride.kernels.verify.arrays import Role
+
+# A launch whose sizes are unknown is made as large as these limits allow, to keep a GPU busy.
+_MAX_ELEMENTS = 2**24
+_MAX_THREAD_INSTRUCTIONS = 6000
+_MAX_THREADS = 2**26
+_POSITIVE = Contents("uniform", (0.1, 0.9))
+_OTHER_FLOATS = (UNKNOWN_FLOAT, 2.0, 1.0, 0.01)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the trials showed about a launch.
+
+    Attributes:
+        sizes: The named values that every length and the grid are known to follow.
+        accessed: The arrays that the kernel was seen to use.
+        is_resized: Whether the knobs were checked at other sizes than the sketch has.
+        doublings: How often the sizes may be doubled, if they were assumed.
+        expected_accesses: The fewest global accesses that a launch at these sizes should make.
+    """
+
+    sketch: Sketch
+    sizes: frozenset[str]
+    lengths: Mapping[str, Length]
+    roles: Mapping[str, Role]
+    accessed: Collection[str]
+    block_sizes: list[int]
+    has_loop: bool = False
+    foldings: Mapping[str, Folding] = field(default_factory=dict)
+    is_resized: bool = False
+    doublings: int = 0
+    expected_accesses: float = 0
+    problems: tuple[str, ...] = ()
+
+    def at_useful_sizes(self) -> Iterator["Evidence"]:
+        """Yield the evidence at the largest useful sizes first, and at its own sizes last."""
+        before = self._total_length(self.sketch)
+        for doublings in sorted({self.doublings, self.doublings // 2} - {0}, reverse=True):
+            sketch = _doubled(self.sketch, self.sizes, doublings)
+            accesses = self.expected_accesses * self._total_length(sketch) / before
+            yield replace(self, sketch=sketch, is_resized=True, expected_accesses=accesses)
+        yield replace(self, expected_accesses=0)
+
+    def _total_length(self, sketch: Sketch) -> int:
+        return max((length.at(sketch.values) for length in self.lengths.values()), default=1)
+
+
+def gather_evidence(
+    runner: TrialRunner,
+    base: Outcome,
+    constants: Collection[str],
+    observed: ObservedLaunch,
+    keeps_data: bool,
+) -> Evidence:
+    """Study a launch that has run, and choose the arrays' contents in `runner`.
+
+    With `keeps_data`, the arrays that a program gave the kernel keep their exact contents.
+    """
+    _choose_contents(runner, base, keeps_data)
+    full = sketch_launch(runner, base.trial, constants)
+    small, outcome = shrink(runner, full, base)
+    full, small, lengths = _find_lengths(runner, full, base, small, outcome, constants)
+    is_resized = small.values != full.values
+
+    reference = take_reference(runner, outcome, lengths.at(small.values))
+    if reference and _count_non_finite(reference):
+        reference = _avoid_nans(reference) or reference
+        scalars = {**base.trial.scalars, **_floats(reference)}
+        small = replace(small, base=replace(base.trial, scalars=scalars))
+
+    block_sizes = [base.trial.block_threads]
+    has_loop = False
+    if reference:
+        if takes_slots_in_turn(runner.built.ptx):
+            appended = [name for name in reference.held if not reference.outcome.uses[name].is_read]
+            reference.foldings = dict.fromkeys(appended, Folding("sum", 1, is_per_block=False))
+        small, block_sizes = find_block_sizes(reference, small)
+        has_loop = has_grid_stride_loop(reference, small, block_sizes)
+    foldings = reference.foldings if reference else {}
+
+    # A constant length that the small launch uses only in part says nothing about its coverage.
+    unscaled = [
+        name
+        for name, length in lengths.by_array.items()
+        if not length.factors
+        and name not in foldings
+        and base.extents.get(name) != outcome.extents.get(name)
+    ]
+    roles = find_roles(runner, base, reference, lengths.at(full.values), unscaled)
+    _vary_extremes(runner, base, foldings)
+
+    sketch = small.with_values(full.values)
+    sizes = _adjustable_sizes(runner, sketch, lengths, has_loop, observed)
+    variables = [name for name, array in runner.arrays.items() if array.is_variable]
+    doublings = _count_doublings(sketch, sizes, lengths, base) if observed.has_assumed_sizes else 0
+    return Evidence(
+        sketch=sketch,
+        sizes=sizes,
+        lengths=lengths.by_array,
+        roles=roles,
+        accessed={*base.uses, *outcome.uses, *variables},
+        block_sizes=block_sizes,
+        has_loop=has_loop,
+        foldings=foldings,
+        is_resized=is_resized,
+        doublings=doublings,
+        expected_accesses=0.5 * global_accesses(base.result, "load", "store", "atomic"),
+        problems=tuple(_problems(base, reference, roles)),
+    )
+
+
+def _find_lengths(
+    runner: TrialRunner,
+    full: Sketch,
+    base: Outcome,
+    small: Sketch,
+    outcome: Outcome,
+    constants: Collection[str],
+) -> tuple[Sketch, Sketch, Lengths]:
+    """Return the two sketches and the lengths. Equal integers get separate names if that works."""
+    if separate := separate_equal_values(runner, small, constants):
+        originals = {
+            separate.scalars[name]: full.values[text]
+            for name, text in full.scalars.items()
+            if text in full.values
+        }
+        separate_full = separate.with_values({**full.values, **originals})
+        lengths = fit_lengths(runner, separate_full, base, separate, outcome)
+        if not lengths.frozen:
+            return separate_full, separate, lengths
+    return full, small, fit_lengths(runner, full, base, small, outcome)
+
+
+def _vary_extremes(runner: TrialRunner, base: Outcome, foldings: Mapping[str, Folding]) -> None:
+    """Give normally distributed inputs to a kernel that may find their maximum or minimum.
+
+    The extremes of many uniform values are always the same, and `run` would refuse such a check.
+    """
+    is_reduction = all(base.extents[name] == 1 for name in base.written)
+    has_extreme = any(folding.fold != "sum" for folding in foldings.values())
+    if not has_extreme and not (is_reduction and runner.has_instruction(r"\S*(max|min|cas)\.")):
+        return
+    for name, array in runner.arrays.items():
+        contents = runner.contents[name]
+        if not array.is_integer and contents.kind in ("random", "uniform"):
+            low, high = contents.numbers or (-1, 1)
+            runner.contents[name] = Contents("normal", ((low + high) / 2, (high - low) / 16))
+
+
+def _choose_contents(runner: TrialRunner, base: Outcome, keeps_data: bool) -> None:
+    for name, array in runner.arrays.items():
+        use = base.uses.get(name)
+        is_written = bool(use and use.is_written)
+        if use and not use.is_read:
+            runner.contents[name] = ZEROS
+        elif array.data is not None and not keeps_data and not array.has_source_values:
+            runner.contents[name] = similar_contents(array, is_written)
+        elif array.data is None and is_written and runner.built.has_atomics:
+            runner.contents[name] = ZEROS  # It is an accumulator, a counter or a lock.
+    # Sums of values of both signs cancel, and then show the rounding of atomics as a large error.
+    if runner.has_instruction(r"(atom|red)\.[\w.:]*add[\w.]*\.b?f\d"):
+        for name, array in runner.arrays.items():
+            if not array.is_integer and runner.contents[name] == RANDOM and array.data is None:
+                runner.contents[name] = Contents("uniform", (0, 1))
+
+
+def _floats(reference: Reference) -> dict[str, float]:
+    scalars = reference.outcome.trial.scalars
+    inputs = reference.runner.inputs
+    return {
+        item.name: scalars[item.name]
+        for item in inputs
+        if not item.is_array and not item.is_integer
+    }
+
+
+def _count_non_finite(reference: Reference) -> int:
+    outputs = reference.outcome.outputs.items()
+    floats = (values for name, values in outputs if not reference.runner.arrays[name].is_integer)
+    return sum(int(np.count_nonzero(~np.isfinite(values))) for values in floats)
+
+
+def _avoid_nans(reference: Reference) -> Reference | None:
+    """Try other values for the unknown floats, until the output is finite."""
+    runner = reference.runner
+    trial = reference.outcome.trial
+    unknown = [
+        item
+        for item in runner.inputs
+        if not item.is_integer and item.value is None and item.data is None
+    ]
+    scalars = [item.name for item in unknown if not item.is_array]
+    arrays = [
+        item.name for item in unknown if item.is_array and runner.contents[item.name].is_random
+    ]
+    original = dict(runner.contents)
+    # Ascending values suit pairs such as a minimum and a maximum, whose difference is a divisor.
+    choices = [dict.fromkeys(scalars, value) for value in _OTHER_FLOATS]
+    choices.append({name: (number + 1) / (len(scalars) + 1) for number, name in enumerate(scalars)})
+    for contents in ({}, dict.fromkeys(arrays, _POSITIVE)) if arrays else ({},):
+        runner.contents = original | contents
+        for floats in choices if scalars else choices[:1]:
+            outcome = runner.run(
+                replace(trial, scalars={**trial.scalars, **floats}), reference.held
+            )
+            if (
+                outcome
+                and outcome.written
+                and not _count_non_finite(other := replace(reference, outcome=outcome))
+            ):
+                return other
+    runner.contents = original
+    return None
+
+
+def _adjustable_sizes(
+    runner: TrialRunner, sketch: Sketch, lengths: Lengths, has_loop: bool, observed: ObservedLaunch
+) -> frozenset[str]:
+    """Return the named values that a user can change without making the description wrong."""
+    factors = {name for length in lengths.by_array.values() for name in length.factors}
+    sizes = (factors | sketch.grid_values) - lengths.frozen
+    for name, length in lengths.by_array.items():
+        if runner.contents[name].kind == "file":
+            sizes -= set(length.factors)
+    if sketch.invented and observed.origin != "default":
+        # The launch has a constant grid, which covers other sizes only if the kernel loops.
+        return frozenset(sizes - sketch.invented if has_loop else ())
+    return frozenset(sizes)
+
+
+def _doubled(sketch: Sketch, sizes: Collection[str], times: int) -> Sketch:
+    return sketch.with_values({name: sketch.values[name] << times for name in sizes})
+
+
+def _count_doublings(
+    sketch: Sketch, sizes: Collection[str], lengths: Lengths, base: Outcome
+) -> int:
+    """Return how often the sizes can be doubled before the launch gets too large or too slow."""
+    growth = math.prod(lengths.work_ratios.get(name, 1) for name in sizes)
+    for times in range(_MAX_ELEMENTS.bit_length() if sizes and base.written else 0):
+        larger = _doubled(sketch, sizes, times + 1)
+        threads = larger.trial().blocks * base.trial.block_threads
+        elements = max(length.at(larger.values) for length in lengths.by_array.values())
+        instructions = base.instructions * growth ** (times + 1) / threads
+        if (
+            elements > 1.1 * _MAX_ELEMENTS
+            or threads > _MAX_THREADS
+            or instructions > _MAX_THREAD_INSTRUCTIONS
+        ):
+            return times
+    return 0
+
+
+def _problems(
+    base: Outcome, reference: Reference | None, roles: Mapping[str, Role]
+) -> Iterator[str]:
+    """Yield the reasons why `run` would refuse to check this launch."""
+    if not base.written:
+        yield "The simulated kernel wrote to no array. Check the grid and the scalars."
+    if not reference or not base.written:
+        return
+    outcome = reference.outcome
+    outputs = {name: values[: outcome.extents[name]] for name, values in outcome.outputs.items()}
+    for name, values in outputs.items():
+        if not reference.runner.arrays[name].is_integer and not np.isfinite(values).any():
+            yield (
+                f"The simulated kernel left only NaNs or infinities in {name}. Check the scalars "
+                "and the initial values."
+            )
+    is_constant = all(
+        len(values) > 1 and (values == values[0]).all() and len(values) == reference.lengths[name]
+        for name, values in outputs.items()
+    )
+    if is_constant and "in" in roles.values():
+        yield (
+            "The simulated kernel gave every element of its output the same value, so a check "
+            "would prove nothing. Choose initial values that make the elements differ."
+        )

@@ -1,0 +1,96 @@
+"""Running a program up to a kernel's launch, to copy that launch's sizes and arguments."""
+
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gridstride.explore.workloads.inference.observed import ObservedLaunch
+from gridstride.explore.workloads.source_file import run_program_file
+from gridstride.kernels.errors import InputError
+from gridstride.kernels.names import qualified_kernel_name
+from gridstride.kernels.planning.limits import find_violations
+from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.simulator.program import PendingLaunch, ProgramOptions, ProgramResult
+from gridstride.kernels.targets.source.packing import POINTER_BYTES
+from gridstride.kernels.targets.source.source_unit import SourceUnit
+
+PROGRAM_SECONDS = 30
+_MAX_QUOTED_CHARS = 200
+
+
+def observe_program(
+    path: Path,
+    source: SourceUnit,
+    gpu: GpuSpec,
+    arguments: Sequence[str],
+    kernel: str,
+    substitutes: Collection[str],
+    report: Callable[[str], None],
+) -> tuple[str, ObservedLaunch]:
+    """Run a program's native code, and return the name and the first launch of `kernel`.
+
+    If that is never launched, return the first launch of any kernel in `substitutes`. The program
+    runs in a temporary folder. If it fails there, it runs again in the current folder, where it may
+    find its input files. Raises InputError, with the reason, if there is no such launch.
+    """
+    launches: dict[bool, tuple[str, ObservedLaunch]] = {}  # The key says whether it is `kernel`.
+
+    def before_launch(launch: PendingLaunch) -> bool:
+        name = qualified_kernel_name(launch.symbol)
+        is_wanted = _is_instance(name, kernel)
+        may_serve = is_wanted or any(_is_instance(name, other) for other in substitutes)
+        if may_serve and is_wanted not in launches and not find_violations(gpu, launch.geometry):
+            observed = _copy_launch(launch)
+            has_variables = is_wanted and any(map(str.isidentifier, observed.variables))
+            # A kernel that is given no array, such as a warm-up, is described only on request.
+            if observed.arrays or not substitutes or has_variables:
+                launches[is_wanted] = name, observed
+        return True not in launches
+
+    def run_in(folder: Path | None) -> ProgramResult:
+        options = ProgramOptions(
+            arguments, folder, seconds=PROGRAM_SECONDS, before_launch=before_launch
+        )
+        return run_program_file(path, source, gpu, options)
+
+    with tempfile.TemporaryDirectory() as folder:
+        result = run_in(Path(folder))
+    if not result.stopped and not launches and (result.exit_status or not result.launches):
+        report("The program made no launch there, so it is run again in the current folder.")
+        result = run_in(None)
+    if not launches:
+        raise InputError(result.stopped or _explain_early_exit(result, kernel))
+    return launches[max(launches)]
+
+
+def _is_instance(launched: str, kernel: str) -> bool:
+    """Return whether a launched kernel is `kernel`, or is an instance of that template."""
+    return kernel.replace(" ", "") in (launched.replace(" ", ""), launched.partition("<")[0])
+
+
+def _explain_early_exit(result: ProgramResult, kernel: str) -> str:
+    reason = f"The program ended with status {result.exit_status} and did not launch {kernel}."
+    if result.exit_status and (lines := (result.stderr or result.stdout).strip().splitlines()):
+        reason += f" Its last line was: {lines[-1][:_MAX_QUOTED_CHARS]!r}."
+    return f"{reason} If it needs arguments, give them after `--`."
+
+
+def _copy_launch(launch: PendingLaunch) -> ObservedLaunch:
+    arrays = {}
+    for content in launch.arguments:
+        words = np.frombuffer(content, np.uint64, len(content) // POINTER_BYTES)
+        for address in words.tolist():
+            allocation = launch.memory.find(address)
+            if allocation and 0 <= (offset := address - allocation.address) < allocation.size:
+                arrays[address] = allocation.read(offset, allocation.size - offset).copy()
+    variables = {
+        variable.name: variable.read(0, variable.size).copy()
+        for variable in launch.module.variables.values()
+    }
+    geometry = launch.geometry
+    shared = geometry.resources.dynamic_shared
+    return ObservedLaunch(
+        "program", geometry.grid, geometry.block, shared, launch.arguments, arrays, variables
+    )
