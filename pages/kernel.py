@@ -30,7 +30,7 @@ from gridstride.explore.request.source_request import (
     starting_plan,
 )
 from gridstride.explore.search.sizes import RuleSizes
-from gridstride.explore.workloads.inference.describing import InferredDescription
+from gridstride.explore.workloads.inference.writing import InferredDescription
 from gridstride.explore.workloads.kernel_declarations import launch_warnings
 from gridstride.explore.workloads.kernel_file import description_to_toml
 from gridstride.kernels.errors import InputError

@@ -12,12 +12,9 @@ from pathlib import Path
 
 from gridstride.explore.limits.inspection import Inspection, inspect_source
 from gridstride.explore.limits.launch_lines import launched_instance, observe_launch_lines
-from gridstride.explore.workloads.inference.describing import (
-    InferredDescription,
-    KernelToDescribe,
-    infer_description,
-)
+from gridstride.explore.workloads.inference.describing import infer_description
 from gridstride.explore.workloads.inference.observed import ObservedLaunch
+from gridstride.explore.workloads.inference.writing import InferredDescription, KernelToDescribe
 from gridstride.explore.workloads.kernel_declarations import (
     find_kernel_declaration,
     find_kernel_declarations,

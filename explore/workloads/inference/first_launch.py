@@ -65,7 +65,9 @@ def candidate_blocks(runner: TrialRunner) -> list[Dim3]:
     """Return the usual block shapes that have the axes which the kernel reads."""
     used = [axis for axis, name in enumerate("xyz", 1) if runner.reads(f"tid.{name}")]
     limit = runner.built.max_threads or 1024
-    blocks = _BLOCKS_BY_AXES[max(used, default=0 if runner.built.ptx else 1)]
+    # If a kernel writes without reading threadIdx, any second thread would only repeat its work.
+    is_serial = runner.has_instruction(r"(st|atom|red)\.")
+    blocks = _BLOCKS_BY_AXES[max(used, default=0 if is_serial else 1)]
     return [block for block in blocks if math.prod(block) <= limit] or [(limit, 1, 1)]
 
 

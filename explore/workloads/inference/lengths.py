@@ -126,12 +126,12 @@ def fit_lengths(
         extent = outcome.extents.get(name, 0)
         samples = [(full.values, base.extents.get(name, 0)), (small.values, extent)]
         factors: list[str] = []
-        for value, (other, result) in halved.items():
+        for size_name, (other, result) in halved.items():
             other_extent = result.extents.get(name, 0)
             samples.append((other.values, other_extent))
             if extent and other_extent:
-                ratio = small.values[value] / other.values[value]
-                factors += [value] * round(math.log(extent / other_extent, ratio))
+                ratio = small.values[size_name] / other.values[size_name]
+                factors += [size_name] * round(math.log(extent / other_extent, ratio))
         length = None if array.is_variable else _fit(array, tuple(factors), samples)
         if not length:
             frozen.update(factors)

@@ -216,7 +216,7 @@ class TrialRunner:
         for item in self.inputs:
             if not item.is_array:
                 value = np.array(trial.scalars[item.name]).astype(item.type.numpy)
-                words.append(value.view(item.type.word)[()])
+                words.append(value.view(item.type.word).flat[0])
             elif not item.is_variable:
                 words.append(np.uint64(allocations[item.name].address))
         return [np.asarray(value).tobytes() for value in pack_parameters(self._arguments, words)]

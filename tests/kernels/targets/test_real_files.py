@@ -57,11 +57,11 @@ def test_a_program_with_host_code_lists_its_kernels_and_is_described(program):
     assert all(kernel["registers"] > 0 for kernel in listed)
     assert gridstride("init --gpu a100", program).exit_code == 0
     description = read_description_file(file := program.with_suffix(".toml"))
-    assert description.kernel == "demo::smooth<float, 256>"
+    assert description.kernel == "demo::smooth<float, block>"
     assert [x.role or x.value for x in description.arguments_and_globals] == [
         "out",
         "in",
-        "2",
+        "count",
         "2",
         "in",
     ]
