@@ -22,8 +22,8 @@ from gridstride.kernels.targets.diagnosis import Diagnosis
 
 AnyRun = TypeVar("AnyRun", bound=NativeRun)
 
-SIMULATION_SECONDS = 2.0  # This limits each simulation, after its compile.
-WAIT_SECONDS = 2.0  # A finished measurement waits at most this long for its simulation.
+SIMULATION_SECONDS = 0.4  # This limits each simulation, after its compile.
+WAIT_SECONDS = 1.0  # A finished measurement waits at most this long for its simulation.
 _PROCESS_SECONDS = 30  # This limits a compile and its simulation together.
 
 

@@ -38,6 +38,8 @@ def idle_blocks(evidence: Evidence) -> Iterator[Waste]:
     geometry = evidence.result.geometry
     blocks = geometry.blocks
     idle = _idle_blocks(evidence)
+    if evidence.result.is_cut_short:
+        return  # A block that was stopped early may only look idle.
     if idle < max(_MIN_IDLE_SHARE * blocks, _NOTICEABLE_IDLE_BLOCKS):
         return
     if not any(use.is_written for use in evidence.result.arrays.values()):
@@ -87,7 +89,7 @@ def _mean_block_cycles(evidence: Evidence) -> float:
 def imbalance(evidence: Evidence) -> Iterator[Waste]:
     result = evidence.result
     busy = [block for block in result.blocks if not block.is_idle]
-    if not busy:
+    if not busy or result.is_cut_short:
         return
     longest = max(busy, key=lambda block: block.warp_instructions)
     busy_instructions = sum(block.warp_instructions * block.weight for block in busy)
@@ -123,7 +125,7 @@ def underfilled(evidence: Evidence) -> Iterator[Waste]:
         if threads < WARP_SIZE:
             advice = "Spread the work over many blocks of 128 or 256 threads."
         yield Waste("underfilled", problem, advice, Cycles(waiting=cycles * gpu.sms))
-    else:
+    elif not evidence.result.is_cut_short:
         yield from _small_blocks(evidence, cycles)
 
 

@@ -16,15 +16,20 @@ _MAX_SHOWN = 3
 def diagnose_description(
     description: KernelDescription, knobs: Knobs, gpu: GpuSpec, seconds: float
 ) -> Diagnosis | None:
-    """Return None if the kernel is too slow to simulate, or uses an unsupported feature."""
+    """Return None if the kernel uses an unsupported feature, or time runs out with no result."""
     options = SimulationOptions(sample=True, seconds=seconds)
     try:
         result = simulate_description(description, gpu, options, knobs).result
     except InputError:
         return None
+    # So short a simulation cannot tell a long loop from an endless one, but the GPU can.
+    errors = [error for error in result.errors if error.kind != "hang"]
+    is_incomplete = result.is_cut_short or len(errors) < len(result.errors)
+    if is_incomplete and not errors and not result.findings:
+        return None
     return Diagnosis(
         sampled=result.sampled,
-        errors=tuple(map(_as_problem, result.errors[:_MAX_SHOWN])),
+        errors=tuple(map(_as_problem, errors[:_MAX_SHOWN])),
         findings=tuple(map(_as_problem, result.findings[:_MAX_SHOWN])),
     )
 

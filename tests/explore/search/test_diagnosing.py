@@ -10,6 +10,9 @@ from gridstride.explore.report.run_report import run_report
 from gridstride.explore.runs.file import read_run, serialize_run
 from gridstride.explore.search import diagnosing
 from gridstride.explore.workloads.kernel_file import description_to_toml
+from gridstride.kernels.ops.op import KernelChoice
+from gridstride.kernels.planning.specs import find_gpu
+from gridstride.kernels.targets.source.target import SourceTarget
 from tests.kernels.targets.describing import SAXPY, saxpy
 from tests.terminal import answer, gridstride
 
@@ -92,6 +95,13 @@ def test_a_simulation_that_takes_too_long_is_left_out(describe, monkeypatch, lim
     printed = answer("run", describe(SAXPY.replace(BODY, long_loop)))
     assert printed["latency_us"]
     assert printed["simulated"] is None
+
+
+def test_a_long_loop_is_not_reported_as_a_hang_or_as_good():
+    search = "while (sqrtf(k++) < 1e4f * a) {}"
+    target = SourceTarget(saxpy(code=SAXPY.replace(BODY, f"{{ int k = 0; {search} y[i] = k; }}")))
+    diagnosis = target.diagnose(KernelChoice(), find_gpu("H100"), seconds=0.3)
+    assert diagnosis is None
 
 
 def test_a_run_that_was_saved_without_a_simulation_opens(describe, store):
