@@ -6,6 +6,7 @@ and it can be killed as soon as it is no longer needed.
 
 import tempfile
 import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -22,8 +23,9 @@ from gridstride.kernels.targets.diagnosis import Diagnosis
 
 AnyRun = TypeVar("AnyRun", bound=NativeRun)
 
-SIMULATION_SECONDS = 0.4  # This limits each simulation, after its compile.
-WAIT_SECONDS = 1.0  # A finished measurement waits at most this long for its simulation.
+SIMULATION_SECONDS = 0.5  # This limits each simulation, after its compile.
+WAIT_SECONDS = 1.0  # A finished measurement waits this long for its simulation.
+START_SECONDS = 3.0  # It also waits until this long after it began, for the subprocess to start.
 _PROCESS_SECONDS = 30  # This limits a compile and its simulation together.
 
 
@@ -41,7 +43,8 @@ class BackgroundDiagnosis:
         self._folder = tempfile.TemporaryDirectory(prefix="gridstride-", ignore_cleanup_errors=True)
         self._process_lock = threading.Lock()
         self._process: Subprocess | None = None
-        self._is_closed = False
+        self._is_stopped = False
+        self._started = time.monotonic()
         self._start(request.choice)
 
     def following(self, listeners: Listeners) -> Listeners:
@@ -57,8 +60,9 @@ class BackgroundDiagnosis:
         """Return a finished run with its diagnosis, or unchanged if none comes in time."""
         if not run.finished:
             return run
+        seconds = max(WAIT_SECONDS, self._started + START_SECONDS - time.monotonic())
         try:
-            diagnosis = self._start(self._choice_in(run)).result(WAIT_SECONDS)
+            diagnosis = self._start(self._choice_in(run)).result(seconds)
         except TimeoutError:
             return run
         return run.with_changes(simulated=diagnosis)
@@ -66,7 +70,7 @@ class BackgroundDiagnosis:
     def close(self) -> None:
         """Stop any simulation that is still running."""
         with self._process_lock:
-            self._is_closed = True
+            self._is_stopped = True
             if self._process:
                 self._process.kill()
         self._thread.shutdown(cancel_futures=True)
@@ -98,12 +102,14 @@ class BackgroundDiagnosis:
             arguments = choice, self._gpu, SIMULATION_SECONDS
             return process.call(self._request.target.diagnose, arguments, _PROCESS_SECONDS)
         except (DeviceError, InputError, OSError):
-            return None  # The measurement is complete without it.
+            # The measurement is complete without it, and a new process would only delay the end.
+            self._is_stopped = True
+            return None
 
     def _live_process(self) -> Subprocess | None:
-        """Return the subprocess, or None after `close`. One that has been idle is replaced."""
+        """Return the subprocess, or None once stopped. One that has been idle is replaced."""
         with self._process_lock:
-            if self._is_closed:
+            if self._is_stopped:
                 return None
             if self._process and not self._process.is_reusable:
                 self._process.close()

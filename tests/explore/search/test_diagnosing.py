@@ -9,6 +9,7 @@ from gridstride.explore.report.exports.html import report_html
 from gridstride.explore.report.run_report import run_report
 from gridstride.explore.runs.file import read_run, serialize_run
 from gridstride.explore.search import diagnosing
+from gridstride.explore.workloads import EXAMPLES
 from gridstride.explore.workloads.kernel_file import description_to_toml
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.specs import find_gpu
@@ -90,11 +91,28 @@ def test_a_kernel_that_cannot_be_simulated_is_still_measured(describe):
 
 @pytest.mark.parametrize("limit", ["SIMULATION_SECONDS", "WAIT_SECONDS"])
 def test_a_simulation_that_takes_too_long_is_left_out(describe, monkeypatch, limit):
+    monkeypatch.setattr(diagnosing, "START_SECONDS", 0)
     monkeypatch.setattr(diagnosing, limit, 0)
     long_loop = "for (int k = 0; k < 100000; ++k) y[i] = a * x[i] + y[i] * y[i];"
     printed = answer("run", describe(SAXPY.replace(BODY, long_loop)))
     assert printed["latency_us"]
     assert printed["simulated"] is None
+
+
+def test_a_crashed_simulation_costs_neither_the_run_nor_a_new_process(describe, monkeypatch):
+    started = []
+
+    class KilledSubprocess(diagnosing.Subprocess):
+        def __init__(self, **environment):
+            super().__init__(**environment)
+            started.append(self)
+            self.kill()
+
+    monkeypatch.setattr(diagnosing, "Subprocess", KilledSubprocess)
+    printed = answer("tune", describe(STRIDED, sweep={"block": [64, 1024]}))
+    assert printed["best"]["gains"]
+    assert printed["simulated"] is None
+    assert len(started) == 1
 
 
 def test_a_long_loop_is_not_reported_as_a_hang_or_as_good():
@@ -111,3 +129,10 @@ def test_a_run_that_was_saved_without_a_simulation_opens(describe, store):
     older = read_run(json.dumps(document).encode())
     assert older.points == run.points
     assert "findings" not in [table.id for table in run_report(older).tables]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("command", ["run", "tune"])
+def test_a_measured_transpose_gets_its_finding(store, command):
+    printed = answer(command, EXAMPLES / "findings" / "uncoalesced_slow.toml")
+    assert kinds_and_lines(printed["simulated"]["findings"]) == [("uncoalesced", 7)]
