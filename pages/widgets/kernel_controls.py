@@ -274,6 +274,12 @@ def arguments_table() -> list[dict[str, Any]]:
             help="Name a .npy file that holds the expected output. The array is then compared "
             "with that file instead of the baseline's output.",
         ),
+        "offset": text_column(
+            help=(
+                "If the kernel reads before its pointer, as a stencil with a halo does, enter how "
+                "many elements into the array that pointer is."
+            )
+        ),
         "fold": text_column(
             help=(
                 "If each block writes a partial result, enter the operation that combines the "

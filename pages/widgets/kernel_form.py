@@ -20,7 +20,7 @@ from gridstride.kernels.targets.source.description import (
 )
 from gridstride.kernels.verify.arrays import Role
 
-COLUMNS = ("name", "dtype", "role", "length", "value", "initial", "expected", "fold")
+COLUMNS = ("name", "dtype", "role", "length", "value", "initial", "expected", "fold", "offset")
 SCALAR = "scalar"
 GLOBAL = "global "  # This prefix on a role marks a global array.
 ROLES = [*get_args(Role), SCALAR, *(GLOBAL + role for role in get_args(Role))]
@@ -143,6 +143,8 @@ def _row_from_argument(argument: ArgumentDescription) -> dict[str, str]:
     if not argument.role:
         row["role"] = SCALAR
         row["initial"] = ""
+    if argument.offset == "0":
+        row["offset"] = ""
     if argument.fold and argument.to != "1":
         row["fold"] = f"{argument.fold} to {argument.to}"
     return row
@@ -185,7 +187,7 @@ def _argument_from_row(row: dict[str, str]) -> dict[str, str]:
     fields = dict(row)
     is_scalar = row["role"] == SCALAR if "role" in row else "value" in row
     if is_scalar:
-        unused = ["role", "length", "initial", "expected", "fold"]
+        unused = ["role", "length", "initial", "expected", "fold", "offset"]
     else:
         unused = ["value"]
         if "role" in row:

@@ -62,10 +62,11 @@ def struct(members):
     return np.array([words], np.dtype([("", word.dtype) for word in words], align=True))
 
 
-def launch(kernel, defines, edits, grid, blocks_per_sm, block, shared, changed):
+def launch(kernel, defines, edits, grid, blocks_per_sm, block, shared, changed, offsets):
     """Compile and launch one configuration, and return its outputs by argument index.
 
-    `edits` replaces lines of SOURCE, and `changed` replaces arguments. Both are keyed by index.
+    `edits` replaces lines of SOURCE, and `changed` replaces arguments. `offsets` says how many
+    elements into an array the kernel's pointer is. All three are keyed by index.
     """
     options = ("-std=c++17", *(f"-D{define}" for define in defines))
     code = "\\n".join(edits.get(i, line) for i, line in enumerate(SOURCE.splitlines()))
@@ -79,8 +80,9 @@ def launch(kernel, defines, edits, grid, blocks_per_sm, block, shared, changed):
     on_host = [changed.get(i, value) for i, value in enumerate(arguments())]
     raw_bits = [value.view(f"u{value.itemsize}") for value in on_host]
     on_gpu = [cupy.asarray(value) if value.ndim else value for value in raw_bits]
+    passed = [value[offsets[i] :] if i in offsets else value for i, value in enumerate(on_gpu)]
     parameters = tuple(
-        struct([on_gpu[i] for i in index]) if isinstance(index, list) else on_gpu[index]
+        struct([passed[i] for i in index]) if isinstance(index, list) else passed[index]
         for index in PARAMETERS
     )
     function(grid, block, parameters, shared_mem=shared)
@@ -193,6 +195,13 @@ def _launch_code(plan: Plan, changed_arguments: dict[int, str]) -> str:
         if original != edited
     }
     changed = ", ".join(f"{index}: {code}" for index, code in changed_arguments.items())
+    description = plan.call.settings
+    names = description.evaluate_names(plan.knobs)
+    offsets = {
+        index: argument.offset_bytes(names) // argument.type.size
+        for index, argument in enumerate(description.arguments)
+        if argument.offset != "0"
+    }
     fields = {
         "kernel": repr(program.kernel),
         "defines": list(map("=".join, program.defines.items())),
@@ -202,6 +211,7 @@ def _launch_code(plan: Plan, changed_arguments: dict[int, str]) -> str:
         "block": launch.block,
         "shared": launch.shared_bytes,
         "changed": "{" + changed + "}",
+        "offsets": offsets,
     }
     return "dict(\n" + "".join(f"    {name}={value},\n" for name, value in fields.items()) + ")"
 

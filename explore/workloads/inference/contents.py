@@ -89,7 +89,7 @@ def exact_contents(array: KernelInput) -> Contents:
     bits = values.view(array.type.word)
     if (bits == bits[0]).all() and math.isfinite(values[0]):
         return Contents("constant", (shortest_value(values[0].item(), array),))
-    if values[0] == 0 and np.array_equal(values, np.arange(len(values)).astype(values.dtype)):
+    if values[0] == 0 and np.array_equal(values, np.arange(len(values))):
         return Contents("index")
     return REAL_DATA
 

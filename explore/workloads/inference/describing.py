@@ -65,6 +65,9 @@ def infer_description(
         runner = _runner_for(kernel, observed)
         try:
             base = _run_observed(runner, observed)
+            if base and (with_halos := _with_halos(kernel, runner, observed, base)):
+                runner = with_halos
+                base = _run_observed(runner, observed)
         except InputError as error:  # The simulator cannot run this kernel.
             return _without_simulation(kernel, runner, observed, str(error), name_file)
         if base and (works(base) or not observed.has_assumed_sizes):
@@ -111,6 +114,15 @@ def _run_observed(runner: TrialRunner, observed: ObservedLaunch) -> Outcome | No
         shared = 8 * threads if runner.uses_dynamic_shared else 0
     trial = Trial(observed.grid, observed.block, shared, assumed_scalars(runner, size))
     return run_with_repairs(runner, trial)
+
+
+def _with_halos(
+    kernel: KernelToDescribe, runner: TrialRunner, observed: ObservedLaunch, base: Outcome
+) -> TrialRunner | None:
+    """Give the kernel the whole of each allocation that it accesses before its pointer."""
+    names = {error.array for error in base.result.errors if (error.index or 0) < 0}
+    inputs = [item.with_prefix() if item.name in names else item for item in runner.inputs]
+    return _runner_for(kernel, observed, inputs) if any(item.offset for item in inputs) else None
 
 
 def _with_unused_pointers_as_sizes(

@@ -23,13 +23,21 @@ from gridstride.explore.workloads.inference.sketch import (
     separate_equal_values,
     sketch_launch,
 )
-from gridstride.explore.workloads.inference.trials import Outcome, TrialRunner, global_accesses
+from gridstride.explore.workloads.inference.trials import (
+    Outcome,
+    TrialRunner,
+    global_accesses,
+    has_new_errors,
+)
 from gridstride.kernels.verify.arrays import Role
 
 # A launch whose sizes are unknown is made as large as these limits allow, to keep a GPU busy.
 _MAX_ELEMENTS = 2**24
 _MAX_THREAD_INSTRUCTIONS = 6000
 _MAX_THREADS = 2**26
+# With fewer blocks than this, a wrong block size may give the right output by chance.
+_MIN_TELLING_BLOCKS = 4
+_MAX_ENLARGED_VALUE = 2**13
 _POSITIVE = Contents("uniform", (0.1, 0.9))
 _OTHER_FLOATS = (UNKNOWN_FLOAT, 2.0, 1.0, 0.01)
 
@@ -97,7 +105,7 @@ def gather_evidence(
 
     block_sizes = [base.trial.block_threads]
     has_loop = False
-    if reference:
+    if reference and base.written:
         if takes_slots_in_turn(runner.built.ptx):
             appended = [name for name in reference.held if not reference.outcome.uses[name].is_read]
             reference.foldings = dict.fromkeys(appended, Folding("sum", 1, is_per_block=False))
@@ -105,11 +113,11 @@ def gather_evidence(
         has_loop = has_grid_stride_loop(reference, small, block_sizes)
     foldings = reference.foldings if reference else {}
 
-    # A constant length that the small launch uses only in part says nothing about its coverage.
+    # If an array's length is constant, a small launch that uses part of it cannot show its role.
     unscaled = [
         name
         for name, length in lengths.by_array.items()
-        if not length.factors
+        if (not length.factors or (full.invented and observed.origin != "default"))
         and name not in foldings
         and base.extents.get(name) != outcome.extents.get(name)
     ]
@@ -118,6 +126,13 @@ def gather_evidence(
 
     sketch = small.with_values(full.values)
     sizes = _adjustable_sizes(runner, sketch, lengths, has_loop, observed)
+    if reference and sizes and base.trial.blocks < _MIN_TELLING_BLOCKS:
+        larger = _enlarged(sketch, sizes)
+        knobs = _confirm_knobs(reference, larger, lengths, block_sizes, has_loop)
+        if knobs:
+            block_sizes, has_loop = knobs
+        else:
+            sizes = frozenset()
     variables = [name for name, array in runner.arrays.items() if array.is_variable]
     doublings = _count_doublings(sketch, sizes, lengths, base) if observed.has_assumed_sizes else 0
     return Evidence(
@@ -257,6 +272,44 @@ def _adjustable_sizes(
 
 def _doubled(sketch: Sketch, sizes: Collection[str], times: int) -> Sketch:
     return sketch.with_values({name: sketch.values[name] << times for name in sizes})
+
+
+def _enlarged(sketch: Sketch, sizes: Collection[str]) -> Sketch:
+    """Double the sizes of a tiny launch until it has several blocks, if its grid follows them."""
+    while (
+        sketch.grid_values.intersection(sizes)
+        and sketch.trial().blocks < _MIN_TELLING_BLOCKS
+        and max(sketch.values[name] for name in sizes) < _MAX_ENLARGED_VALUE
+    ):
+        sketch = _doubled(sketch, sketch.grid_values.intersection(sizes), 1)
+    return sketch
+
+
+def _confirm_knobs(
+    reference: Reference, larger: Sketch, lengths: Lengths, block_sizes: list[int], has_loop: bool
+) -> tuple[list[int], bool] | None:
+    """Check the knobs again at larger sizes. Return None if the kernel cannot take those sizes."""
+    runner = reference.runner
+    arrays = runner.arrays
+    larger_lengths = lengths.at(larger.values)
+    runner.arrays = {
+        name: replace(item, length=larger_lengths[name]) for name, item in arrays.items()
+    }
+    try:
+        outcome = runner.run(larger.trial())
+        if not outcome or has_new_errors(outcome.result, reference.outcome.result):
+            return None
+        other = take_reference(runner, outcome, larger_lengths)
+        if not other:
+            return None
+        other.foldings = reference.foldings
+        threads = larger.base.block_threads
+        sizes = [
+            size for size in block_sizes if size == threads or other.agrees_with(larger.trial(size))
+        ]
+        return sizes, has_loop and has_grid_stride_loop(other, larger, sizes)
+    finally:
+        runner.arrays = arrays
 
 
 def _count_doublings(

@@ -33,6 +33,8 @@ class KernelInput:
         lanes: The number of elements of `type` in one item of an array, such as 4 for float4.
         value: A scalar's value, if it is known.
         data: An array's bytes in the program's launch, if there was one.
+        prefix: The bytes of the same allocation that came before `data`.
+        offset: How many elements into the array the kernel's pointer is.
         length: The number of elements in an array, if it is known.
         is_opaque: Whether an array's items mix types, so that it is described as raw bits.
         has_source_values: Whether a variable's `data` is what the source initialises it with.
@@ -48,11 +50,21 @@ class KernelInput:
     lanes: int = 1
     value: float | None = None
     data: np.ndarray | None = None
+    prefix: np.ndarray | None = None
+    offset: int = 0
     length: int | None = None
 
     @property
     def is_integer(self) -> bool:
         return not self.type.c_float
+
+    def with_prefix(self) -> "KernelInput":
+        """Return the array with its whole allocation, for a kernel that reads before it."""
+        if self.prefix is None or self.data is None or len(self.prefix) % self.type.size:
+            return self
+        data = np.concatenate([self.prefix, self.data])
+        offset = len(self.prefix) // self.type.size
+        return replace(self, data=data, offset=offset, length=len(data) // self.type.size)
 
 
 def list_inputs(
@@ -190,7 +202,7 @@ def _input_for(
         array = KernelInput(name, element, True, lanes=declared.lanes, data=data, length=length)
     else:
         array = _array(name, member.target, data, None if data is None else len(data))
-    return replace(array, is_const=declared.is_const)
+    return replace(array, is_const=declared.is_const, prefix=observed.prefixes.get(int(value or 0)))
 
 
 def _array(

@@ -18,6 +18,7 @@ class ObservedLaunch:
     Attributes:
         arguments: Each parameter's bytes if a program ran, or else its value if that is a number.
         arrays: The bytes from each address in the arguments to the end of its allocation.
+        prefixes: The bytes of that allocation before each address.
         variables: The bytes of each `__constant__` and `__device__` variable, by its name.
         has_assumed_sizes: Whether the sizes were chosen only to evaluate the launch line.
     """
@@ -29,4 +30,5 @@ class ObservedLaunch:
     arguments: tuple[bytes | float | None, ...] = ()
     arrays: Mapping[int, np.ndarray] = field(default_factory=dict)
     variables: Mapping[str, np.ndarray] = field(default_factory=dict)
+    prefixes: Mapping[int, np.ndarray] = field(default_factory=dict)
     has_assumed_sizes: bool = False

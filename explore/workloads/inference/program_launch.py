@@ -79,12 +79,14 @@ def _explain_early_exit(result: ProgramResult, kernel: str) -> str:
 
 def _copy_launch(launch: PendingLaunch) -> ObservedLaunch:
     arrays = {}
+    prefixes = {}
     for content in launch.arguments:
         words = np.frombuffer(content, np.uint64, len(content) // POINTER_BYTES)
         for address in words.tolist():
             allocation = launch.memory.find(address)
             if allocation and 0 <= (offset := address - allocation.address) < allocation.size:
-                arrays[address] = allocation.read(offset, allocation.size - offset).copy()
+                content_bytes = allocation.read(0, allocation.size).copy()
+                prefixes[address], arrays[address] = np.split(content_bytes, [offset])
     variables = {
         variable.name: variable.read(0, variable.size).copy()
         for variable in launch.module.variables.values()
@@ -92,5 +94,12 @@ def _copy_launch(launch: PendingLaunch) -> ObservedLaunch:
     geometry = launch.geometry
     shared = geometry.resources.dynamic_shared
     return ObservedLaunch(
-        "program", geometry.grid, geometry.block, shared, launch.arguments, arrays, variables
+        "program",
+        geometry.grid,
+        geometry.block,
+        shared,
+        launch.arguments,
+        arrays,
+        variables,
+        prefixes,
     )

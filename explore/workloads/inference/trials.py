@@ -110,7 +110,7 @@ class TrialRunner:
         self.contents: dict[str, Contents] = {}
         self.may_rename = True
         self._kernels: dict[str, SimulatedKernel] = {}
-        self._generated: dict[tuple[str, Contents, int], np.ndarray] = {}
+        self._generated: dict[tuple[str, Contents, int, bool], np.ndarray] = {}
         self._seconds_left: float = _ALL_TRIALS_SECONDS
         self._arguments = [
             ArgumentDescription(
@@ -190,9 +190,9 @@ class TrialRunner:
     ) -> Allocation:
         contents = self.contents[array.name]
         length = array.length if array.length and not contents.is_repeatable else REPEATED_ELEMENTS
-        key = array.name, contents, int(is_reseeded)
+        key = array.name, contents, length, is_reseeded
         if key not in self._generated:
-            seed = 2 * self.inputs.index(array) + is_reseeded
+            seed = 2 * list(self.arrays).index(array.name) + is_reseeded
             self._generated[key] = contents.generate(array, length, seed)
         content = np.full(_POISON, _POISON, np.uint8) if is_blank else self._generated[key]
         size = (held_length or array.length or 0) * array.type.size
@@ -218,7 +218,9 @@ class TrialRunner:
                 value = np.array(trial.scalars[item.name]).astype(item.type.numpy)
                 words.append(value.view(item.type.word).flat[0])
             elif not item.is_variable:
-                words.append(np.uint64(allocations[item.name].address))
+                words.append(
+                    np.uint64(allocations[item.name].address + item.offset * item.type.size)
+                )
         return [np.asarray(value).tobytes() for value in pack_parameters(self._arguments, words)]
 
     def _outcome(

@@ -127,7 +127,7 @@ def write_description(
     axes = list(sketch.axes)
     sweep = {"grid_cap": _GRID_CAPS} if evidence.has_loop else {}
     start = {}
-    if len(evidence.block_sizes) > 1:
+    if any(re.search(r"\bblock\b", text) for text in sketch.block):
         sweep["block"] = list(map(str, evidence.block_sizes))
         if sketch.base.block_threads != LAUNCH_KNOBS["block"]:
             start["block"] = str(sketch.base.block_threads)
@@ -178,7 +178,7 @@ def _with_constants(sketch: Sketch, constants: Knobs) -> Sketch:
 
 def _array_keys(array: KernelInput, contents: Contents, evidence: Evidence) -> dict[str, Any]:
     role = evidence.roles[array.name]
-    keys: dict[str, Any] = {"role": role}
+    keys: dict[str, Any] = {"role": role, "offset": str(array.offset)}
     is_unused = role == "scratch" and array.name not in evidence.accessed
     if role != "out" and not is_unused:
         keys["initial"] = contents.text

@@ -93,6 +93,7 @@ class ArgumentDescription(OpSettings):
     initial: Text = "random"  # An array's contents: a distribution, a number or a .npy file.
     expected: str | None = None  # A .npy file to compare with, in place of the baseline's output.
     value: Text | None = None
+    offset: Text = "0"  # The kernel's pointer is this many elements into the array, as for a halo.
     fold: Fold | None = None  # The reduction that combines per-block results before comparing.
     to: Text = "1"  # The length after that reduction, which is the length of one block's result.
 
@@ -112,6 +113,8 @@ class ArgumentDescription(OpSettings):
                 "needs a `role` (in, out, both or scratch) if it is an array, and must have no "
                 "`role` if it is a scalar"
             )
+        if self.offset != "0" and not self.role:
+            raise ValueError("has an `offset`, which only an array can have")
         if self.expected and not self.is_compared:
             raise ValueError("has an `expected` file, so its role should be `out` or `both`")
         if self.fold and not self.is_compared:
@@ -150,6 +153,16 @@ class ArgumentDescription(OpSettings):
                 f"It must be from 1 to {_MAX_ARRAY_ELEMENTS:,}."
             )
         return length
+
+    def offset_bytes(self, names: NamedValues) -> int:
+        """Evaluate how far into the array the kernel's pointer is. Raises InputError if outside."""
+        offset = evaluate_integer(self.offset, names)
+        if offset and not 0 < offset < self.elements(names):
+            raise InputError(
+                f"The offset of {self.name} evaluates to {offset:,}. It must be from 0 to one less "
+                "than the array's length."
+            )
+        return offset * self.type.size
 
     def compared_elements(self, names: NamedValues) -> int:
         """Return the array's length when it is compared, which is after its `fold`, if any."""
@@ -282,6 +295,8 @@ class KernelDescription(OpSettings):
             self.arguments_and_globals
         ):
             raise ValueError("has two arguments of the same name")
+        if any(variable.offset != "0" for variable in self.globals):
+            raise ValueError("gives an `offset` under `globals`, but only a pointer can have one")
         if unknown := set(self.fixed_inputs) - {array.name for array in self.arrays}:
             raise ValueError(f"lists `{min(unknown)}` under `fixed_inputs`, but has no such array")
         if not any(argument.is_compared for argument in self.arguments_and_globals):
@@ -312,6 +327,7 @@ class KernelDescription(OpSettings):
         expressions += [
             argument.length or argument.value or "0" for argument in self.arguments_and_globals
         ]
+        expressions += [argument.offset for argument in self.arguments]
         return {name for expression in expressions for name in referenced_names(expression)}
 
     @property

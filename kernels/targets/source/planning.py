@@ -122,9 +122,13 @@ class SourceKernel(Kernel[SourceCall, GpuSpec]):
     ) -> Sequence[Argument]:
         """Return a value for each parameter: an array's address, a scalar or a packed struct."""
         array_addresses = iter(addresses.inputs)
-        scalars = _scalar_arguments(self, call, tuple(plan.knobs.items()))
-        words = [next(array_addresses) if scalar is None else scalar for scalar in scalars]
-        return pack_parameters(self.version(call).arguments, words)
+        arguments = self.version(call).arguments
+        values = _argument_values(self, call, tuple(plan.knobs.items()))
+        words = [
+            next(array_addresses) + value if argument.role else value
+            for argument, value in zip(arguments, values, strict=True)
+        ]
+        return pack_parameters(arguments, words)
 
     def resources(self, plan: Plan, gpu: GpuSpec) -> Resources:
         """Return what is known without compiling. The worker checks the rest after compiling."""
@@ -141,6 +145,7 @@ class SourceKernel(Kernel[SourceCall, GpuSpec]):
             if argument.value is not None:
                 argument.evaluate_scalar(argument.value, names)
                 continue
+            argument.offset_bytes(names)
             length = argument.compared_elements(names)
             baseline_length = call.lengths[argument.name]
             if length != baseline_length and argument.role != "scratch":
@@ -170,23 +175,23 @@ def _evaluate_sizes(label: str, expressions: Sequence[str], names: NamedValues) 
 
 
 @lru_cache(maxsize=512)  # Every launch calls this.
-def _scalar_arguments(
+def _argument_values(
     kernel: SourceKernel, call: SourceCall, knobs: tuple[tuple[str, int | str], ...]
 ) -> list[Any]:
-    """Return each scalar argument's value, with None in the place of each array.
+    """Return each scalar argument's value, and each array's offset in bytes.
 
     Values are reinterpreted as unsigned integers, because CuPy passes only the types that it knows.
     """
     description = kernel.version(call)
     names = description.evaluate_names(dict(knobs))
-    scalars: list[Any] = []
+    values: list[Any] = []
     for argument in description.arguments:
         if argument.value is None:
-            scalars.append(None)
+            values.append(np.uint64(argument.offset_bytes(names)))
         else:
             value = np.array(argument.evaluate_scalar(argument.value, names))
-            scalars.append(value.view(argument.type.word)[()])
-    return scalars
+            values.append(value.view(argument.type.word)[()])
+    return values
 
 
 KERNEL_VERSIONS = {name: SourceKernel(name) for name in (CURRENT_VERSION, EARLIER_VERSION)}

@@ -18,6 +18,7 @@ from gridstride.explore.workloads.kernel_file import (
     description_to_toml,
     read_description,
     read_description_file,
+    validate_description,
 )
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GPUS
@@ -170,6 +171,38 @@ def test_an_array_of_pointers_is_refused(tmp_path):
     assert list(tmp_path.iterdir()) == [file]
 
 
+def test_block_sizes_that_suit_only_a_tiny_launch_are_not_swept():
+    code = """__global__ void k(float* x, int n) {
+      int i = blockIdx.x * 256 + threadIdx.x;
+      if (i < n) x[i] = i;
+    }
+    void launch(float* x) { k<<<1, 256>>>(x, 50); }"""
+    keys = infer_from_source(SourceUnit(code), "k", (), GPU).keys
+    assert keys["values"] == {"n": "50"}
+    assert min(map(int, keys["sweep"].get("block", [256]))) == 256
+
+
+HALO = """__global__ void k(const int* x, int* y) { y[threadIdx.x] = x[int(threadIdx.x) - 1]; }"""
+
+
+@needs_nvcc
+def test_a_pointer_into_the_middle_of_an_array_gets_an_offset(tmp_path):
+    (file := tmp_path / "halo.cu").write_text(f"""{HALO} int main() {{
+      int *x, *y;
+      cudaMallocManaged(&x, 4 * 65), cudaMalloc(&y, 4 * 64);
+      for (int i = 0; i < 65; ++i) x[i] = i;
+      k<<<1, 64>>>(x + 1, y);
+    }}""")
+    assert "error" not in gridstride("init --gpu h100", file).stderr
+    description = read_description_file(file.with_suffix(".toml"))
+    assert [(array.length, array.offset) for array in description.arrays] == [
+        ("65", "1"),
+        ("64", "0"),
+    ]
+    assert outputs(description)["y"].tolist() == list(range(64))
+    assert description_from_form(form_from_description(description), {}) == description
+
+
 @pytest.fixture
 def program(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -258,3 +291,16 @@ def test_an_exported_script_passes_structs(tmp_path):
     script = runpy.run_path(str(file))
     ((index, output),) = script["launch"](**script["TUNED"]).items()
     np.testing.assert_allclose(output, script["arguments"]()[index] * 0.5 + 0.5, atol=1e-6)
+
+
+@pytest.mark.gpu
+def test_an_offset_reaches_the_gpu_and_an_exported_script(tmp_path):
+    x = {"name": "x", "dtype": "int32", "role": "in", "length": 65, "offset": 1, "initial": "index"}
+    y = {"name": "y", "dtype": "int32", "role": "out", "length": 64}
+    keys = {"kernel": "k", "code": HALO, "grid": 1, "block": 64, "arguments": [x, y]}
+    description = validate_description({**keys, "sweep": {"grid_cap": "none"}})
+    sweep = measure(source_tuning_request(description, GPU))
+    assert sweep.outputs["y"] == list(range(64))
+    (file := tmp_path / "script.py").write_text(custom_script(recommend(sweep)))
+    script = runpy.run_path(str(file))
+    assert script["launch"](**script["TUNED"])[1].tolist() == list(range(64))
