@@ -45,6 +45,7 @@ class Simulation(ReportDisplay):
         self.counts = result.counts
         self.sampled = result.sampled
         self.stdout = result.stdout
+        self.notes = result.notes
 
     @property
     def lines(self) -> list[dict[str, Any]]:
@@ -97,8 +98,8 @@ def simulate(
     options : sequence of str, optional
         Compiler flags, such as "--use_fast_math".
     sample : bool, optional
-        Run only a sample of a large grid's blocks, which is quick. The arrays are then left
-        unchanged, because the output would be incomplete.
+        Run only a sample of a large grid's blocks, which is quick. The arrays are always
+        left unchanged, because the output may be incomplete.
     time_limit : float, optional
         Give up after this many seconds.
 
@@ -112,6 +113,7 @@ def simulate(
         - `findings`: the causes of slowness in the same form, with the most costly first.
         - `counts`: simulated totals, such as `load_sectors`. `lines` has them for each line.
         - `sampled`: whether only some of the blocks ran.
+        - `notes`: remarks on anything that could not be checked.
         - `stdout`: what the kernel printed.
 
     Raises
@@ -134,6 +136,7 @@ def simulate(
     >>> [(error.kind, error.line, error.index) for error in result.errors]
     [('out_of_bounds', 3, 1000)]
     """
+    _check_option_types(kernel, constants, variables, options, time_limit)
     spec = gpu_named(str(gpu or ""))
     launch_sizes = _as_dim3("grid", grid), _as_dim3("block", block), _as_dim3("shared", shared)[0]
     unit, defined = _read_source(source, options)
@@ -151,8 +154,24 @@ def simulate(
     return Simulation(result, spec, unit.texts)
 
 
+def _check_option_types(
+    kernel: object, constants: object, variables: object, options: object, time_limit: object
+) -> None:
+    are_flags = isinstance(options, Sequence) and all(isinstance(flag, str) for flag in options)
+    for name, is_valid, wanted in (
+        ("kernel", isinstance(kernel, str | None), "a name"),
+        ("constants", isinstance(constants, Mapping | None), "a dict"),
+        ("variables", isinstance(variables, Mapping | None), "a dict"),
+        ("options", are_flags, "a list of compiler flags"),
+        ("time_limit", isinstance(time_limit, int | float) and time_limit > 0, "a number above 0"),
+    ):
+        if not is_valid:
+            raise InputError(f"`{name}` must be {wanted}.")
+
+
 def _as_dim3(label: str, value: Any) -> Dim3:
-    sizes = list(value) if isinstance(value, tuple | list | np.ndarray) else [value]
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    sizes = list(value) if isinstance(value, tuple | list) else [value]
     are_whole = all(isinstance(size, numbers.Integral) and 0 <= int(size) < 2**63 for size in sizes)
     if not are_whole or not 1 <= len(sizes) <= 3:
         raise InputError(
@@ -192,6 +211,7 @@ class _ArgumentBinder:
         self._kernel = kernel
         self._copies_arrays = copies_arrays
         self._by_memory: dict[tuple[int, int], Allocation] = {}
+        self._spans: list[np.ndarray] = []
         self._copied: list[tuple[np.ndarray, Allocation]] = []
 
     def bind_all(self, values: Sequence[Any], names: Sequence[str]) -> list[Allocation | bytes]:
@@ -206,6 +226,7 @@ class _ArgumentBinder:
             )
         if len(names) != len(parameters):
             names = [f"argument{number}" for number in range(1, len(parameters) + 1)]
+        self._spans = _merged_spans(values)
         sizes = self._kernel.module.parameter_sizes(self._kernel.symbol)
         return [self._bind(*item) for item in zip(values, names, parameters, sizes, strict=True)]
 
@@ -222,7 +243,7 @@ class _ArgumentBinder:
         self._copied.append((content, allocation))
 
     def finish(self, result: LaunchResult) -> None:
-        for content, allocation in [] if result.sampled else self._copied:
+        for content, allocation in [] if self._copies_arrays else self._copied:
             use = result.arrays.get(allocation.address)
             if use and use.is_written:
                 if not content.flags.writeable:
@@ -255,7 +276,7 @@ class _ArgumentBinder:
             )
         return value.tobytes()
 
-    def _bind_array(self, array: Any, name: str, parameter: KernelParameter) -> Allocation:
+    def _bind_array(self, array: Any, name: str, parameter: KernelParameter) -> bytes:
         content = _bytes_of(array, name)
         declared = None if parameter.size else parameter.dtype
         # Bytes may stand for any type, as they do in C++.
@@ -265,6 +286,8 @@ class _ArgumentBinder:
                 f"{name} is {parameter.type_text}, but its array has dtype {array.dtype}. Convert "
                 f"it with {name}.astype(np.{declared})."
             )
+        start = content.ctypes.data
+        content = next((span for span in self._spans if _contains(span, content)), content)
         key = content.ctypes.data, len(content)
         if key not in self._by_memory:
             is_copied = self._copies_arrays or not content.flags.writeable
@@ -273,7 +296,30 @@ class _ArgumentBinder:
             self._by_memory[key] = allocation
             if is_copied:
                 self._copied.append((content, allocation))
-        return self._by_memory[key]
+        return (self._by_memory[key].address + start - key[0]).to_bytes(8, "little")
+
+
+def _contains(span: np.ndarray, content: np.ndarray) -> bool:
+    return 0 <= content.ctypes.data - span.ctypes.data <= len(span) - len(content)
+
+
+def _merged_spans(values: Sequence[Any]) -> list[np.ndarray]:
+    """Return the arguments' bytes, with overlapping arrays joined so that they still overlap."""
+    arrays = [item for item in values if isinstance(item, np.ndarray) and item.flags.c_contiguous]
+    contents = [
+        _bytes_of(array, "")
+        for array in arrays
+        if array.dtype.isnative and not array.dtype.hasobject
+    ]
+    spans: list[np.ndarray] = []
+    for content in sorted(contents, key=lambda content: content.ctypes.data):
+        offset = content.ctypes.data - spans[-1].ctypes.data if spans else 0
+        if spans and offset < len(spans[-1]):
+            length = max(len(spans[-1]), offset + len(content))
+            spans[-1] = np.lib.stride_tricks.as_strided(spans[-1], (length,), (1,))
+        else:
+            spans.append(content)
+    return spans
 
 
 def _bytes_of(array: Any, name: str) -> np.ndarray:

@@ -1,5 +1,7 @@
 """One instruction's access to one array: checking it, counting it and carrying it out."""
 
+from functools import partial
+
 import numpy as np
 
 from gridstride.kernels.simulator import memory_errors
@@ -12,6 +14,7 @@ from gridstride.kernels.simulator.ptx.syntax import Instruction
 from gridstride.kernels.simulator.races import TrackedAccess
 from gridstride.kernels.simulator.registers import INT64, UNSIGNED, wrap_to_int64
 from gridstride.kernels.simulator.results import AccessKind, ArrayUse, TracedAccess, WarpRequest
+from gridstride.kernels.simulator.undefined import Undefined
 
 # An instruction for the state space in each key may access these kinds of memory.
 _REACHABLE = {
@@ -121,8 +124,6 @@ class Access:
     def load(self, dtype: np.dtype) -> list[np.ndarray]:
         """Return the elements that the threads read: several for a vector access."""
         races = self.batch.launch.races
-        if self.allocation.initialized is not None:
-            self.check_initialized()
         if self.operand.is_strong:
             races.acquire(self.lanes)
         if races.tracks_reads_of(self.allocation) and (conflict := races.read(self._tracked())):
@@ -136,14 +137,28 @@ class Access:
         for number, value in enumerate(values):
             data, indices = self.active_indices(dtype, number)
             data[indices] = self.lanes.select(value)
-        if self.allocation.space in ("global", "shared"):
-            self.batch.memory_version += 1
+        self.batch.memory_version += 1
         self.mark_initialized()
 
     def mark_initialized(self) -> None:
         if self.allocation.initialized is not None:
-            for flags, indices in self._initialization_flags():
+            for flags, indices in self._initialization_flags(min(self.operand.width, 8)):
                 flags[self.lanes.select(indices)] = _ALL_SET[flags.itemsize]
+
+    def store_undefined(self, elements: list[Undefined | None]) -> None:
+        """Deal with the elements of a store whose values are undefined in some threads."""
+        if self.allocation.space == "global":
+            # A struct is copied with its padding and unused members, so copies are tolerated.
+            is_all_undefined = all(elements)
+            for state in filter(None, elements):
+                if state.is_computed or is_all_undefined:
+                    state.report_if_used_by(self.lanes)
+        elif self.allocation.initialized is not None:
+            pieces = self._initialization_flags(self.operand.width // len(elements))
+            for element, (flags, indices) in zip(elements, pieces, strict=True):
+                if element and self.lanes.any(element.threads):
+                    flags[self.lanes.select(indices)[self.lanes.select(element.threads)]] = 0
+                    self.allocation.undefined_source = element
 
     def prepare_write(self, values: list[np.ndarray]) -> None:
         """Check a write for races. `values` is empty for an atomic."""
@@ -163,30 +178,48 @@ class Access:
         indices, first = self.allocation.locate(self.pattern, start, dtype.itemsize)
         return self.allocation.view(dtype)[first:], self.lanes.select(indices)
 
-    def check_initialized(self) -> None:
+    def find_undefined(self, element_bytes: int) -> list[Undefined | None]:
+        """Return the state of each element that is read, or [] if all have been written.
+
+        One written byte is enough, because an element may be a member followed by padding.
+        """
         allocation = self.allocation
         pattern = self.pattern
-        key = allocation.address + self.start, self.operand.width
-        if allocation.initialized is None or key in pattern.known_initialized:
-            return
+        if allocation.initialized is None:
+            return []
         if allocation.space == "global" and not self.batch.launch.checks_global_initialization:
-            return
-        if allocation.space != "global":
-            pattern.known_initialized.add(key)  # If this check fails, it is reported only once.
+            return []
+        key = allocation.address + self.start, self.operand.width
+        if key in pattern.known_initialized and not allocation.undefined_source:
+            return []
         is_compact = pattern.span <= _RANGE_CHECK_BYTES_PER_THREAD * pattern.offsets.size
         end = self.start + pattern.span + self.operand.width
-        if is_compact and allocation.is_range_initialized(self.start, end):
-            return
-        for flags, indices in self._initialization_flags():
-            found = flags.take(indices)
-            # A copy of a local struct also reads its padding, so one written byte is enough there.
-            is_missing = (
-                found == 0 if allocation.space == "local" else found != _ALL_SET[flags.itemsize]
-            )
-            if self.lanes.any(is_missing):
-                memory_errors.report_uninitialized(self, self.lanes.first(is_missing))
-            if allocation.space == "local":
-                return
+        elements: list[Undefined | None] = []
+        if not (is_compact and allocation.is_range_initialized(self.start, end)):
+            for number, (flags, indices) in enumerate(self._initialization_flags(element_bytes)):
+                threads = flags.take(indices) == 0
+                is_used = self.lanes.any(threads)
+                elements.append(
+                    self._undefined(threads, number * element_bytes) if is_used else None
+                )
+        if any(elements):
+            return elements
+        if allocation.space != "global":
+            pattern.known_initialized.add(key)
+        return []
+
+    def report_if_undefined(self, element_bytes: int) -> None:
+        for element in filter(None, self.find_undefined(element_bytes)):
+            element.report_if_used_by(self.lanes)
+
+    def _undefined(self, threads: np.ndarray, offset: int) -> Undefined:
+        threads = threads & self.lanes.mask
+        source = self.allocation.undefined_source
+        if source and source.report:
+            return Undefined(threads, source.report, source.is_computed)
+        return Undefined(
+            threads, partial(memory_errors.report_uninitialized, self, threads, offset)
+        )
 
     def count(self) -> Site | None:
         """Add this access to the counters. Returns its site, or None for a parameter."""
@@ -273,9 +306,8 @@ class Access:
         starts = range(self.start, self.start + self.operand.width, dtype.itemsize)
         return [self.allocation.gather(self.pattern, start, dtype) for start in starts]
 
-    def _initialization_flags(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each piece of up to 8 bytes, return a view of the flags and each thread's index."""
-        unit = min(self.operand.width, INT64.itemsize)
+    def _initialization_flags(self, unit: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each `unit` bytes accessed, return a view of the flags and each thread's index."""
         starts = range(self.start, self.start + self.operand.width, unit)
         located = [self.allocation.locate(self.pattern, start, unit) for start in starts]
         flags = self.allocation.initialized  # Locating a page may have replaced this array.

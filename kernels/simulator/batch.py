@@ -160,7 +160,7 @@ class Batch:
             return launch.parameters[variable]
         key: object = (variable.name, variable.size, call_depth)
         if variable.space == "shared":
-            key = variable if variable.size else "All `extern __shared__` arrays are one array."
+            key = variable if variable.size else None  # All `extern __shared__` arrays are one.
         if key not in self._variables:
             self._variables[key] = self._allocate(variable)
         return self._variables[key]

@@ -84,7 +84,7 @@ def call(group: ThreadGroup, instruction: Instruction) -> list[ThreadGroup]:
             part.call_path += (part.block.position, address)
             part.function = callee
             part.block = callee.blocks[0]
-            part.registers = Registers()
+            part.registers = Registers(callee.unset_registers)
         continuing.append(part)
     return continuing
 
@@ -97,7 +97,7 @@ def return_to_caller(group: ThreadGroup) -> None:
     group.call_path = group.call_path[:-2]
     group.function = frame.function
     group.block = frame.block.successors[0]
-    group.registers = Registers(frame.registers)
+    group.registers = frame.registers.copy()
 
 
 def _stop(group: ThreadGroup, instruction: Instruction, problem: str) -> None:

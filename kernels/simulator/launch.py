@@ -36,9 +36,9 @@ from gridstride.kernels.units import count_noun
 DEFAULT_SECONDS = 600
 # At this size, a few registers fit in a core's L2 cache, and NumPy's overhead per call is small.
 _BATCH_THREADS = 32_768
-_MAX_PRIVATE_BYTES = 2**26  # This limits the shared and local memory of one batch.
+_MAX_PRIVATE_BYTES = 2**27  # This limits the shared and local memory of one batch.
 # Threads that compete for a lock take a turn each, and every turn costs a pass over the batch.
-_COMPETING_BATCH_THREADS = 1_024
+_LOCK_BATCH_THREADS = 1_024
 # A launch is run whole if it has this few threads, or needs this few thread instructions.
 _SMALL_LAUNCH_THREADS = 16_384
 _SMALL_LAUNCH_INSTRUCTIONS = 50_000_000
@@ -124,7 +124,7 @@ class _LaunchRunner:
         seconds = min(options.seconds, _SAMPLE_SECONDS) if options.sample else options.seconds
         self._state = LaunchState(module, geometry, gpu, parameters, races, seconds)
         self._loops = [loop for function in self._functions for loop in function.loops.values()]
-        self._fits_on_gpu = self._blocks <= resident_blocks(gpu, geometry)
+        self._resident_blocks = resident_blocks(gpu, geometry)
         self._batch_blocks = self._choose_batch_size()
         self._exact = Counters()
         self._sample = Counters()  # Each block that is counted here stands for several.
@@ -149,15 +149,19 @@ class _LaunchRunner:
 
     def _choose_batch_size(self) -> int:
         row_length = self._state.row_length
-        if any(loop.competes for loop in self._loops):
-            return max(_COMPETING_BATCH_THREADS // row_length, 1)
-        if self._fits_on_gpu and any(loop.polls for loop in self._loops):
-            # Any block may wait for any other, so all must run together, as they would on the GPU.
-            return min(self._blocks, MAX_BATCH_THREADS // row_length)
+        threads = _BATCH_THREADS
+        if any(loop.is_lock for loop in self._loops):
+            is_small = self._blocks * row_length <= _SMALL_LAUNCH_THREADS
+            threads = _SMALL_LAUNCH_THREADS if is_small else _LOCK_BATCH_THREADS
+        elif any(loop.polls for loop in self._loops) and (
+            self._blocks <= self._resident_blocks or not self._options.sample
+        ):
+            # Any block may wait for any other, so all that the GPU would hold must run together.
+            threads = min(self._resident_blocks * row_length, MAX_BATCH_THREADS)
         variables = [item for function in self._functions for item in function.syntax.variables]
         local_bytes = sum(item.size for item in variables if item.space == "local")
         block_bytes = local_bytes * row_length + self._result.geometry.resources.shared
-        return max(min(_BATCH_THREADS // row_length, _MAX_PRIVATE_BYTES // max(block_bytes, 1)), 1)
+        return max(min(threads // row_length, _MAX_PRIVATE_BYTES // max(block_bytes, 1)), 1)
 
     def _run_blocks(self) -> None:
         row_length = self._state.row_length
@@ -170,7 +174,7 @@ class _LaunchRunner:
         ):
             # A block may read what a block outside the sample would have written.
             self._state.checks_global_initialization = False
-        if any(loop.polls and not loop.competes for loop in self._loops):
+        if any(loop.polls and not loop.is_lock for loop in self._loops):
             # A block may wait for the ones before it, so the sample is the start of the grid.
             self._run_in_order(min(self._batch_blocks, self._blocks), self._sample)
             return
@@ -214,13 +218,17 @@ class _LaunchRunner:
                 self._record_batch(batch)
             raise
         except WaitingForeverError as waiting:
-            loop = waiting.group.block.repeats
+            loop = waiting.group.block.ends
             assert loop
-            has_later_blocks = result.simulated_blocks + len(numbers) < self._blocks
-            is_lock = waiting.group.function.loops[loop].competes
-            if self._fits_on_gpu and has_later_blocks and not is_lock:
-                raise UnsupportedError(
-                    "a wait for blocks that start later", loop.location
+            has_unstarted_blocks = result.simulated_blocks + len(numbers) < self._blocks
+            if (
+                has_unstarted_blocks
+                and np.count_nonzero(batch.living_per_block) < self._resident_blocks
+            ):
+                raise InputError(
+                    f"At {loop.location}, threads wait for a value that none of the running blocks "
+                    "writes. The kernel either hangs, or waits for a block that the simulator has "
+                    "not started yet. To find out which, simulate a smaller grid."
                 ) from None
             report_hang(loop, waiting.group, "waits in this loop for a value that never changes")
         self._record_batch(batch)
@@ -276,8 +284,8 @@ class _LaunchRunner:
             totals.add(self._sample, 1)
         result.lines = count_by_line(totals)
         result.counts = total_counts(result.lines)
-        standing_in = sum(is_sample for *_, is_sample in self._work)
-        block_weight = (self._blocks - len(self._work) + standing_in) / max(standing_in, 1)
+        sampled_count = sum(is_sample for *_, is_sample in self._work)
+        block_weight = (self._blocks - len(self._work) + sampled_count) / max(sampled_count, 1)
         result.blocks = [
             BlockWork(
                 unravel(number, result.geometry.grid),

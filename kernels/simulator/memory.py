@@ -11,6 +11,7 @@ import numpy as np
 
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.simulator.addresses import AddressPattern
+from gridstride.kernels.simulator.undefined import Undefined
 from gridstride.kernels.units import ceil_div, round_up
 
 # Each global array starts in the middle of a slot of 2**44 bytes. An array that the host must be
@@ -42,6 +43,8 @@ class Allocation:
         self.data = data
         self.element_bytes = 0
         self.initialized: np.ndarray | None = None
+        # This is the last undefined value that was stored here, which is blamed if one is used.
+        self.undefined_source: Undefined | None = None
         self.is_freed = False
 
     def view(self, dtype: np.dtype) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.batch import Batch
 from gridstride.kernels.simulator.memory import Allocation
@@ -125,11 +127,15 @@ def report_misaligned(
     )
 
 
-def report_uninitialized(access: "Access", thread: int) -> None:
-    if access.operand.instruction.is_library_code:
-        return  # CUB and Thrust read padding and spare elements on purpose, and discard them.
+def report_uninitialized(access: "Access", threads: np.ndarray, offset: int, user: int) -> None:
+    """Report a load that gave `threads` an undefined value, which the thread `user` then used.
+
+    `offset` is the value's position in a vector load.
+    """
     allocation = access.allocation
-    element, index = _element(access.operand, allocation, access.offset_of(thread))
+    lanes = access.lanes
+    thread = user if lanes.value_of(threads, user) else lanes.first(threads)
+    element, index = _element(access.operand, allocation, access.offset_of(thread) + offset)
     advice = {
         "global": "Copy data to the array, or set it to zero, before the launch.",
         "shared": "Shared memory starts out with garbage. Write every element that is read, and "

@@ -8,19 +8,25 @@ import numpy as np
 
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.simulator.batch import variable_name
-from gridstride.kernels.simulator.instructions.decode import check_accumulator, decode
+from gridstride.kernels.simulator.instructions.decode import decode
 from gridstride.kernels.simulator.instructions.operands import constant
 from gridstride.kernels.simulator.memory import Allocation, DeviceMemory
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock, Loop, build_blocks
 from gridstride.kernels.simulator.ptx.dataflow import (
+    CARRY,
     dead_after_each,
     live_registers,
-    unset_accumulators,
 )
-from gridstride.kernels.simulator.ptx.loops import LoopControl, analyze_loop
+from gridstride.kernels.simulator.ptx.loops import LoopControl, analyze_loop, may_poll
 from gridstride.kernels.simulator.ptx.parser import PtxModule, parse_number
 from gridstride.kernels.simulator.ptx.pointers import loads_that_tolerate_races
-from gridstride.kernels.simulator.ptx.syntax import Function, Name, Variable, type_bytes
+from gridstride.kernels.simulator.ptx.syntax import (
+    Function,
+    Instruction,
+    Name,
+    Variable,
+    type_bytes,
+)
 from gridstride.kernels.simulator.ptx.vectorize import vectorize_shared_accesses
 from gridstride.kernels.simulator.registers import UNSIGNED, Step
 
@@ -36,23 +42,29 @@ class DecodedFunction:
     """A function's basic blocks, with the analyses of them. Blocks are decoded on first use."""
 
     def __init__(
-        self, function: Function, address: int, module_variables: Collection[Variable]
+        self,
+        function: Function,
+        address: int,
+        module_variables: Collection[Variable],
+        polling_functions: set[str],
     ) -> None:
         self.syntax = function
         self.address = address
         self.blocks = build_blocks(function)
         vectorize_shared_accesses(self.blocks, [*function.variables, *module_variables])
         self.instructions = [item for block in self.blocks for item in block.instructions]
-        loop_ends = {block: block.repeats for block in self.blocks if block.repeats}
+        loop_ends = {block: block.ends for block in self.blocks if block.ends}
         self.loops: dict[Loop, LoopControl] = {
-            loop: analyze_loop(loop) for loop in loop_ends.values()
+            loop: analyze_loop(loop, polling_functions) for loop in loop_ends.values()
         }
         # The watchdog reads the operands of each loop's exit tests at the end of the loop.
         watched = {block: self.loops[loop].compared_registers for block, loop in loop_ends.items()}
         self._live = live_registers(self.blocks, watched)
-        self._strong_loads = loads_that_tolerate_races(self.instructions)
-        self._accumulators = unset_accumulators(self.instructions, self._live[self.blocks[0]])
-        self._steps: dict[BasicBlock, list[tuple[Step, frozenset[str]]]] = {}
+        self._strong_loads = loads_that_tolerate_races(self.instructions).union(
+            *(control.polling_reads for control in self.loops.values())
+        )
+        self.unset_registers = self._live[self.blocks[0]] - {CARRY}
+        self._steps: dict[BasicBlock, list[tuple[Instruction, Step, frozenset[str]]]] = {}
         self._needed: dict[BasicBlock, set[str]] = {}
 
     def live_at(self, block: BasicBlock) -> set[str]:
@@ -66,18 +78,14 @@ class DecodedFunction:
             self._needed[block] = needed
         return self._needed[block]
 
-    def steps(self, block: BasicBlock) -> list[tuple[Step, frozenset[str]]]:
-        """Return the steps of a block's body, each with the registers to drop after it."""
+    def steps(self, block: BasicBlock) -> list[tuple[Instruction, Step, frozenset[str]]]:
+        """Return each instruction of a block, its step, and the registers to drop after it."""
         if block not in self._steps:
-            steps = []
-            for instruction, dead in zip(
-                block.body, dead_after_each(block, self._live), strict=True
-            ):
-                step = decode(instruction, dead, self._strong_loads)
-                if name := self._accumulators.get(instruction):
-                    step = check_accumulator(step, instruction, name)
-                steps.append((step, dead))
-            self._steps[block] = steps
+            pairs = zip(block.body, dead_after_each(block, self._live), strict=True)
+            self._steps[block] = [
+                (instruction, decode(instruction, dead, self._strong_loads), dead)
+                for instruction, dead in pairs
+            ]
         return self._steps[block]
 
 
@@ -120,8 +128,14 @@ class LoadedModule:
             syntax = self.syntax.function(symbol)
             if not syntax.instructions:
                 return None
+            callees = self._named_functions(syntax.instructions)
+            polling = {
+                name
+                for name in callees
+                if any(map(may_poll, self.syntax.function(name).instructions))
+            }
             self._decoded[symbol] = DecodedFunction(
-                syntax, self.function_addresses[symbol], self.syntax.variables.values()
+                syntax, self.function_addresses[symbol], self.syntax.variables.values(), polling
             )
         return self._decoded[symbol]
 
@@ -129,13 +143,16 @@ class LoadedModule:
         """Return a kernel, and the functions that it calls by name or takes the address of."""
         functions = [kernel]
         for function in functions:
-            for instruction in function.instructions:
-                names = (item.text for item in instruction.operands if isinstance(item, Name))
-                for name in self.syntax.declarations.keys() & names:
-                    callee = self.function(name)
-                    if callee and callee not in functions:
-                        functions.append(callee)
+            for callee in map(self.function, self._named_functions(function.instructions)):
+                if callee and callee not in functions:
+                    functions.append(callee)
         return functions
+
+    def _named_functions(self, instructions: list[Instruction]) -> set[str]:
+        operands = (operand for instruction in instructions for operand in instruction.operands)
+        return self.syntax.declarations.keys() & {
+            item.text for item in operands if isinstance(item, Name)
+        }
 
     def _declaration(self, symbol: str) -> Function:
         if symbol not in self.syntax.declarations:

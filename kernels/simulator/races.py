@@ -5,9 +5,13 @@ stamp says which thread made the access, from which line, and at what time. Time
 synchronisation. An earlier access is ordered before the current one if
 - the same thread made it;
 - its thread is in the same block, and the block has passed a barrier since;
-- its thread is in the same warp, and both threads have called __syncwarp since; or
-- some thread has executed a fence since, and this block has made an atomic or volatile read after
-  that fence. This rule is looser than CUDA's, so that it never rejects a correct protocol.
+- its thread is in the same warp, and both threads have called __syncwarp since;
+- its thread is in the same block, that thread's warp has executed a fence since, and this warp has
+  made an atomic or volatile read after a fence; or
+- its thread is in another block, some thread has executed a device-wide fence since, and this block
+  has made an atomic or volatile read after that fence.
+
+The last three rules are looser than CUDA's, so that they never reject a correct protocol.
 """
 
 import bisect
@@ -99,6 +103,11 @@ class _Shadow:
         self.stamps = {kind: change(stamps) for kind, stamps in self.stamps.items()}
 
 
+def _active_warps(lanes: Lanes) -> np.ndarray:
+    """Return a flag for each warp of the batch, which is set if the warp has an active thread."""
+    return np.tile(lanes.warp_masks != 0, (lanes.repeats, 1)).ravel()
+
+
 class RaceDetector:
     """Finds the races of one launch.
 
@@ -113,6 +122,7 @@ class RaceDetector:
         self._line_numbers: dict[Location, int] = {}
         self._time = 0
         self._last_fence = 0
+        self._last_device_fence = 0
         self._batch_starts: list[int] = []
         self._batch_blocks: list[np.ndarray] = []
 
@@ -139,6 +149,8 @@ class RaceDetector:
         self._acquired = np.zeros(blocks, np.int64)
         self._last_warp_sync = np.zeros(blocks * row_length, np.int32)
         self._last_convergence = np.zeros(blocks * row_length, np.int32)
+        self._warp_fence = np.zeros(blocks * row_length // WARP_SIZE, np.int64)
+        self._warp_acquired = np.zeros_like(self._warp_fence)
         self._has_read = False
 
     def barrier(self, blocks: np.ndarray) -> None:
@@ -157,14 +169,18 @@ class RaceDetector:
         if orders_writes:
             self._last_warp_sync[threads] = self._time
 
-    def fence(self) -> None:
+    def fence(self, lanes: Lanes, is_block_scoped: bool) -> None:
         self._time += 1
+        self._warp_fence[_active_warps(lanes)] = self._time
         self._last_fence = self._time
+        if not is_block_scoped:
+            self._last_device_fence = self._time
 
     def acquire(self, lanes: Lanes) -> None:
         """Record an atomic or volatile read, which may observe what an earlier fence published."""
         if self._last_fence:
-            self._acquired[lanes.active_blocks] = self._last_fence
+            self._warp_acquired[_active_warps(lanes)] = self._last_fence
+            self._acquired[lanes.active_blocks] = self._last_device_fence
 
     def tracks_reads_of(self, allocation: Allocation) -> bool:
         if not self._is_enabled or allocation.space not in ("global", "shared"):
@@ -220,7 +236,7 @@ class RaceDetector:
             racing = self._unordered(earlier, threads, access, self._last_warp_sync)
             is_redundant = np.zeros(len(threads), bool)
             if len(racing) and values:
-                is_redundant[racing] = ~self._pick(changes(), threads[racing])
+                is_redundant[racing] = ~self._pick(changes(), threads[racing], shadow).any(axis=0)
                 racing = racing[~is_redundant[racing]]
             conflict = conflict or self._conflict(racing, earlier, threads, is_write=True)
             for kind in ("other read", "read"):
@@ -236,19 +252,22 @@ class RaceDetector:
                 losers = np.flatnonzero(winners != stamps)
                 differs = np.zeros(len(losers), bool)
                 for value in values if len(losers) else ():
-                    mine = self._pick(value, threads[losers])
-                    differs |= mine != self._pick(value, winners[losers] & _THREAD_MASK)
+                    mine = self._pick(value, threads[losers], shadow)
+                    theirs = self._pick(value, winners[losers] & _THREAD_MASK, shadow)
+                    differs |= (mine != theirs).any(axis=0)
                 is_redundant[losers] = True
                 conflict = conflict or self._conflict(losers[differs], winners, threads, True)
             if is_redundant.any():
                 writes[indices[is_redundant]] |= _REDUNDANT
         return conflict
 
-    def _pick(self, values: np.ndarray, threads: np.ndarray) -> np.ndarray:
-        """Return some threads' values."""
+    def _pick(self, values: np.ndarray, threads: np.ndarray, shadow: _Shadow) -> np.ndarray:
+        """Return some threads' values, with a row for each block that they stand for."""
         blocks, columns = np.divmod(threads, self._row_length)
+        if shadow.is_first_block_only:
+            return values[:, columns % values.shape[1]]
         picked: np.ndarray = values[blocks % values.shape[0], columns % values.shape[1]]
-        return picked
+        return picked[None]
 
     def _stamp(self, access: TrackedAccess) -> int:
         line = self._line_numbers.setdefault(access.location, len(self._line_numbers))
@@ -320,8 +339,11 @@ class RaceDetector:
         blocks = threads // self._row_length
         is_same_block = (times >= batch_start) & (others // self._row_length == blocks)
         is_ordered = is_same_block & (times < self._last_barrier[blocks])
-        is_ordered |= times < self._acquired[blocks]
+        is_ordered |= ~is_same_block & (times < self._acquired[blocks])
         if not is_ordered.all():
+            fenced = self._warp_fence.take(others // WARP_SIZE, mode="clip")
+            published = np.minimum(fenced, self._warp_acquired[threads // WARP_SIZE])
+            is_ordered |= is_same_block & (times < published)
             synced = np.minimum(warp_sync[threads], warp_sync.take(others, mode="clip"))
             is_ordered |= is_same_block & (others ^ threads < WARP_SIZE) & (times < synced)
         unordered: np.ndarray = positions[~is_ordered]

@@ -3,7 +3,7 @@
 The arrays are never changed in place, so groups can share them. Inactive threads hold garbage.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from gridstride.kernels.simulator.lanes import Lanes
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Instruction
+from gridstride.kernels.simulator.undefined import UNSET_VARIABLE, Undefined, choose
 
 if TYPE_CHECKING:
     from gridstride.kernels.simulator.batch import Batch
@@ -23,14 +24,14 @@ UINT32 = np.dtype(np.uint32)
 UINT64 = np.dtype(np.uint64)
 UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 ZERO = np.zeros((1, 1), INT64)
-UNDEFINED = np.zeros((1, 1), INT64)  # This is what a register holds before it is first written.
+NEVER_WRITTEN = np.zeros((1, 1), INT64)  # A register holds this until its first write.
 
 
 def wrap_to_int64(number: int) -> int:
     return (number + 2**63) % 2**64 - 2**63
 
 
-class Displaced:
+class ArrayPlusConstant:
     """A 64-bit value, kept as an array plus a constant.
 
     Advancing a pointer then takes no array operation, and its address pattern stays cached.
@@ -68,10 +69,22 @@ def reinterpret(value: Any, dtype: np.dtype) -> np.ndarray:
 
 
 class Registers(dict[str, Any]):
-    """The value of each live register: an array, or a `Displaced`."""
+    """The value of each live register: an array, or an `ArrayPlusConstant`.
+
+    `undefined` has the registers whose value is undefined in some threads.
+    """
+
+    def __init__(self, unset: Iterable[str] = ()) -> None:
+        self.undefined: dict[str, Undefined] = dict.fromkeys(unset, UNSET_VARIABLE)
+
+    def copy(self) -> "Registers":
+        copied = Registers()
+        copied.update(self)
+        copied.undefined = dict(self.undefined)
+        return copied
 
     def __missing__(self, name: str) -> np.ndarray:
-        return UNDEFINED
+        return NEVER_WRITTEN
 
     def merged(self, other: "Registers", mask: np.ndarray, live: set[str]) -> "Registers":
         """Return these values where `mask` is set, and the other's values elsewhere."""
@@ -79,12 +92,18 @@ class Registers(dict[str, Any]):
         for name in live:
             mine = self[name]
             theirs = other[name]
-            if mine is theirs or theirs is UNDEFINED:
+            if mine is theirs or theirs is NEVER_WRITTEN:
                 merged[name] = mine
-            elif mine is UNDEFINED:
+            elif mine is NEVER_WRITTEN:
                 merged[name] = theirs
             else:
                 merged[name] = _choose(mask, mine, theirs)
+        for name in (self.undefined.keys() | other.undefined.keys()) & live:
+            first = self.undefined.get(name)
+            second = other.undefined.get(name)
+            merged.undefined[name] = (
+                first if first and first is second else choose(mask, first, second)
+            )
         return merged
 
 
@@ -125,7 +144,7 @@ class ThreadGroup:
 
     def part(self, lanes: Lanes) -> "ThreadGroup":
         """Return a group of some of these threads, which can go on separately."""
-        registers = Registers(self.registers)
+        registers = self.registers.copy()
         return ThreadGroup(
             self.batch, lanes, registers, self.function, self.block, self.frames, self.call_path
         )

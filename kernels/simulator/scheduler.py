@@ -19,6 +19,7 @@ from gridstride.kernels.simulator.registers import (
     reinterpret,
 )
 from gridstride.kernels.simulator.synchronization import Groups, Waits
+from gridstride.kernels.simulator.undefined import propagate, state_of
 from gridstride.kernels.simulator.watchdog import Watchdog
 
 
@@ -40,7 +41,11 @@ class Scheduler:
         # This is the memory version at which each of them was found to be stuck, if it was.
         self._stuck_at: dict[tuple[int, ...], int | None] = {}
         self._has_waiting_threads = False
-        self._schedule(ThreadGroup(batch, batch.all_lanes, Registers(), kernel, kernel.blocks[0]))
+        self._schedule(
+            ThreadGroup(
+                batch, batch.all_lanes, Registers(kernel.unset_registers), kernel, kernel.blocks[0]
+            )
+        )
 
     def run(self) -> None:
         ready = self._ready
@@ -100,18 +105,24 @@ class Scheduler:
         if self._has_waiting_threads:
             self._waits.check_not_skipped(group)
         registers = group.registers
-        for step, dead in group.function.steps(block):
+        undefined = registers.undefined
+        for instruction, step, dead in group.function.steps(block):
+            if undefined:
+                propagate(group, instruction)
             step(group)
             for name in dead:
                 registers.pop(name, None)
+                undefined.pop(name, None)
 
         if block.terminator:
             self._end_block(group, block.terminator)
             return
         if block.starts:
             self._watchdog.enter(block.starts, group)
-        elif block.repeats and (status := self._watchdog.repeat(block.repeats, group)) != "running":
-            self._stuck_at[group.place] = self._batch.memory_version if status == "stuck" else None
+        elif block.ends and (status := self._watchdog.repeat(block.ends, group)) != "running":
+            version = self._batch.memory_version if status == "stuck" else None
+            if self._stuck_at.setdefault(group.place, version) != version:
+                self._stuck_at[group.place] = None
             add_group(self._polling, group)
             return
         self._go_to(group, block.successors[0])
@@ -120,6 +131,8 @@ class Scheduler:
         successors = group.block.successors
         name = instruction.name
         if name == "bra" and instruction.guard:
+            if condition := state_of(instruction.guard, group):
+                condition.report_if_used_by(group.lanes)
             holds, fails = group.split(reinterpret(group.registers[instruction.guard.name], BOOL))
             parts = (fails, holds) if instruction.guard.negated else (holds, fails)
             for part, successor in zip(parts, successors, strict=True):

@@ -1,6 +1,7 @@
 """Threads that wait for others: at a block's barrier, or at a warp-wide instruction."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -15,8 +16,9 @@ from gridstride.kernels.simulator.instructions.warp_collectives import (
 )
 from gridstride.kernels.simulator.lanes import Lanes
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
-from gridstride.kernels.simulator.ptx.syntax import Instruction
+from gridstride.kernels.simulator.ptx.syntax import Instruction, Register
 from gridstride.kernels.simulator.registers import BOOL, UINT32, ThreadGroup, add_group
+from gridstride.kernels.simulator.undefined import Undefined, state_of
 
 Groups = dict[tuple[int, ...], ThreadGroup]
 
@@ -292,7 +294,15 @@ class Waits:
         lanes = _union(groups)
         self._check_in_own_mask(instruction, lanes, sources[-1])
         results = collectives[0].compute(instruction, batch, lanes, *sources)
+        undefined = (
+            _shuffled_undefined(groups, lanes, sources) if instruction.name == "shfl" else None
+        )
         for group, collective in pairs:
+            for name in _instruction(group).writes:
+                group.registers.undefined.pop(name, None)
+            destination = next(iter(_instruction(group).destinations), None)
+            if undefined and isinstance(destination, Register):
+                group.registers.undefined[destination.name] = undefined
             for write, result in zip(collective.writers, results, strict=False):
                 write(group, result)
         batch.launch.races.warp_sync(lanes, orders_writes="warp" in instruction.parts)
@@ -313,6 +323,35 @@ class Waits:
                 "lanes that make the call."
             )
             launch.report("barrier_divergence", instruction.location, text, thread=thread_id)
+
+
+def _shuffled_undefined(
+    groups: list[ThreadGroup], lanes: Lanes, sources: list[np.ndarray]
+) -> Undefined | None:
+    """Return the threads to which a shuffle gives an undefined value, or that of an absent lane."""
+    batch = groups[0].batch
+    instruction = _instruction(groups[0])
+    state = state_of(instruction.sources[0], groups[0]) if len(groups) == 1 else None
+    if lanes.is_full and not state:
+        return None
+    is_defined = ~state.threads if state else np.ones((1, 1), bool)
+    shuffle = _decode_collective(instruction).compute
+    arrived, _ = shuffle(instruction, batch, lanes, is_defined.astype(UINT32), *sources[1:])
+    if not lanes.any(arrived == 0):
+        return None
+    if state:
+        return replace(state, threads=arrived == 0)
+
+    def report(thread: int) -> None:
+        thread_id = batch.thread_id(thread)
+        text = (
+            "This shuffle reads from a lane that is not taking part, and "
+            f"{batch.launch.describe(thread_id)} uses that undefined value. Let the whole warp "
+            "make the call, and give lanes that have no data a neutral value, such as 0 for a sum."
+        )
+        batch.launch.report("uninitialized", instruction.location, text, thread=thread_id)
+
+    return Undefined(arrived == 0, report, is_computed=True)
 
 
 def _does_work(block: BasicBlock) -> bool:
@@ -336,3 +375,5 @@ def _reduce_predicates(groups: list[ThreadGroup]) -> None:
         elif "or" in instruction.parts:
             result = count > 0
         writer(instruction.destinations[0])(group, result)
+        for name in instruction.writes:
+            group.registers.undefined.pop(name, None)

@@ -17,13 +17,37 @@ from gridstride.kernels.simulator.registers import INT64, UNSIGNED, ThreadGroup,
 _PATIENCE_SECONDS = 10
 _PATIENCE_ITERATIONS = 1000
 _FIRST_CHECK = 16
+_FIRST_CYCLE_CHECK = 2048  # From this iteration on, each is compared with the last milestone.
 # A counter that needs more steps than this to reach its bound has probably wrapped around.
 _MAX_REMAINING_ITERATIONS = 2**29
 
 # running:  the last iteration changed something that controls the loop
-# waiting:  it changed nothing, but memory has changed, so the next one may go differently
+# waiting:  the loop polls, and other threads should run before its next iteration
 # stuck:    it changed nothing, and only other threads can end the loop
 LoopStatus = Literal["running", "waiting", "stuck"]
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    """What controlled a loop at the end of one iteration."""
+
+    registers: dict[str, Any]
+    gaps: list[np.ndarray]  # For each exit test, this is the difference between its operands.
+    thread_count: int
+    memory_version: int
+
+    @classmethod
+    def of(cls, control: LoopControl, group: ThreadGroup) -> "_Snapshot":
+        return cls(
+            {name: group.registers[name] for name in control.registers},
+            [_gap(test, group) for test in control.exit_tests],
+            group.lanes.count,
+            group.batch.memory_version,
+        )
+
+    def has_same_registers(self, group: ThreadGroup) -> bool:
+        pairs = ((old, group.registers[name]) for name, old in self.registers.items())
+        return not any(old is not new and group.lanes.any(_differs(old, new)) for old, new in pairs)
 
 
 @dataclass
@@ -31,12 +55,9 @@ class _LoopState:
     started: float = field(default_factory=time.monotonic)
     iterations: int = 0
     next_check: int = _FIRST_CHECK
-    is_counting_down: bool = False
-    # These were saved at the end of the previous iteration, if it was one that is examined.
-    registers: dict[str, Any] | None = None
-    gaps: list[np.ndarray] = field(default_factory=list)
-    thread_count: int = 0
-    memory_version: int = 0
+    nears_bound: bool = False  # A counter is moving towards the value that ends the loop.
+    previous: _Snapshot | None = None  # This is set if the previous iteration is to be compared.
+    milestone: _Snapshot | None = None  # This is from the last of iterations 16, 32, 64 and so on.
 
 
 class Watchdog:
@@ -55,18 +76,24 @@ class Watchdog:
         control = group.function.loops[loop]
         state.iterations += 1
         status: LoopStatus = "running"
-        if state.registers is not None:
+        if state.previous:
             status = _examine(loop, control, state, group)
-            state.registers = None
-        if control.polls or state.iterations >= state.next_check:
+            state.previous = None
+        is_milestone = state.iterations >= state.next_check
+        if control.polls or is_milestone:
+            state.previous = _Snapshot.of(control, group)
+        if is_milestone:
             state.next_check = 2 * state.iterations
-            state.registers = {name: group.registers[name] for name in control.registers}
-            state.gaps = [_gap(test, group) for test in control.exit_tests]
-            state.thread_count = group.lanes.count
-            state.memory_version = group.batch.memory_version
+            state.milestone = state.previous
+        elif state.milestone and state.iterations > _FIRST_CYCLE_CHECK and not control.polls:
+            _check_for_cycle(loop, control, state.milestone, group)
+        if control.polls and status == "running" and state.iterations > _FIRST_CHECK:
+            status = "waiting"  # The loop may be counting its attempts while it waits.
 
         launch = group.batch.launch
-        if state.iterations > _PATIENCE_ITERATIONS and not state.is_counting_down:
+        # A loop that follows data, as in a linked list, may be as long as that data.
+        follows_data = control.reads_memory and not control.polls and not launch.errors
+        if state.iterations > _PATIENCE_ITERATIONS and not (state.nears_bound or follows_data):
             patience = min(_PATIENCE_SECONDS, 0.8 * launch.seconds)
             if time.monotonic() > state.started + patience:
                 reason = f"is still in this loop after {state.iterations:,} iterations"
@@ -77,24 +104,33 @@ class Watchdog:
 
 def _examine(loop: Loop, control: LoopControl, state: _LoopState, group: ThreadGroup) -> LoopStatus:
     """Compare the end of this iteration with the end of the one before."""
-    assert state.registers is not None
-    lanes = group.lanes
-    has_fewer_threads = lanes.count < state.thread_count
+    previous = state.previous
+    assert previous
+    has_fewer_threads = group.lanes.count < previous.thread_count
     if has_fewer_threads:
         state.started = time.monotonic()
-    pairs = zip(control.exit_tests, state.gaps, strict=True)
-    state.is_counting_down = any(_is_closing(test, gap, group) for test, gap in pairs)
-    if state.is_counting_down or (has_fewer_threads and not control.polls):
+    pairs = zip(control.exit_tests, previous.gaps, strict=True)
+    state.nears_bound = any(_is_closing(test, gap, group) for test, gap in pairs)
+    if state.nears_bound or (has_fewer_threads and not control.polls):
         return "running"
-    changes = (_differs(old, group.registers[name]) for name, old in state.registers.items())
-    if any(lanes.any(change) for change in changes):
+    if not previous.has_same_registers(group):
         return "running"
-    has_memory_changed = state.memory_version != group.batch.memory_version
+    has_memory_changed = previous.memory_version != group.batch.memory_version
     if control.polls:
         return "waiting" if has_memory_changed or has_fewer_threads else "stuck"
     if not (control.reads_memory and has_memory_changed):
         report_hang(loop, group, "never leaves this loop, because nothing in its condition changes")
     return "running"
+
+
+def _check_for_cycle(
+    loop: Loop, control: LoopControl, earlier: _Snapshot, group: ThreadGroup
+) -> None:
+    """Report a loop that is back in an earlier state, as when its counter wraps around."""
+    if control.reads_memory and earlier.memory_version != group.batch.memory_version:
+        return
+    if earlier.thread_count == group.lanes.count and earlier.has_same_registers(group):
+        report_hang(loop, group, "never leaves this loop, because its condition goes round a cycle")
 
 
 def _differs(old: Any, new: Any) -> np.ndarray:

@@ -95,6 +95,7 @@ def _start_copy(instruction: Instruction) -> Step:
         words = [np.zeros((1, 1), UINT32)] * (width // _WORD_BYTES)
         whole, partial = group.lanes.split(sizes >= width)
         for access in load.resolve(batch, whole, base, offset) if whole else ():
+            access.report_if_undefined(min(width, 8))
             pairs = zip(access.load(UINT32), words, strict=True)
             words = [np.where(access.lanes.mask, new, old) for new, old in pairs]
             access.count()
@@ -111,6 +112,9 @@ def _start_copy(instruction: Instruction) -> Step:
                 words[word] = words[word] | np.where(access.lanes.mask, shifted, np.uint32(0))
         pending = _pending(group)
         address = read_destination(group)
+        # The copy may land at any time from now on, so it races with reads that came before it.
+        for access in store.resolve(batch, group.lanes, *address):
+            access.prepare_write([])
         pending.copies.append(_Copy(store, group.lanes, address, words, pending.commits))
 
     return start

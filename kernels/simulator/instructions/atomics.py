@@ -61,13 +61,15 @@ def atomic(instruction: Instruction, needs_result: bool) -> Step:
     def step(group: ThreadGroup) -> None:
         batch = group.batch
         if is_release:
-            batch.launch.races.fence()
+            batch.launch.races.fence(group.lanes, instruction.is_block_scoped)
+        for register in instruction.reads & group.registers.undefined.keys():
+            group.registers.undefined[register].report_if_used_by(group.lanes)
         results = [np.zeros((1, 1), dtype)] * len(readers)
         for access in operand.resolve(batch, group.lanes, *read_address(group)):
             lanes = access.lanes
             batch.launch.races.acquire(lanes)
             if name != "exch":
-                access.check_initialized()
+                access.report_if_undefined(dtype.itemsize)
             access.prepare_write([])
             flushes = dtype == np.float32 and access.allocation.space == "global"
             for element, operand_readers in enumerate(readers):

@@ -9,7 +9,7 @@ from gridstride.kernels.simulator.instructions import async_copies, atomics, loa
 from gridstride.kernels.simulator.instructions.operands import reader, writer
 from gridstride.kernels.simulator.ptx.dataflow import CARRY
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Register
-from gridstride.kernels.simulator.registers import UNDEFINED, Step, ThreadGroup
+from gridstride.kernels.simulator.registers import Step, ThreadGroup
 from gridstride.kernels.simulator.results import UnsupportedError
 
 # These are hints, which change no result.
@@ -59,7 +59,9 @@ def _decode(instruction: Instruction, dead: frozenset[str], strong_loads: set[In
     if name in _IGNORED:
         return lambda _: None
     if name in ("membar", "fence"):
-        return lambda group: group.batch.launch.races.fence()
+        return lambda group: group.batch.launch.races.fence(
+            group.lanes, instruction.is_block_scoped
+        )
     if _FEATURES.keys() & instruction.parts:
         raise unsupported(instruction)
     if name in ("ld", "ldu"):
@@ -107,19 +109,3 @@ def _arithmetic(instruction: Instruction) -> Step:
         first, second = readers
         return lambda group: write(group, compute(first(group), second(group)))
     return lambda group: write(group, compute(*[read(group) for read in readers]))
-
-
-def check_accumulator(step: Step, instruction: Instruction, name: str) -> Step:
-    """Wrap a step so that it reports if it adds to a register that was never set."""
-
-    def checked(group: ThreadGroup) -> None:
-        if group.registers[name] is UNDEFINED:
-            thread = group.batch.thread_id(group.lanes.first())
-            text = (
-                f"{group.batch.launch.describe(thread)} updates a variable that has no initial "
-                "value, so its result is undefined. Initialize the variable where it is declared."
-            )
-            group.batch.launch.report("uninitialized", instruction.location, text, thread=thread)
-        step(group)
-
-    return checked

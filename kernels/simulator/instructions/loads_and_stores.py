@@ -11,9 +11,10 @@ from gridstride.kernels.simulator.instructions.operands import (
     split_reader,
     writer,
 )
-from gridstride.kernels.simulator.ptx.syntax import Address, Instruction, flatten
+from gridstride.kernels.simulator.ptx.syntax import Address, Instruction, Register, flatten
 from gridstride.kernels.simulator.registers import UNSIGNED, Step, ThreadGroup
 from gridstride.kernels.simulator.results import UnsupportedError
+from gridstride.kernels.simulator.undefined import state_of
 
 # Caching hints change no result, and the simulator's memory is sequentially consistent.
 _KNOWN_MODIFIER = re.compile(
@@ -43,6 +44,10 @@ def load(instruction: Instruction, is_strong: bool) -> Step:
         for access in operand.resolve(group.batch, group.lanes, *read_address(group)):
             loaded = access.load(dtype)
             access.count()
+            if elements := access.find_undefined(dtype.itemsize):
+                for destination, element in zip(instruction.destinations, elements, strict=True):
+                    if element and isinstance(destination, Register):
+                        group.registers.undefined[destination.name] = element
             if access.lanes is not group.lanes:
                 pairs = zip(loaded, values, strict=True)
                 loaded = [np.where(access.lanes.mask, new, old) for new, old in pairs]
@@ -65,10 +70,12 @@ def store(instruction: Instruction) -> Step:
 
     def step(group: ThreadGroup) -> None:
         if is_release:
-            group.batch.launch.races.fence()
+            group.batch.launch.races.fence(group.lanes, instruction.is_block_scoped)
         values = [read(group).view(bits) for read in readers]
         for access in operand.resolve(group.batch, group.lanes, *read_address(group)):
             access.store(values)
+            if not instruction.reads.isdisjoint(group.registers.undefined):
+                access.store_undefined([state_of(source, group) for source in sources])
             access.count()
 
     return step

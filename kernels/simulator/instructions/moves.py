@@ -14,7 +14,7 @@ from gridstride.kernels.simulator.registers import (
     INT64,
     UNSIGNED,
     ZERO,
-    Displaced,
+    ArrayPlusConstant,
     Step,
     ThreadGroup,
     wrap_to_int64,
@@ -82,12 +82,12 @@ def add_pointer(instruction: Instruction) -> Step:
         if first_base is second_base is ZERO:
             group.registers[name] = np.array([[wrap_to_int64(offset)]])
         elif second_base is ZERO:
-            group.registers[name] = Displaced(first_base, offset)
+            group.registers[name] = ArrayPlusConstant(first_base, offset)
         elif first_base is ZERO:
-            group.registers[name] = Displaced(second_base, offset)
+            group.registers[name] = ArrayPlusConstant(second_base, offset)
         else:
             total = first_base.view(INT64) + second_base.view(INT64)
-            group.registers[name] = Displaced(total, offset)
+            group.registers[name] = ArrayPlusConstant(total, offset)
 
     return add
 

@@ -158,7 +158,9 @@ def _special_register(name: str, batch: Batch, location: Location) -> np.ndarray
         return indices if indices.min() < indices.max() else int(indices[0, 0])
 
     if name == "%reserved_smem_offset_1":
-        return batch.allocation_of(_RESERVED_SHARED, 0).address
+        reserved = batch.allocation_of(_RESERVED_SHARED, 0)
+        reserved.initialized = None
+        return reserved.address
 
     lane = batch.thread_numbers % WARP_SIZE
     own_bit = np.uint32(1) << lane

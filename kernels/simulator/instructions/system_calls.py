@@ -34,6 +34,17 @@ def read_bytes(batch: Batch, thread: int, address: int, size: int) -> bytes:
     return allocation.read(offset, size).tobytes()
 
 
+def _report_if_undefined(batch: Batch, thread: int, address: int) -> None:
+    """Report an argument of printf, which is in local memory, if its value is undefined."""
+    values = batch.find(address)
+    if not isinstance(values, PrivateAllocation) or values.initialized is None:
+        return
+    source = values.undefined_source
+    position = thread * values.stride + address - values.address
+    if source and source.report and not values.initialized[position : position + 1].all():
+        source.report(thread)
+
+
 def _read_string(batch: Batch, thread: int, address: int) -> str:
     content = read_bytes(batch, thread, address, _MAX_STRING_BYTES)
     return content.partition(b"\0")[0].decode(errors="replace")
@@ -56,6 +67,7 @@ def print_formatted(
         nonlocal offset, count
         offset = round_up(offset, size) + size
         count += 1
+        _report_if_undefined(batch, thread, values_address + offset - size)
         return packed[offset - size : offset].ljust(size, b"\0")
 
     def read_string(address: int) -> str:

@@ -106,15 +106,8 @@ def _shuffle(
         return np.take_along_axis(array, columns, axis=1)
 
     result = exchange(values)
-    if not lanes.is_full:
-        is_present = exchange(lanes.mask)
-        if lanes.any(~is_present):
-            result = np.where(is_present, result, np.uint32(0))
-            batch.launch.note(
-                instruction.location,
-                "A shuffle reads from a lane that is not taking part. That value is undefined on "
-                "a GPU, and 0 here. Make sure that the result does not depend on it.",
-            )
+    if not lanes.is_full:  # A lane that is not taking part gives 0.
+        result = np.where(exchange(lanes.mask), result, np.uint32(0))
     return [result, is_valid]
 
 

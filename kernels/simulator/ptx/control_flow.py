@@ -34,7 +34,7 @@ class BasicBlock:
     position: int = 0
     loop: "Loop | None" = None  # This is the innermost loop that holds the block.
     starts: "Loop | None" = None  # This is set on the empty block before a loop.
-    repeats: "Loop | None" = None  # This is set on the empty block at a loop's end.
+    ends: "Loop | None" = None  # This is set on the empty block at a loop's end.
 
     @property
     def instructions(self) -> list[Instruction]:
@@ -150,7 +150,7 @@ def _order(blocks: list[BasicBlock], entry: BasicBlock, loop: Loop | None) -> li
             continue
         inner = Loop(loop)
         start = BasicBlock(successors=[header], loop=loop, starts=inner)
-        end = BasicBlock(successors=[header], loop=inner, repeats=inner)
+        end = BasicBlock(successors=[header], loop=inner, ends=inner)
         _redirect(component, header, end)
         _redirect(ordered, header, start)
         inner.blocks = [*_order(component, header, inner), end]

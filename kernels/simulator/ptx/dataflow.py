@@ -8,7 +8,6 @@ from gridstride.kernels.simulator.ptx.syntax import Instruction
 
 # The carry flag of `add.cc` is kept as a predicate register with this name.
 CARRY = "carry#"
-_ACCUMULATING = {"add", "sub", "mul", "mad", "fma", "min", "max"}
 
 
 class Definitions:
@@ -78,32 +77,3 @@ def dead_after_each(block: BasicBlock, live: Mapping[BasicBlock, set[str]]) -> l
         needed -= instruction.writes
         needed |= instruction.reads
     return dead[::-1]
-
-
-def unset_accumulators(
-    instructions: list[Instruction], live_at_entry: set[str]
-) -> dict[Instruction, str]:
-    """Find the instructions that may add to a variable before it has a value.
-
-    Returns the register that holds the variable, for each such instruction.
-    """
-    maybe_unset = live_at_entry - {CARRY}
-    copies = [item for item in instructions if item.name == "mov"]
-    while more := {name for copy in copies if copy.reads & maybe_unset for name in copy.writes}:
-        if more <= maybe_unset:
-            break
-        maybe_unset |= more
-
-    def is_arithmetic(instruction: Instruction) -> bool:
-        return instruction.name in _ACCUMULATING or instruction.name in ("mov", "cvt")
-
-    definitions = Definitions(instructions)
-    return {
-        instruction: name
-        for instruction in instructions
-        if instruction.name in _ACCUMULATING
-        for name in instruction.reads & maybe_unset
-        # The compiler may compute from an unset register ahead of time, and then discard the
-        # result. That cannot be so if the result flows straight back into the same register.
-        if instruction in definitions.backward_slice([name], is_arithmetic)
-    }

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gridstride.kernels.simulator.ptx.control_flow import Loop
 from gridstride.kernels.simulator.ptx.dataflow import Definitions
-from gridstride.kernels.simulator.ptx.syntax import Instruction, register_names
+from gridstride.kernels.simulator.ptx.syntax import Instruction, Name, register_names
 
 
 @dataclass(frozen=True)
@@ -15,29 +15,51 @@ class LoopControl:
     registers: frozenset[str]
     # These comparisons feed the branches that leave the loop.
     exit_tests: tuple[Instruction, ...]
+    polling_reads: frozenset[Instruction]
     reads_memory: bool  # A branch depends on memory, or on a call.
     polls: bool  # A branch depends on an atomic or volatile read, so it may wait for other threads.
-    competes: bool  # That read is a compare-and-swap or an exchange, as in a lock.
+    is_lock: bool  # That read is a compare-and-swap or an exchange, which one thread wins.
 
     @property
     def compared_registers(self) -> set[str]:
         return {name for test in self.exit_tests for name in register_names(test.sources[:2])}
 
 
-def analyze_loop(loop: Loop) -> LoopControl:
+def may_poll(instruction: Instruction) -> bool:
+    """Return whether an instruction is a read that can observe another thread's latest write."""
+    is_read = bool(instruction.addresses and instruction.writes)
+    return is_read and (
+        instruction.is_strong or bool({"volatile", "cv", "cg"} & set(instruction.parts))
+    )
+
+
+def _is_lock(poll: Instruction) -> bool:
+    """Return whether a read takes a value away from others. Swapping x for x only observes it."""
+    return "exch" in poll.parts or ("cas" in poll.parts and poll.sources[1] != poll.sources[2])
+
+
+def analyze_loop(loop: Loop, polling_functions: set[str]) -> LoopControl:
+    """Analyse a loop. `polling_functions` names the functions that have a read that may poll."""
     definitions = Definitions(loop.instructions)
     branches = [item for item in loop.instructions if item.name in ("bra", "brx")]
     conditions = [name for branch in branches for name in branch.reads]
     controlling = definitions.backward_slice(conditions)
-    loads = [item for item in controlling if item.addresses]
-    polls = [load for load in loads if load.is_strong or "volatile" in load.parts]
+    # Parameters never change, except those that hold the result of a call.
+    has_call = any(item.name == "call" for item in loop.instructions)
+    loads = [item for item in controlling if item.addresses and (item.space != "param" or has_call)]
+    polls = list(filter(may_poll, loads))
+    operands = (operand for item in loop.instructions for operand in item.operands)
+    polls_in_call = any(
+        isinstance(item, Name) and item.text in polling_functions for item in operands
+    )
 
     exit_conditions = [name for branch in loop.exit_branches for name in branch.reads]
     predicates = definitions.backward_slice(exit_conditions, lambda item: "pred" in item.parts)
     return LoopControl(
         registers=frozenset(conditions).union(*(item.reads for item in controlling)),
         exit_tests=tuple(item for item in predicates if item.name == "setp"),
+        polling_reads=frozenset(polls),
         reads_memory=bool(loads),
-        polls=bool(polls),
-        competes=any({"cas", "exch"} & set(poll.parts) for poll in polls),
+        polls=bool(polls) or (polls_in_call and bool(loads)),
+        is_lock=any(map(_is_lock, polls)),
     )

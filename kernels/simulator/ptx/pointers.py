@@ -62,7 +62,7 @@ def loads_that_tolerate_races(instructions: list[Instruction]) -> set[Instructio
 
 
 def _loads_before_atomics(instructions: list[Instruction]) -> set[Instruction]:
-    """Return the plain loads of an address that the function also updates atomically.
+    """Return the plain loads of an address that the function later updates atomically.
 
     A compare-and-swap loop starts with such a load, and is correct whatever value it gets.
     """
@@ -75,11 +75,11 @@ def _loads_before_atomics(instructions: list[Instruction]) -> set[Instruction]:
             for address in item.addresses
         }
 
-    updates = (item for item in instructions if item.name in ("atom", "red"))
-    # After an atomic add, a plain load of the same address usually lacks a barrier.
-    updated = set(targets(item for item in updates if "add" not in item.parts).values())
-    loads = targets(item for item in instructions if updated and item.name == "ld")
-    return {load for load, target in loads.items() if target in updated}
+    positions = {instruction: position for position, instruction in enumerate(instructions)}
+    updates = targets(item for item in instructions if item.name in ("atom", "red"))
+    last_update = {target: positions[update] for update, target in updates.items()}
+    loads = targets(item for item in instructions if updates and item.name == "ld")
+    return {load for load, target in loads.items() if positions[load] < last_update.get(target, -1)}
 
 
 def _original(operand: Operand, definitions: Definitions) -> Operand:

@@ -166,13 +166,18 @@ class Instruction:
         """Whether this instruction may access global or shared memory."""
         return bool(self.addresses) and self.space in ("global", "shared", "")
 
+    @cached_property
+    def is_block_scoped(self) -> bool:
+        """Whether this fence or atomic orders accesses only within its own block."""
+        return "cta" in self.parts
+
     @property
     def is_strong(self) -> bool:
         """Whether PTX's memory model lets this access overlap with others of its kind."""
         if self.name in ("atom", "red") or {"relaxed", "acquire", "release"} & set(self.parts):
             return True
-        # Volatile shared memory is mostly old warp-synchronous code, which races since Volta.
-        return "volatile" in self.parts and self.space != "shared"
+        # A volatile load of shared memory is mostly old warp-synchronous code, which is a race.
+        return "volatile" in self.parts and (self.name, self.space) != ("ld", "shared")
 
 
 @dataclass(frozen=True)

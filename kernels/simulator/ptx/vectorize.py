@@ -82,7 +82,7 @@ def _group_accesses(
     # For each block, this maps the windows that are open at its start to their index in `groups`.
     open_at: dict[BasicBlock, dict[_Window, int]] = {}
     for block in blocks:
-        is_loop_boundary = block.starts or block.repeats
+        is_loop_boundary = block.starts or block.ends
         open_groups = {} if is_loop_boundary else dict(open_at.get(block, {}))
         for instruction in block.instructions:
             located = _locate(instruction, alignments, used_registers)

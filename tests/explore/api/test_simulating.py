@@ -94,3 +94,11 @@ def test_the_result_draws_itself_and_escapes_the_source():
     assert [picture.id for picture in report.pictures] == ["warp", "lines", "blocks"]
     assert max(report.pictures[0].draw().data[0]["base"]) == 31
     assert "simulated" in report_html(report)
+
+
+@pytest.mark.parametrize(
+    "option", [{"time_limit": None}, {"options": [3]}, {"kernel": 3}, {"variables": [1]}]
+)
+def test_an_option_of_the_wrong_type_is_refused(option):
+    with pytest.raises(gridstride.InputError, match=next(iter(option))):
+        simulate(SCALE, 1, 128, (X, Y, 2, 100), **option)
