@@ -1,0 +1,64 @@
+"""Working out the grid, block and shared memory that a student wrote as expressions."""
+
+import re
+
+from gridstride.explore.coding.exercise import Attempt, Sizes
+from gridstride.kernels.errors import InputError, error_context, quoted
+from gridstride.kernels.planning.specs import Dim3
+from gridstride.kernels.targets.source.expressions import evaluate_integer, referenced_names
+
+_MAX_VALUE = 2**32 - 1  # CUDA holds each of these numbers in an unsigned int.
+
+
+def evaluate_launch(attempt: Attempt, sizes: Sizes) -> tuple[Dim3, Dim3, int]:
+    """Return the grid, the block and the dynamic shared bytes. Raises InputError.
+
+    The grid and the shared bytes may use `block.x`, `block.y` and `block.z` as well as the sizes.
+    """
+    with error_context("Block"):
+        block = _evaluate_dimensions(attempt.block, sizes)
+    names = {**sizes, **{f"block_{axis}": size for axis, size in zip("xyz", block, strict=True)}}
+    with error_context("Grid"):
+        grid = _evaluate_dimensions(attempt.grid, names)
+    with error_context("Shared"):
+        shared_bytes = _evaluate_number(attempt.shared_bytes.strip() or "0", names)
+    return grid, block, shared_bytes
+
+
+def _evaluate_dimensions(text: str, names: Sizes) -> Dim3:
+    """Evaluate up to three expressions, written as `x, y`, `(x, y)` or `dim3(x, y)`."""
+    text = text.strip().removeprefix("dim3").strip()
+    parts = _split_at_outer_commas(text)
+    if len(parts) == 1 and text.startswith("(") and text.endswith(")"):
+        inner_parts = _split_at_outer_commas(text[1:-1])
+        parts = inner_parts if len(inner_parts) > 1 else parts
+    if len(parts) > 3 or not all(parts):
+        raise InputError("Give one, two or three sizes with commas between them, such as `32, 8`.")
+    if grouped := re.search(r"\b\d+,0\d\d\b", text):
+        raise InputError(f"A comma separates the axes, so write {quoted(grouped[0])} without one.")
+    x, y, z = [*(_evaluate_number(part, names) for part in parts), 1, 1][:3]
+    return x, y, z
+
+
+def _split_at_outer_commas(text: str) -> list[str]:
+    parts = [""]
+    depth = 0
+    for character in text:
+        depth += {"(": 1, ")": -1}.get(character, 0)
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts]
+
+
+def _evaluate_number(text: str, names: Sizes) -> int:
+    expression = re.sub(r"\bblock(?:Dim)?\.([xyz])\b", r"block_\1", text)
+    expression = re.sub(r"\bsizeof\((?:float|int)\)", "4", expression)
+    if unknown := sorted(referenced_names(expression) - set(names)):
+        known = ", ".join(name.replace("block_", "block.") for name in names)
+        raise InputError(f"{quoted(unknown[0])} has no value here. Use numbers and {known}.")
+    value = evaluate_integer(expression, names)
+    if not 0 <= value <= _MAX_VALUE:
+        raise InputError(f"{quoted(text)} must be from 0 to {_MAX_VALUE:,}.")
+    return value
