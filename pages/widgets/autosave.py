@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from gridstride.kernels.errors import InputError
 from gridstride.pages.widgets.tab_state import preserve_keys, preserved_control
-from gridstride.pages.widgets.visitor import current_user
+from gridstride.pages.widgets.visitor import SessionUser, current_user
 
 T = TypeVar("T")
 
@@ -51,9 +51,12 @@ def save(key: str, value: object) -> None:
         current_user().saved_work.write(key, value)
 
 
-def load(key: str, value_type: type[T]) -> T | None:
-    """Return the user's saved value for a key, if there is one of this type."""
-    for work in current_user().readable_work:
+def load(key: str, value_type: type[T], user: SessionUser | None = None) -> T | None:
+    """Return the saved value for a key, if there is one of this type.
+
+    Code that runs outside a session, as a download does, must say whose value it wants.
+    """
+    for work in (user or current_user()).readable_work:
         value: T | None = work.read(key, _type_adapter(cast(Hashable, value_type)))
         if value is not None:
             return value

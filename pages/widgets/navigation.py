@@ -14,6 +14,7 @@ TITLES = {
     "audit": "Audit",
     "limits": "Launch limits",
     "lessons": "Lessons",
+    "exercises": "Exercises",
     "runs": "Runs",
 }
 _SHOWN = "navigation.shown"
