@@ -1,19 +1,22 @@
-"""Measure how long 30 visitors wait when they all press Launch at once on one server.
+"""Measure how long 30 visitors wait when they all press a button at once on one server.
 
-Meanwhile another visitor runs a long sweep, and three more launch and then cancel. Everything runs
-on the CPU. This needs Chromium and no GPU.
+In `launch`, they press Launch, while another visitor runs a long sweep and three more launch and
+then cancel. In `exercises`, each has a different kernel graded, while another visitor submits a
+loop that runs until it is stopped. Everything runs on the CPU. This needs Chromium and no GPU.
 
-    python -m benchmarks.classroom [light | chromium]
+    python -m benchmarks.classroom [launch | exercises] [light | chromium]
 
-The argument selects one kind of visitor (see visitors.py). By default both kinds are measured.
+The arguments select one scenario and one kind of visitor (see visitors.py). By default, all are
+measured.
 """
 
 import asyncio
+import os
 import re
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -21,7 +24,8 @@ import psutil
 
 from benchmarks.browsing import Server, run_app_server
 from benchmarks.report import print_table, verdict
-from benchmarks.visitors import PageVisitor, chromium_visitors, light_visitors
+from benchmarks.visitors import OpenPage, PageVisitor, chromium_visitors, light_visitors
+from gridstride.explore.coding.exercise import CodingExercise, coding_exercises
 from gridstride.explore.runs.records.launch_run import as_launch
 from gridstride.explore.runs.store import Store
 
@@ -31,6 +35,7 @@ VISITOR_KINDS = {"light": light_visitors, "chromium": chromium_visitors}
 _RUN_ID = r"[0-9a-f]{12}"
 _FILL_QUERY = "op=fill&distribution=equal&count=1&device=cpu"
 _SWEEP_PATH = f"tune?{_FILL_QUERY}&goal=sweep&x=size&size-values=8000000..9000000:101"
+_LONG_LOOP = "for (int k = 0; k < n; k--) out[i] = k * in[i];"
 _SLOW_LAUNCH_PATH = "explore?op=fill&count=1000&device=cpu"
 
 
@@ -105,9 +110,65 @@ async def _simulate_class(kind: str, server: Server, store: Store) -> dict[str, 
     }
 
 
-def main() -> None:
+async def _open_exercise(open_page: OpenPage, exercise: CodingExercise, code: str) -> PageVisitor:
+    visitor = await open_page(f"exercises?exercise={exercise.name}")
+    await visitor.write_code(code)
+    return visitor
+
+
+async def _check(visitor: PageVisitor) -> tuple[float, bool]:
+    """Press Check. Return the seconds until the grade was shown, and whether it was a pass."""
+    pressed_at = time.time()
+    await visitor.press("Check")
+    shown_at, _ = await visitor.wait_for_text("This result is")
+    return shown_at - pressed_at, await visitor.has_seen("Solved.")
+
+
+async def _grade_class(kind: str, server: Server) -> dict[str, str]:
+    """Have every visitor submit a different solution, and return the row of the table."""
+    # Only the code is typed, so these are the exercises whose launch needs no change.
+    exercises = [
+        exercise
+        for exercise in coding_exercises().values()
+        if replace(exercise.start, code=exercise.solution.code) == exercise.solution
+    ]
+    async with VISITOR_KINDS[kind](server) as open_page:
+        students = []
+        for number in range(VISITORS + 1):
+            exercise = exercises[number % len(exercises)]
+            code = f"__device__ int student = {number};\n{exercise.solution.code}"
+            students.append(await _open_exercise(open_page, exercise, code))
+        first = coding_exercises()["one-per-thread"]
+        looping_code = first.start.code.replace("out[i] =", f"{_LONG_LOOP} out[i] =")
+        looping_visitor = await _open_exercise(open_page, first, looping_code)
+        lone_seconds, _ = await _check(students.pop())
+        load, _, _ = os.getloadavg()
+        _, *checks = await asyncio.gather(*map(_check, [looping_visitor, *students]))
+
+    delays = [seconds for seconds, _ in checks]
+    passes = sum(has_passed for _, has_passed in checks)
+    return {
+        "visitors": kind,
+        "graded as solved": f"{passes} of {VISITORS}",
+        "one visitor alone, s": f"{lone_seconds:.1f}",
+        "until shown, s: median (max)": f"{median(delays):.1f} ({max(delays):.1f})",
+        "load average before": f"{load:.1f}",
+        "targets": verdict(passes == VISITORS and (kind != "light" or max(delays) < 10)),
+    }
+
+
+def _measure_exercises(kinds: list[str]) -> None:
     rows = []
-    for kind in sys.argv[1:] or VISITOR_KINDS:
+    for kind in kinds:
+        with tempfile.TemporaryDirectory() as home, run_app_server(GRIDSTRIDE_HOME=home) as server:
+            rows.append(asyncio.run(_grade_class(kind, server)))
+    print_table(f"{VISITORS} different kernels are graded, beside one that does not end", rows)
+    print("Targets: every solution passes, and light visitors see their grade within 10 s.")
+
+
+def _measure_launches(kinds: list[str]) -> None:
+    rows = []
+    for kind in kinds:
         with tempfile.TemporaryDirectory() as home, run_app_server(GRIDSTRIDE_HOME=home) as server:
             store = Store(Path(home, "runs"))
             rows.append(asyncio.run(_simulate_class(kind, server, store)))
@@ -117,6 +178,16 @@ def main() -> None:
         "Targets: every visitor gets their own result, the sweep keeps running, and light "
         "visitors see their result within 10 s."
     )
+
+
+def main() -> None:
+    scenarios = {"launch": _measure_launches, "exercises": _measure_exercises}
+    arguments = sys.argv[1:]
+    if set(arguments) - {*scenarios, *VISITOR_KINDS}:
+        sys.exit(__doc__)
+    kinds = [kind for kind in VISITOR_KINDS if kind in arguments] or list(VISITOR_KINDS)
+    for name in [name for name in scenarios if name in arguments] or scenarios:
+        scenarios[name](kinds)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ WebSocket protocol but draws nothing, so it leaves the CPU to the server.
 """
 
 import asyncio
+import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -20,7 +21,14 @@ from benchmarks.browsing import Server, installed_chromium
 
 _TIMEOUT_MS = 600_000
 # Visitors record when each of these texts first appears. They cannot wait for any other text.
-WATCHED_TEXTS = ("Saved as run", " in the queue", "Cancelled.", "Measuring:")
+WATCHED_TEXTS = (
+    "Saved as run",
+    " in the queue",
+    "Cancelled.",
+    "Measuring:",
+    "This result is",
+    "Solved.",
+)
 
 
 class PageVisitor(Protocol):
@@ -28,6 +36,9 @@ class PageVisitor(Protocol):
 
     async def press(self, label: str) -> None:
         """Wait for the button with this label, and press it."""
+
+    async def write_code(self, code: str) -> None:
+        """Replace the text in the page's code editor."""
 
     async def wait_for_text(self, text: str) -> tuple[float, str]:
         """Wait for one of `WATCHED_TEXTS`. Return when it first appeared, and the text after it."""
@@ -58,6 +69,11 @@ class _ChromiumVisitor:
     async def press(self, label: str) -> None:
         await self._page.get_by_role("button", name=label, exact=True).dispatch_event("click")
 
+    async def write_code(self, code: str) -> None:
+        editor = self._page.locator(".code-editor")
+        await editor.evaluate("(host, code) => host.editor.setValue(code)", code)
+        await asyncio.sleep(0.5)  # The editor sends its text when typing pauses.
+
     async def wait_for_text(self, text: str) -> tuple[float, str]:
         handle = await self._page.wait_for_function("x => window.seen[x]", arg=text, polling=500)
         seen_at, following_text = await handle.json_value()
@@ -77,7 +93,7 @@ async def chromium_visitors(server: Server) -> AsyncIterator[OpenPage]:
             page = await browser.new_page(viewport={"width": 1000, "height": 700})
             page.set_default_timeout(_TIMEOUT_MS)
             await page.goto(server.url(path))
-            await page.locator(".js-plotly-plot").first.wait_for()
+            await page.locator(".js-plotly-plot, .ace_line").first.wait_for()
             await page.locator('[data-test-script-state="notRunning"]').wait_for()
             await page.evaluate(_RECORD_TEXTS_SCRIPT, WATCHED_TEXTS)
             return _ChromiumVisitor(page)
@@ -97,6 +113,8 @@ class _LightVisitor:
         self._page_hash = ""
         # Each label maps to the button's widget id and its fragment's id.
         self._buttons: dict[str, tuple[str, str]] = {}
+        self._editor_id = ""
+        self._edit = ""  # This is the editor's state, as JSON.
         self._seen: dict[str, tuple[float, str]] = {}
         self._polling: asyncio.Task[None] | None = None
         self.loaded = asyncio.Event()
@@ -119,6 +137,8 @@ class _LightVisitor:
                 self.loaded.set()
             elif element.HasField("button"):
                 self._buttons[element.button.label] = element.button.id, message.delta.fragment_id
+            elif element.bidi_component.component_name == "editor":
+                self._editor_id = element.bidi_component.id
             self._record_watched_texts(message)
 
     def _record_watched_texts(self, message: ForwardMsg) -> None:
@@ -149,6 +169,8 @@ class _LightVisitor:
         state.query_string = self._query
         state.fragment_id = fragment_id
         state.is_auto_rerun = bool(fragment_id and not button_id)
+        if self._edit:
+            state.widget_states.widgets.add(id=self._editor_id, json_value=self._edit)
         if button_id:
             state.widget_states.widgets.add(id=button_id, trigger_value=True)
         await self._socket.send(message.SerializeToString())
@@ -158,6 +180,12 @@ class _LightVisitor:
             await asyncio.sleep(0.1)
         button_id, fragment_id = self._buttons[label]
         await self._request_rerun(fragment_id, button_id)
+
+    async def write_code(self, code: str) -> None:
+        self._edit = json.dumps({"edit": {"text": code, "revision": 1}})
+        self.loaded.clear()
+        await self._request_rerun()
+        await self.loaded.wait()
 
     async def wait_for_text(self, text: str) -> tuple[float, str]:
         while text not in self._seen:
