@@ -43,6 +43,8 @@ bench-app: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.redraw
 	$(BIN)/python -m benchmarks.classroom
 	$(BIN)/python -m benchmarks.noisy_machine
+	$(BIN)/python -m benchmarks.simulator_counts
+	$(BIN)/python -m benchmarks.simulator_speed
 
 CARD ?= h100
 record: $(VENV)/.app

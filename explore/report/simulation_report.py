@@ -6,6 +6,7 @@ from typing import Any
 
 from gridstride.explore.formatting import format_grid_and_block
 from gridstride.explore.report.plots.simulation import simulation_pictures
+from gridstride.explore.report.problems import describe_problem, messages_table
 from gridstride.explore.report.report import Metric, Report, make_notes
 from gridstride.explore.report.table import Column, Table
 from gridstride.kernels.planning.specs import WARP_SIZE, GpuSpec
@@ -25,27 +26,6 @@ Sources = Mapping[str, str]
 _MAX_SOURCE_CHARACTERS = 34
 _UNITS = {"global": "sector", "shared": "wavefront"}
 _DIVERGED_LANES = 28  # A line with fewer active lanes than this is listed.
-_ERROR_TITLES = {
-    "out_of_bounds": "an out-of-bounds access",
-    "misaligned": "a misaligned access",
-    "race": "a data race",
-    "barrier_divergence": "a barrier that not every thread reaches",
-    "uninitialized": "a read of an uninitialized value",
-    "hang": "a loop that does not end",
-    "illegal_launch": "an illegal launch",
-    "assert": "a failed assertion",
-}
-_FINDING_TITLES = {
-    "uncoalesced": "uncoalesced memory accesses",
-    "bank_conflicts": "shared-memory bank conflicts",
-    "divergence": "divergent branches",
-    "idle_blocks": "blocks that have no work",
-    "imbalance": "uneven work across its blocks",
-    "underfilled": "a launch that leaves most of the GPU unused",
-    "atomic_contention": "contended atomics",
-    "local_memory": "arrays or spills in local memory",
-    "missing_restrict": "pointers that lack __restrict__",
-}
 
 
 def simulation_report(
@@ -74,21 +54,14 @@ def simulation_report(
 def headline(result: LaunchResult) -> str:
     """Return the verdict on a launch in one sentence."""
     if result.errors:
-        title = _ERROR_TITLES.get(result.errors[0].kind, "an error")
         more = len(result.errors) - 1
         rest = f", and {count_noun(more, 'more error')}" if more else ""
-        return f"{result.kernel} has {title}{_at(result.errors[0])}{rest}."
+        return f"{result.kernel} has {describe_problem(result.errors[0])}{rest}."
     if result.findings:
         finding = result.findings[0]
-        return f"{result.kernel} is slowed by {_FINDING_TITLES[finding.kind]}{_at(finding)}."
+        return f"{result.kernel} is slowed by {describe_problem(finding)}."
     scope = " in a sample of its blocks" if result.sampled else ""
     return f"{result.kernel} showed no errors and no clear waste{scope}."
-
-
-def _at(item: KernelError | Finding) -> str:
-    if not item.line:
-        return ""
-    return f" at line {item.line}" + (f" of {item.file}" if item.file else "")
 
 
 def provenance(gpu: GpuSpec) -> str:
@@ -135,23 +108,6 @@ def _metrics(result: LaunchResult) -> list[Metric]:
     if idle:
         metrics.append(Metric("idle_blocks", "Idle blocks", idle, format_percent(min(idle, 1))))
     return metrics
-
-
-def messages_table(
-    table_id: str, title: str, items: Sequence[KernelError] | Sequence[Finding]
-) -> Table[Any]:
-    columns: list[Column[Any]] = [
-        Column("kind", "kind", lambda item: item.kind),
-        Column("message", "message", lambda item: item.message),
-    ]
-    return Table(
-        table_id,
-        title,
-        items,
-        columns,
-        keeps_every_row=True,
-        as_line=lambda item: f"[{item.kind}] {item.message}",
-    )
 
 
 @dataclass(frozen=True)

@@ -127,14 +127,14 @@ def _integer_to_float(form: Form) -> Operation:
             return float_format.encode(a.astype(F64), rounding)
         high = (a >> 32) * 2.0**32
         low = a.astype(U32).astype(F64)
-        if target == F64:
+        if destination == F64:
             return double.add(high, low, rounding)
         return float_format.encode(round_to_odd(*two_sum(high, low)), rounding)
 
     if form.has("sat"):
         return _conversion(form, lambda a: float_format.encode((a > 0).astype(F32)))
-    if rounding == "rn" and target.kind == "f":
-        return _conversion(form, lambda a: a.astype(target))
+    if rounding == "rn" and destination.kind == "f":
+        return _conversion(form, lambda a: a.astype(destination))
     return _conversion(form, convert)
 
 

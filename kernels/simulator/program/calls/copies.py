@@ -40,42 +40,44 @@ class _Rows:
 
 
 @runtime_call("cudaMemcpy", synchronizes=True)
-def memcpy(runtime: Runtime, target: Address, source: Address, size: Size, kind: Int) -> None:
-    _copy(runtime, _Rows(target), _Rows(source), (size, 1, 1), kind)
+def memcpy(runtime: Runtime, destination: Address, source: Address, size: Size, kind: Int) -> None:
+    _copy(runtime, _Rows(destination), _Rows(source), (size, 1, 1), kind)
 
 
 @runtime_call("cudaMemcpyAsync")
-def memcpy_async(runtime: Runtime, target: Address, source: Address, size: Size, kind: Int) -> None:
-    memcpy(runtime, target, source, size, kind)
+def memcpy_async(
+    runtime: Runtime, destination: Address, source: Address, size: Size, kind: Int
+) -> None:
+    memcpy(runtime, destination, source, size, kind)
     pointer = runtime.memory.resolve(source)
     if pointer and pointer.kind == "device":
-        expect_wait(runtime, target, size, "cudaMemcpyAsync")
+        expect_wait(runtime, destination, size, "cudaMemcpyAsync")
 
 
 @runtime_call("cudaMemcpyPeer", "cudaMemcpyPeerAsync")
 def memcpy_peer(
-    runtime: Runtime, target: Address, to_gpu: Int, source: Address, from_gpu: Int, size: Size
+    runtime: Runtime, destination: Address, to_gpu: Int, source: Address, from_gpu: Int, size: Size
 ) -> None:
     if to_gpu or from_gpu:
         raise CallFailedError(Status.cudaErrorInvalidDevice, "the simulator has only device 0")
-    memcpy(runtime, target, source, size, _DEVICE_TO_DEVICE)
+    memcpy(runtime, destination, source, size, _DEVICE_TO_DEVICE)
 
 
 @runtime_call("cudaMemcpy2D", synchronizes=True)
 @runtime_call("cudaMemcpy2DAsync")
 def memcpy_2d(
     runtime: Runtime,
-    target: Address,
-    target_pitch: Size,
+    destination: Address,
+    destination_pitch: Size,
     source: Address,
     source_pitch: Size,
     width: Size,
     height: Size,
     kind: Int,
 ) -> None:
-    _check_pitch(width, min(target_pitch, source_pitch), Status.cudaErrorInvalidPitchValue)
+    _check_pitch(width, min(destination_pitch, source_pitch), Status.cudaErrorInvalidPitchValue)
     extent = width, height, 1
-    _copy(runtime, _Rows(target, target_pitch), _Rows(source, source_pitch), extent, kind)
+    _copy(runtime, _Rows(destination, destination_pitch), _Rows(source, source_pitch), extent, kind)
 
 
 @runtime_call("cudaMemcpy3D", synchronizes=True)
@@ -95,36 +97,36 @@ def memcpy_3d(runtime: Runtime, parameters: Address) -> None:
 def memcpy_to_symbol(
     runtime: Runtime, symbol: Address, source: Address, size: Size, offset: Size, kind: Int
 ) -> None:
-    target = _symbol_address(runtime, symbol, offset, size)
+    destination = _symbol_address(runtime, symbol, offset, size)
     _check_kind(kind, (_HOST_TO_DEVICE, _DEVICE_TO_DEVICE, _DEFAULT))
-    memcpy(runtime, target, source, size, kind)
+    memcpy(runtime, destination, source, size, kind)
 
 
 @runtime_call("cudaMemcpyFromSymbol", synchronizes=True)
 @runtime_call("cudaMemcpyFromSymbolAsync")
 def memcpy_from_symbol(
-    runtime: Runtime, target: Address, symbol: Address, size: Size, offset: Size, kind: Int
+    runtime: Runtime, destination: Address, symbol: Address, size: Size, offset: Size, kind: Int
 ) -> None:
     source = _symbol_address(runtime, symbol, offset, size)
     _check_kind(kind, (_DEVICE_TO_HOST, _DEVICE_TO_DEVICE, _DEFAULT))
-    memcpy(runtime, target, source, size, kind)
+    memcpy(runtime, destination, source, size, kind)
 
 
 @runtime_call("cudaMemset", "cudaMemsetAsync")
-def memset(runtime: Runtime, target: Address, value: Int, size: Size) -> None:
-    _fill(runtime, _Rows(target), value, (size, 1, 1))
+def memset(runtime: Runtime, destination: Address, value: Int, size: Size) -> None:
+    _fill(runtime, _Rows(destination), value, (size, 1, 1))
 
 
 @runtime_call("cudaMemset2D", "cudaMemset2DAsync")
 def memset_2d(
-    runtime: Runtime, target: Address, pitch: Size, value: Int, width: Size, height: Size
+    runtime: Runtime, destination: Address, pitch: Size, value: Int, width: Size, height: Size
 ) -> None:
-    memset_3d(runtime, (target, pitch, width, height), value, (width, height, 1))
+    memset_3d(runtime, (destination, pitch, width, height), value, (width, height, 1))
 
 
 @runtime_call("cudaMemset3D", "cudaMemset3DAsync")
-def memset_3d(runtime: Runtime, target: PitchedPointer, value: Int, extent: Extent) -> None:
-    address, pitch, _, rows = target
+def memset_3d(runtime: Runtime, destination: PitchedPointer, value: Int, extent: Extent) -> None:
+    address, pitch, _, rows = destination
     width, height, depth = extent
     if height * depth > 1:
         _check_pitch(width, pitch, Status.cudaErrorInvalidValue)
@@ -171,14 +173,14 @@ def _resolve(runtime: Runtime, rows: _Rows, extent: Extent, role: str) -> Pointe
     return pointer
 
 
-def _check_direction(runtime: Runtime, target: Pointer, source: Pointer, kind: int) -> None:
+def _check_direction(runtime: Runtime, destination: Pointer, source: Pointer, kind: int) -> None:
     """Fail if the kind takes host memory for device memory, and add a note for the reverse."""
     if kind == _DEFAULT:
         return
-    right_kind = 2 * (source.kind == "device") + (target.kind == "device")
+    right_kind = 2 * (source.kind == "device") + (destination.kind == "device")
     advice = f"Check the order of the arguments, or use cudaMemcpy{_KIND_NAMES[right_kind]}"
     sides = (
-        ("destination", target, kind in (_HOST_TO_DEVICE, _DEVICE_TO_DEVICE)),
+        ("destination", destination, kind in (_HOST_TO_DEVICE, _DEVICE_TO_DEVICE)),
         ("source", source, kind in (_DEVICE_TO_HOST, _DEVICE_TO_DEVICE)),
     )
     for role, pointer, said_to_be_on_device in sides:
@@ -211,38 +213,45 @@ def _pieces(runtime: Runtime, sides: list[_Rows], extent: Extent) -> Iterator[li
 
 
 def _copy(
-    runtime: Runtime, target_rows: _Rows, source_rows: _Rows, extent: Extent, kind: int
+    runtime: Runtime, destination_rows: _Rows, source_rows: _Rows, extent: Extent, kind: int
 ) -> None:
     _check_kind(kind, tuple(range(len(_KIND_NAMES))))
     if 0 in extent:
         return
-    target = _resolve(runtime, target_rows, extent, "destination")
+    destination = _resolve(runtime, destination_rows, extent, "destination")
     source = _resolve(runtime, source_rows, extent, "source")
-    _check_direction(runtime, target, source, kind)
-    if target.kind == "pageable":
+    _check_direction(runtime, destination, source, kind)
+    if destination.kind == "pageable":
         runtime.connection.unprotect_all()  # Even an asynchronous copy to such memory waits.
-    for size, target_offset, source_offset in _pieces(runtime, [target_rows, source_rows], extent):
-        if target.allocation and source.allocation and target.kind == "device":
-            target.allocation.copy_from(
-                target.offset + target_offset,
+    for size, destination_offset, source_offset in _pieces(
+        runtime, [destination_rows, source_rows], extent
+    ):
+        if destination.allocation and source.allocation and destination.kind == "device":
+            destination.allocation.copy_from(
+                destination.offset + destination_offset,
                 source.allocation,
                 source.offset + source_offset,
                 size,
             )
         else:
-            _write(runtime, target, target_offset, _read(runtime, source, source_offset, size))
+            _write(
+                runtime,
+                destination,
+                destination_offset,
+                _read(runtime, source, source_offset, size),
+            )
 
 
 def _fill(runtime: Runtime, rows: _Rows, value: int, extent: Extent) -> None:
     if 0 in extent:
         return
-    target = _resolve(runtime, rows, extent, "destination")
-    if target.kind == "pageable":
+    destination = _resolve(runtime, rows, extent, "destination")
+    if destination.kind == "pageable":
         raise invalid_value("its destination is host memory. Use `memset` for that")
-    if target.kind != "device":
+    if destination.kind != "device":
         runtime.connection.unprotect_all()  # Setting memory that the host can see may wait.
     for size, offset in _pieces(runtime, [rows], extent):
-        _write(runtime, target, offset, np.full(size, value % 256, np.uint8))
+        _write(runtime, destination, offset, np.full(size, value % 256, np.uint8))
 
 
 def _read(runtime: Runtime, pointer: Pointer, offset: int, size: int) -> np.ndarray:
