@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+from gridstride.explore.report.problems import messages_table
 from gridstride.explore.report.report import Report, make_notes
 from gridstride.explore.report.simulation_report import (
     Sources,
     error_json,
     launch_json,
-    messages_table,
     provenance,
     simulation_report,
 )

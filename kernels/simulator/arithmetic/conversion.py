@@ -118,7 +118,7 @@ def _float_to_integer(form: Form) -> Operation:
     sources=1,
 )
 def _integer_to_float(form: Form) -> Operation:
-    target = DTYPES[form.types[0]]
+    destination = DTYPES[form.types[0]]
     float_format = FORMATS[form.types[0]]
     rounding = rounding_of(form)
 
