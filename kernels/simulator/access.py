@@ -291,7 +291,9 @@ class Access:
         """Return the addresses of one block of the batch."""
         mask = self.lanes.mask
         offsets = self.pattern.offsets
-        start = self.start - self.start % width  # A merged access starts at an aligned address.
+        padding = self.allocation.padding
+        # A merged access starts at an aligned address.
+        start = self.start - (padding + self.start) % width
         return TracedAccess(
             location=self.operand.instruction.location,
             space=self.allocation.space,
@@ -300,6 +302,7 @@ class Access:
             array=self.allocation.name,
             width=width,
             offsets=np.where(mask[row % len(mask)], offsets[row % len(offsets)] + start, -1),
+            misalignment=padding,
         )
 
     def _gather(self, dtype: np.dtype) -> list[np.ndarray]:

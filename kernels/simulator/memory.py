@@ -31,12 +31,17 @@ class Allocation:
     """An array in global or constant memory, or a kernel's parameter.
 
     `initialized` has a flag for each byte of `data`, and is None if every byte has been written.
+    A misaligned array starts `padding` bytes into `data`, so that an access whose address is
+    aligned is also aligned in `data`. Offsets always count from the array's own first byte.
     """
 
     copies = 1
 
-    def __init__(self, address: int, size: int, name: str, space: str, data: np.ndarray) -> None:
+    def __init__(
+        self, address: int, size: int, name: str, space: str, data: np.ndarray, padding: int = 0
+    ) -> None:
         self.address = address
+        self.padding = padding
         self.size = size
         self.name = name
         self.space = space
@@ -56,7 +61,7 @@ class Allocation:
         The result is an array and a constant, which must be added. `start` is the offset of the
         pattern's lowest access.
         """
-        return pattern.indices(unit), start // unit
+        return pattern.indices(unit), (self.padding + start) // unit
 
     def gather(self, pattern: AddressPattern, start: int, dtype: np.dtype) -> np.ndarray:
         """Read one element for each thread."""
@@ -65,29 +70,34 @@ class Allocation:
 
     def is_range_initialized(self, start: int, end: int) -> bool:
         """Return whether every byte in a range is known to have been written."""
-        return self.initialized is None or bool(self.initialized[start:end].all())
+        stored = self._stored(start, end - start)
+        return self.initialized is None or bool(self.initialized[stored].all())
 
     def read(self, offset: int, size: int) -> np.ndarray:
-        return self.data[offset : offset + size]
+        return self.data[self._stored(offset, size)]
 
     def write(self, offset: int, content: np.ndarray) -> None:
-        self.data[offset : offset + len(content)] = content
+        self.data[self._stored(offset, len(content))] = content
         if len(content) >= self.size:
             self.initialized = None
         elif self.initialized is not None:
-            self.initialized[offset : offset + len(content)] = True
+            self.initialized[self._stored(offset, len(content))] = True
 
     def copy_from(self, offset: int, source: "Allocation", source_offset: int, size: int) -> None:
         """Copy bytes from another allocation, along with whether they have been written."""
         flags = None
         if not source.is_range_initialized(source_offset, source_offset + size):
             assert source.initialized is not None
-            flags = source.initialized[source_offset : source_offset + size].copy()
+            flags = source.initialized[source._stored(source_offset, size)].copy()
         self.write(offset, source.read(source_offset, size))
         if flags is not None and self.address >= _FIRST_DEVICE_ADDRESS:
             if self.initialized is None:
                 self.initialized = np.ones(len(self.data), bool)
-            self.initialized[offset : offset + size] = flags
+            self.initialized[self._stored(offset, size)] = flags
+
+    def _stored(self, offset: int, size: int) -> slice:
+        """Return the part of `data` that holds a range of the array's bytes."""
+        return slice(self.padding + offset, self.padding + offset + size)
 
 
 class PagedAllocation(Allocation):
@@ -96,20 +106,23 @@ class PagedAllocation(Allocation):
     It is filled with repeats of `content`, or left uninitialized if there is none.
     """
 
-    def __init__(self, address: int, size: int, name: str, content: np.ndarray | None) -> None:
-        super().__init__(address, size, name, "global", np.zeros(0, np.uint8))
+    def __init__(
+        self, address: int, size: int, name: str, content: np.ndarray | None, padding: int
+    ) -> None:
+        super().__init__(address, size, name, "global", np.zeros(0, np.uint8), padding)
         self._page_bits = max(_MIN_PAGE_BITS, size.bit_length() - _MAX_PAGE_TABLE_BITS)
         page_bytes = 1 << self._page_bits
         # Each entry is one more than the page's position in `data`, or 0 if it is not there.
-        self._table = np.zeros(ceil_div(size, page_bytes), np.int32)
+        self._table = np.zeros(ceil_div(padding + size, page_bytes), np.int32)
         self._used_pages = 0
         if content is None:
             self.initialized = np.zeros(0, bool)
             content = np.zeros(page_bytes, np.uint8)
-        self._content = np.resize(content, (ceil_div(len(content), page_bytes), page_bytes))
+        pages = np.resize(content, (ceil_div(len(content), page_bytes), page_bytes))
+        self._content = np.roll(pages, padding)
 
     def locate(self, pattern: AddressPattern, start: int, unit: int) -> tuple[np.ndarray, int]:
-        offsets = pattern.offsets + start
+        offsets = pattern.offsets + (self.padding + start)
         pages = offsets >> self._page_bits
         entries = self._table.take(pages)
         if not entries.all():
@@ -190,11 +203,21 @@ class DeviceMemory:
         self._host_slots = itertools.cycle(_HOST_SLOTS)
 
     def allocate(
-        self, size: int, name: str = "", *, initialized: bool = False, space: str = "global"
+        self,
+        size: int,
+        name: str = "",
+        *,
+        initialized: bool = False,
+        space: str = "global",
+        misalignment: int = 0,
     ) -> Allocation:
-        """Allocate memory that holds zeros. Unless `initialized`, reading it first is an error."""
-        data = np.zeros(round_up(size, _STORAGE_ALIGNMENT), np.uint8)
-        allocation = self._add(Allocation(self._new_address(), size, name, space, data))
+        """Allocate memory that holds zeros. Unless `initialized`, reading it first is an error.
+
+        The array starts `misalignment` bytes past an aligned address.
+        """
+        data = np.zeros(round_up(misalignment + size, _STORAGE_ALIGNMENT), np.uint8)
+        address = self._new_address() + misalignment
+        allocation = self._add(Allocation(address, size, name, space, data, misalignment))
         if not initialized:
             allocation.initialized = np.zeros(len(data), bool)
         return allocation
@@ -208,9 +231,18 @@ class DeviceMemory:
             Allocation(self._new_address(host_visible), len(data), name, "global", data)
         )
 
-    def allocate_paged(self, size: int, name: str, content: np.ndarray | None) -> Allocation:
+    def upload(self, content: np.ndarray, name: str = "", misalignment: int = 0) -> Allocation:
+        """Copy bytes to a new array that starts `misalignment` bytes past an aligned address."""
+        allocation = self.allocate(len(content), name, initialized=True, misalignment=misalignment)
+        allocation.write(0, content)
+        return allocation
+
+    def allocate_paged(
+        self, size: int, name: str, content: np.ndarray | None, misalignment: int = 0
+    ) -> Allocation:
         """Allocate a `PagedAllocation`, which suits a launch of which only a sample is run."""
-        return self._add(PagedAllocation(self._new_address(), size, name, content))
+        address = self._new_address() + misalignment
+        return self._add(PagedAllocation(address, size, name, content, misalignment))
 
     def free(self, allocation: Allocation, remember: bool = True) -> None:
         """Free an allocation. If `remember`, a later access is reported as a use after free."""

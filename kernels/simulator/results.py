@@ -117,6 +117,7 @@ class WarpRequest:
     array: str
     width: int
     offsets: tuple[int | None, ...]
+    misalignment: int = 0  # The array starts this many bytes past an aligned address.
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,7 @@ class TracedAccess:
     array: str
     width: int
     offsets: np.ndarray
+    misalignment: int = 0  # The array starts this many bytes past an aligned address.
 
     @property
     def warps(self) -> list[int]:
@@ -143,7 +145,7 @@ class TracedAccess:
     def request(self, warp: int) -> WarpRequest:
         offsets = self.offsets[warp * WARP_SIZE : (warp + 1) * WARP_SIZE].tolist()
         lanes = tuple(offset if offset >= 0 else None for offset in offsets)
-        return WarpRequest(self.block, warp, self.array, self.width, lanes)
+        return WarpRequest(self.block, warp, self.array, self.width, lanes, self.misalignment)
 
 
 @dataclass
