@@ -17,6 +17,7 @@ from gridstride.explore.workloads.kernel_declarations import (
 )
 from gridstride.explore.workloads.source_file import read_source_file
 from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.planning.call import MAX_ALIGNMENT
 from gridstride.kernels.planning.dtypes import ALL_DTYPES
 from gridstride.kernels.planning.knobs import Knobs, parse_knob_value
 from gridstride.kernels.planning.specs import Dim3, GpuSpec
@@ -85,6 +86,7 @@ def simulate(
     args : sequence
         The kernel's arguments: a contiguous NumPy array (or None) for each pointer, and a number
         for each scalar. Pass a struct or a vector type as a NumPy array with the same bytes.
+        A view keeps its offset from its base array, so `x[1:]` is misaligned as it is in CuPy.
     kernel : str, optional
         The kernel's name, such as "scale<float>". It is needed if the source has several.
     shared : int, optional
@@ -290,13 +292,22 @@ class _ArgumentBinder:
         content = next((span for span in self._spans if _contains(span, content)), content)
         key = content.ctypes.data, len(content)
         if key not in self._by_memory:
-            is_copied = self._copies_arrays or not content.flags.writeable
-            allocation = self._kernel.memory.adopt(content.copy() if is_copied else content, name)
+            misalignment = (content.ctypes.data - _base_address(array)) % MAX_ALIGNMENT
+            if misalignment or self._copies_arrays or not content.flags.writeable:
+                allocation = self._kernel.memory.upload(content, name, misalignment)
+                self._copied.append((content, allocation))
+            else:
+                allocation = self._kernel.memory.adopt(content, name)
             allocation.element_bytes = array.itemsize * parameter.lanes
             self._by_memory[key] = allocation
-            if is_copied:
-                self._copied.append((content, allocation))
         return (self._by_memory[key].address + start - key[0]).to_bytes(8, "little")
+
+
+def _base_address(array: np.ndarray) -> int:
+    """Return where the array behind a view starts. On a GPU, that address would be aligned."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return int(np.lib.array_utils.byte_bounds(array)[0])
 
 
 def _contains(span: np.ndarray, content: np.ndarray) -> bool:

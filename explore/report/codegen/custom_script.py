@@ -46,6 +46,8 @@ TUNED = $tuned
 TOLERANCES = $tolerances  # The relative tolerance of each output, by argument index.
 # Each parameter is an argument's index, or for a struct a list of its members' indices.
 PARAMETERS = $parameters
+# These arrays start this many elements past an aligned address, by argument index.
+MISALIGNMENTS = $misalignments
 
 
 def arguments():
@@ -60,6 +62,11 @@ def struct(members):
     """Pack numbers and the addresses of arrays as a C struct."""
     words = tuple(np.uint64(member.data.ptr) if member.ndim else member for member in members)
     return np.array([words], np.dtype([("", word.dtype) for word in words], align=True))
+
+
+def to_gpu(array, misalignment):
+    padding = np.zeros(misalignment, array.dtype)
+    return cupy.asarray(np.concatenate([padding, array]))[misalignment:]
 
 
 def launch(kernel, defines, edits, grid, blocks_per_sm, block, shared, changed, offsets):
@@ -79,7 +86,10 @@ def launch(kernel, defines, edits, grid, blocks_per_sm, block, shared, changed, 
         grid = (min(grid[0], max(round(blocks_per_sm * sms), 1)), *grid[1:])
     on_host = [changed.get(i, value) for i, value in enumerate(arguments())]
     raw_bits = [value.view(f"u{value.itemsize}") for value in on_host]
-    on_gpu = [cupy.asarray(value) if value.ndim else value for value in raw_bits]
+    on_gpu = [
+        to_gpu(value, MISALIGNMENTS.get(i, 0)) if value.ndim else value
+        for i, value in enumerate(raw_bits)
+    ]
     passed = [value[offsets[i] :] if i in offsets else value for i, value in enumerate(on_gpu)]
     parameters = tuple(
         struct([passed[i] for i in index]) if isinstance(index, list) else passed[index]
@@ -143,6 +153,11 @@ def custom_script(best: Recommendation) -> str:
         for index, argument in enumerate(arguments)
         if argument.is_compared
     }
+    misalignments = {
+        index: misalignment // argument.type.size
+        for index, argument in enumerate(arguments)
+        if (misalignment := description.misalignments.get(argument.name))
+    }
     default_atol = f"rtol * {neighbourhood_scale.__name__}(expected)"
     uses_bfloat16 = any(argument.dtype == "bfloat16" for argument in arguments)
     source_lines = _source_lines_for_cupy(description.code)
@@ -153,6 +168,7 @@ def custom_script(best: Recommendation) -> str:
         baseline=_launch_code(baseline, {}),
         tuned=_launch_code(plan, changed_arguments),
         tolerances=tolerances,
+        misalignments=misalignments,
         parameters=_parameter_indices(arguments),
         atol=default_atol if description.atol is None else description.atol,
         helpers=f"{inspect.getsource(generate_values)}\n\n{inspect.getsource(neighbourhood_scale)}",

@@ -14,10 +14,17 @@ from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from gridstride.kernels.errors import InputError, quoted
-from gridstride.kernels.planning.call import MAX_ELEMENTS, OpSettings
+from gridstride.kernels.planning.call import MAX_ALIGNMENT, MAX_ELEMENTS, OpSettings
 from gridstride.kernels.planning.dtypes import ALL_DTYPES, DType
 from gridstride.kernels.planning.knobs import Knobs, apply_grid_cap, parse_knob_value
 from gridstride.kernels.planning.specs import DEFAULT_GPU, GPUS
@@ -68,6 +75,13 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _check_alignment(alignment: int) -> int:
+    if not 1 <= alignment <= MAX_ALIGNMENT or alignment.bit_count() != 1:
+        raise ValueError(f"should be a power of two from 1 to {MAX_ALIGNMENT}, in bytes")
+    return alignment
+
+
+Alignment = Annotated[int, AfterValidator(_check_alignment)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True), BeforeValidator(_as_text)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
 # An argument may be a member of a struct, as in `image.size[0]`.
@@ -94,6 +108,7 @@ class ArgumentDescription(OpSettings):
     expected: str | None = None  # A .npy file to compare with, in place of the baseline's output.
     value: Text | None = None
     offset: Text = "0"  # The kernel's pointer is this many elements into the array, as for a halo.
+    alignment: Alignment | None = None  # This replaces the description's alignment for this array.
     fold: Fold | None = None  # The reduction that combines per-block results before comparing.
     to: Text = "1"  # The length after that reduction, which is the length of one block's result.
 
@@ -115,6 +130,8 @@ class ArgumentDescription(OpSettings):
             )
         if self.offset != "0" and not self.role:
             raise ValueError("has an `offset`, which only an array can have")
+        if self.alignment and not self.role:
+            raise ValueError("has an `alignment`, which only an array can have")
         if self.expected and not self.is_compared:
             raise ValueError("has an `expected` file, so its role should be `out` or `both`")
         if self.fold and not self.is_compared:
@@ -211,6 +228,8 @@ class KernelDescription(OpSettings):
     grid: Axes  # The grid before the `grid_cap` knob is applied.
     block: Axes = ("block",)
     shared: Text = "0"  # Dynamic shared memory, in bytes.
+    # The largest power of two that divides the address of each array argument, in bytes.
+    alignment: Alignment = MAX_ALIGNMENT
     rtol: float | None = Field(default=None, ge=0, lt=1)
     atol: float | None = Field(default=None, ge=0, lt=1e300)
     # Inputs that are checked only on their described values, such as sorted ones.
@@ -297,6 +316,8 @@ class KernelDescription(OpSettings):
             raise ValueError("has two arguments of the same name")
         if any(variable.offset != "0" for variable in self.globals):
             raise ValueError("gives an `offset` under `globals`, but only a pointer can have one")
+        if any(variable.alignment for variable in self.globals):
+            raise ValueError("gives an `alignment` under `globals`, but the compiler places those")
         if unknown := set(self.fixed_inputs) - {array.name for array in self.arrays}:
             raise ValueError(f"lists `{min(unknown)}` under `fixed_inputs`, but has no such array")
         if not any(argument.is_compared for argument in self.arguments_and_globals):
@@ -313,6 +334,18 @@ class KernelDescription(OpSettings):
     def arrays(self) -> list[ArgumentDescription]:
         """The arguments and global variables that are arrays."""
         return [argument for argument in self.arguments_and_globals if argument.role]
+
+    @property
+    def misalignments(self) -> dict[str, int]:
+        """How many bytes past a 256-byte boundary each array argument starts, by its name.
+
+        That gives an array exactly the described alignment, or its element size if that is larger.
+        """
+        return {
+            array.name: max(array.alignment or self.alignment, array.type.size) % MAX_ALIGNMENT
+            for array in self.arguments
+            if array.role
+        }
 
     @property
     def starting_knobs(self) -> Knobs:

@@ -65,11 +65,12 @@ class SourceCall(Call[KernelDescription]):
 
     @property
     def comparison_key(self) -> object:
-        """The arrays' sizes, which decide whether two runs are comparable.
+        """The arrays' sizes and alignments, which decide whether two runs are comparable.
 
         The code is left out, because a change to it is the usual reason to compare runs.
         """
-        return tuple(self.lengths[array.name] * array.type.size for array in self.settings.arrays)
+        sizes = (self.lengths[array.name] * array.type.size for array in self.settings.arrays)
+        return tuple(sizes), tuple(self.settings.misalignments.values())
 
     def _bytes_of(self, *roles: str) -> int:
         """Return the total size of the arrays that have one of these roles."""

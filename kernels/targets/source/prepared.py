@@ -36,7 +36,7 @@ from gridstride.kernels.targets.source.folding import (
 from gridstride.kernels.targets.source.legality import check_launchable
 from gridstride.kernels.targets.source.source_unit import description_for_plan, source_for_plan
 from gridstride.kernels.targets.target import Variant
-from gridstride.kernels.units import ceil_div
+from gridstride.kernels.units import ceil_div, round_up
 from gridstride.kernels.verify.arrays import CheckedArray, Guard, guard_byte, sample_bytes
 from gridstride.kernels.verify.baseline import Arrays
 from gridstride.kernels.verify.checker_choice import checker_for
@@ -66,6 +66,7 @@ class PreparedSource(PreparedTarget):
         """`baseline` is the starting configuration with no cap."""
         super().__init__(device, call.bytes_moved)
         self._description = call.settings
+        self._misalignments = call.settings.misalignments
         self._array_of_length = lru_cache(maxsize=64)(self._allocate)
         self._baseline = baseline
         described = description_for_plan(baseline).arrays
@@ -227,7 +228,9 @@ class PreparedSource(PreparedTarget):
             reference = device.to_device(
                 load_npy_bytes(argument.expected, argument, length, description)
             )
-        values, guard_memory = allocate_with_guards(device, len(initial))
+        # A fold's total is never passed to the kernel, and may have a wider dtype than its array.
+        misalignment = round_up(self._misalignments.get(argument.name, 0), argument.type.size)
+        values, guard_memory = allocate_with_guards(device, len(initial), misalignment)
         device.bind_copy(initial, values)()
         byte = guard_byte(list(self._described).index(argument.name))
         guards = [Guard(memory, byte) for memory in guard_memory]

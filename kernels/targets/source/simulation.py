@@ -153,11 +153,12 @@ def _allocate(
 ) -> Allocation:
     """Allocate an array with its initial contents. An array whose role is `out` has none."""
     size = length * array.type.size
+    misalignment = description.misalignments[array.name]
     if not _is_paged(array, length, sample):
         if array.role == "out":
-            return memory.allocate(size, array.name)
-        return memory.adopt(initial_bytes(array, length, description), array.name)
+            return memory.allocate(size, array.name, misalignment=misalignment)
+        return memory.upload(initial_bytes(array, length, description), array.name, misalignment)
     content = None
     if array.role != "out":
         content = initial_bytes(array, REPEATED_ELEMENTS, description)
-    return memory.allocate_paged(size, array.name, content)
+    return memory.allocate_paged(size, array.name, content, misalignment)
