@@ -120,7 +120,7 @@ async def _check(visitor: PageVisitor) -> tuple[float, bool]:
     """Press Check. Return the seconds until the grade was shown, and whether it was a pass."""
     pressed_at = time.time()
     await visitor.press("Check")
-    shown_at, _ = await visitor.wait_for_text("This result is")
+    shown_at, _ = await visitor.wait_for_text("Simulator test")
     return shown_at - pressed_at, await visitor.has_seen("Solved.")
 
 

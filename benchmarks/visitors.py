@@ -26,7 +26,7 @@ WATCHED_TEXTS = (
     " in the queue",
     "Cancelled.",
     "Measuring:",
-    "This result is",
+    "Simulator test",
     "Solved.",
 )
 

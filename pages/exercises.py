@@ -41,13 +41,13 @@ from gridstride.pages.widgets.visitor import current_user
 _SELECTED = "coding-exercise"
 _EDITOR_HEIGHT = 300
 _NAMES = list(coding_exercises())
-_STYLES = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
 
 
 def exercises_page(headline: DeltaGenerator) -> None:
     """Draw the selected exercise: its task, the editor, and the result of the last check."""
     shared_grading_queue().warm_up()
     save_all_work()
+    st.html(Path(__file__).with_suffix(".css"))
     header = headline.container(horizontal=True, vertical_alignment="center", gap="small")
     work = ExerciseWork(coding_exercises()[_pick_exercise(header)])
     work.open()
@@ -103,7 +103,7 @@ def _show_progress(place: DeltaGenerator, solved: set[str]) -> None:
         "{ content: '✓'; color: #009E73; font-weight: 700; margin-left: 0.15rem; }"
         for name in sorted(solved)
     )
-    st.html(f"<style>{_STYLES}{ticks}</style>")
+    st.html(f"<style>{ticks}</style>")
     row = place.container(
         horizontal=True, horizontal_alignment="right", vertical_alignment="center"
     )
@@ -224,13 +224,14 @@ def _show_card(
 def _show_help(work: ExerciseWork) -> None:
     """Show the solution if it was asked for, and otherwise the hints that have been revealed."""
     exercise = work.exercise
+    hints = exercise.hints[: st.session_state.get(work.key("hints"), 0)]
     place = st.container(key="coding-help", gap="xsmall")
     if st.session_state.get(work.key("solution_shown")):
         solution = exercise.solution
         launch = f"// Grid: {solution.grid}\n// Block: {solution.block}\n"
         place.code(launch + solution.code, "cpp")
         place.markdown(escape_markdown(exercise.explanation))
-    elif hints := exercise.hints[: st.session_state.get(work.key("hints"), 0)]:
+    elif hints:
         text = "\n\n".join(escape_markdown(hint) for hint in hints)
         place.info(text, icon=":material/lightbulb:")
 

@@ -39,7 +39,7 @@ def grade_verdict(exercise: CodingExercise, grade: Grade) -> Verdict:
     metrics = []
     for budget in exercise.budgets:
         value = grade.measured.get(budget.measure_name)
-        if value is None:
+        if value is None or grade.sizes not in exercise.sizes:
             continue
         sizes = {**grade.sizes, **exercise.problem(grade.sizes).derived_sizes}
         measure = budget.measure
@@ -57,14 +57,13 @@ def grade_verdict(exercise: CodingExercise, grade: Grade) -> Verdict:
 
 def describe_launch(exercise: CodingExercise, grade: Grade) -> str:
     """Say which size and launch a grade's figures describe, or return "" if nothing ran."""
-    if not grade.sizes:
+    if grade.sizes not in exercise.sizes:
         return ""
-    text = f"This result is for {describe_sizes(grade.sizes)}"
+    number = exercise.sizes.index(grade.sizes) + 1
+    text = f"Simulator test {number} of {len(exercise.sizes)}: {describe_sizes(grade.sizes)}"
     if launch := grade.launch:
-        text += f": grid {_format_axes(launch.grid)}, block {_format_axes(launch.block)}"
-    return (
-        f"{text}. Correct in the simulator at {grade.correct_sizes} of {len(exercise.sizes)} sizes."
-    )
+        text += f"; grid {_format_axes(launch.grid)}, block {_format_axes(launch.block)}"
+    return f"{text}."
 
 
 def _format_axes(sizes: tuple[int, ...]) -> str:

@@ -77,7 +77,6 @@ class Grade:
     advice: str = ""
     marks: dict[int, str] = field(default_factory=dict)  # The key is a line of the source.
     sizes: dict[str, int] = field(default_factory=dict)
-    correct_sizes: int = 0
     launch: LaunchGeometry | None = None
     measured: dict[str, int] = field(default_factory=dict)  # The keys are those of `MEASURES`.
     missed_budgets: tuple[str, ...] = ()

@@ -99,12 +99,12 @@ def grade_attempt(exercise: CodingExercise, attempt: Attempt) -> Grade:
             advice = f"The simulator does not support {error.feature}. Solve this without it."
             marks = {error.location.line: advice} if error.location else {}
             grade = Grade("refused", "The kernel cannot be simulated.", advice, marks)
-        grade = replace(grade, sizes=sizes, correct_sizes=len(grades))
+        grade = replace(grade, sizes=sizes)
         if grade.outcome not in ("solved", "over_budget"):
             return grade
         grades.append(grade)
     over_budget = [grade for grade in grades if grade.outcome == "over_budget"]
-    return replace((over_budget or grades)[-1], correct_sizes=len(grades))
+    return (over_budget or grades)[-1]
 
 
 def _compile_failure(exercise: CodingExercise, attempt: Attempt, log: str) -> Grade:

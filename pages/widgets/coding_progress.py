@@ -16,7 +16,7 @@ from gridstride.explore.coding.exercise import Attempt, CodingExercise, coding_e
 from gridstride.explore.coding.grade import Grade
 from gridstride.explore.coding.grading_queue import shared_grading_queue
 from gridstride.pages.widgets.autosave import load, restore, save, saved_keys, set_and_save
-from gridstride.pages.widgets.tab_state import preserve_keys
+from gridstride.pages.widgets.tab_state import preserve_keys, save_tab_state
 from gridstride.pages.widgets.visitor import SessionUser, current_user
 
 _SOLVED = "exercises.solved."  # A seed follows this for a Lessons exercise.
@@ -91,6 +91,8 @@ class ExerciseWork:
         grade = queue.submit(current_user().secret, self.exercise.name, self.attempt)
         st.session_state[self.key("submission")] = Submission(self.attempt, grade)
         st.session_state[self.key("recorded")] = False
+        # The page now waits, so a reload would come before the snapshot at its end.
+        save_tab_state(current_user().secret, current_user().is_owner)
 
     def record_grade(self) -> None:
         """Add a finished grade to the saved progress, unless that has been done."""

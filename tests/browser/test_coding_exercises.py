@@ -82,6 +82,15 @@ def test_a_visitor_finds_the_missing_barrier_on_a_phone(visit):
     press(page, "Check")
     expect(page.locator(".ace_gutter-cell.ace_error")).to_have_count(2)
     expect(chart(page, "coding-bug")).to_be_visible()
+
+    # A reload in the middle of grading must not lose the grade.
+    slow_code = EXERCISES["barrier"].start.code.replace("k < 8; k++", "k < 30000; k++")
+    type_code(page, slow_code.replace("cache[t + k]", "cache[(t + k) % 128]"))
+    press(page, "Check")
+    expect(page.locator(".st-key-verdict-waiting")).to_be_visible()
+    page.reload()
+    expect_tone(page, "bad")
+
     type_code(page, EXERCISES["barrier"].solution.code)
     press(page, "Check")
     expect_tone(page, "good")

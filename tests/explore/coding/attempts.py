@@ -77,7 +77,8 @@ ATTEMPTS = [
     rewrite("many-blocks", "busiest_block", SQUARE_LOOP, **ONE_THREAD),
     edit("bounds", "solved", grid="(n + 1023) / 1024", block="1024"),
     edit("bounds", "out_of_bounds", "i < n", "i <= n"),
-    edit("bounds", "idle_blocks", grid="n / 256 + 2"),
+    edit("bounds", "solved", grid="n / 256 + 1"),
+    edit("bounds", "idle_blocks", grid="n / 8 + 1"),
     rewrite(
         "edges",
         "solved",

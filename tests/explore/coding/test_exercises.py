@@ -42,7 +42,7 @@ def test_the_starting_code_fails_and_the_solution_passes(grader, name):
     exercise = EXERCISES[name]
     check(grader, name, STARTING_REASONS[name], exercise.start)
     grade = check(grader, name, "solved", exercise.solution)
-    assert grade.correct_sizes == len(exercise.sizes)
+    assert grade.sizes == exercise.sizes[-1]
     assert len(grade.measured) == len(exercise.budgets)
     assert exercise.problem(exercise.example).output in format_example(exercise)
 
