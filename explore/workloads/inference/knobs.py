@@ -11,6 +11,7 @@ from gridstride.kernels.errors import InputError
 
 _BLOCK_SIZES = (32, 64, 128, 256, 512, 1024)
 _TRIAL_CAP = 3
+_INSTRUCTIONS_PER_BLOCK = 1_500_000
 
 
 def find_block_sizes(reference: Reference, sketch: Sketch) -> tuple[Sketch, list[int]]:
@@ -104,7 +105,9 @@ def has_grid_stride_loop(reference: Reference, sketch: Sketch, block_sizes: list
     for threads in dict.fromkeys([sketch.base.block_threads, block_sizes[0]]):
         trial = sketch.trial(threads)
         blocks, *other_axes = trial.grid
-        cap = _TRIAL_CAP if blocks > _TRIAL_CAP else 1
+        # A launch with much work keeps more blocks, because a few long loops simulate slowly.
+        cap = max(_TRIAL_CAP, reference.outcome.instructions // _INSTRUCTIONS_PER_BLOCK)
+        cap = min(cap, max(blocks - 1, 1))
         if not reference.agrees_with(replace(trial, grid=(cap, other_axes[0], other_axes[1]))):
             return False
     return True

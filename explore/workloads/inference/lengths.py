@@ -75,7 +75,14 @@ def shrink(runner: TrialRunner, sketch: Sketch, base: Outcome) -> tuple[Sketch, 
         if sketch is best[0]:
             break
         outcome = runner.run(sketch.trial())
-        if outcome and outcome.written and not has_new_errors(outcome.result, base.result):
+        # With a constant size in the source, a smaller grid only makes each thread loop for longer.
+        is_cheaper = outcome and outcome.instructions < 0.9 * best[1].instructions
+        if (
+            outcome
+            and is_cheaper
+            and outcome.written
+            and not has_new_errors(outcome.result, base.result)
+        ):
             best = sketch, outcome
         else:
             fixed |= {
