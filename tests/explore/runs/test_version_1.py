@@ -89,7 +89,7 @@ def test_a_users_kernel_keeps_its_description():
     added = dict.fromkeys(
         KernelDescription.model_fields.keys() - case["workload"]["settings"], True
     )
-    added["arguments"] = {"__all__": {"fold", "to"}}
+    added["arguments"] = {"__all__": {"fold", "to", "offset", "alignment"}}
     assert (
         run.request.target.require_description().model_dump(mode="json", exclude=added)
         == case["workload"]["settings"]
