@@ -125,7 +125,7 @@ def can_export_as_script(description: KernelDescription) -> bool:
     """Tell whether a kernel can be exported as a CuPy script.
 
     It must be one file of device code that needs no extra build inputs, and its outputs must be
-    comparable element by element, without folding.
+    comparable element by element, without folding. No array may be passed twice.
     """
     if description.headers or description.include or description.options or description.globals:
         return False
@@ -133,7 +133,7 @@ def can_export_as_script(description: KernelDescription) -> bool:
     has_host_code = re.search(r"<<<|\bmain\s*\(|#include *<\w+>", source)
     if has_host_code or not whole_source(description).is_cpp:
         return False
-    return not any(argument.fold for argument in description.arguments)
+    return not any(argument.fold or argument.address_of for argument in description.arguments)
 
 
 def custom_script(best: Recommendation) -> str:

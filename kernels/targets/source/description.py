@@ -41,7 +41,7 @@ from gridstride.kernels.units import format_bytes
 from gridstride.kernels.verify.arrays import Role
 
 MAX_CODE_BYTES = 1_000_000
-MAX_ARGUMENTS = 256
+MAX_ARGUMENTS = 1024
 LAUNCH_KNOBS: Knobs = {"block": 256, "grid_cap": "none", "grain": 1}
 MAX_HEADER_BYTES = 4_000_000
 # Expressions may use these two names, unless the description gives them another meaning.
@@ -49,7 +49,7 @@ SMS = "sms"
 BLOCKS = "blocks"
 Fold = Literal["sum", "max", "min"]
 
-_MAX_ARRAY_ELEMENTS = MAX_ELEMENTS // 8
+MAX_ARRAY_ELEMENTS = MAX_ELEMENTS // 8
 _NEAR_FLOAT_MAX = Fraction(1.7e308)
 
 # Only these options are allowed. Others could make the compiler run a program or access a file.
@@ -130,6 +130,8 @@ class ArgumentDescription(OpSettings):
             )
         if self.offset != "0" and not self.role:
             raise ValueError("has an `offset`, which only an array can have")
+        if self.address_of and self.dtype != "uint64":
+            raise ValueError("is the address of an array, so its dtype should be uint64")
         if self.alignment and not self.role:
             raise ValueError("has an `alignment`, which only an array can have")
         if self.expected and not self.is_compared:
@@ -152,6 +154,11 @@ class ArgumentDescription(OpSettings):
         return "." in self.name
 
     @property
+    def address_of(self) -> str:
+        """For a second pointer to an array, whose value is as in `&x`, that array's name."""
+        return self.value[1:].strip() if self.value and self.value.startswith("&") else ""
+
+    @property
     def is_compared(self) -> bool:
         """Whether this array is an output, which is checked against the reference."""
         return self.role in ("out", "both")
@@ -164,10 +171,10 @@ class ArgumentDescription(OpSettings):
     def elements(self, names: NamedValues) -> int:
         """Evaluate the array's length. Raises InputError if it is out of range."""
         length = evaluate_integer(self.length or "", names)
-        if not 1 <= length <= _MAX_ARRAY_ELEMENTS:
+        if not 1 <= length <= MAX_ARRAY_ELEMENTS:
             raise InputError(
                 f"The length of {self.name} evaluates to {length:,}. "
-                f"It must be from 1 to {_MAX_ARRAY_ELEMENTS:,}."
+                f"It must be from 1 to {MAX_ARRAY_ELEMENTS:,}."
             )
         return length
 
@@ -318,6 +325,13 @@ class KernelDescription(OpSettings):
             raise ValueError("gives an `offset` under `globals`, but only a pointer can have one")
         if any(variable.alignment for variable in self.globals):
             raise ValueError("gives an `alignment` under `globals`, but the compiler places those")
+        array_names = {argument.name for argument in self.arguments if argument.role}
+        for argument in self.arguments:
+            if argument.address_of and argument.address_of not in array_names:
+                raise ValueError(
+                    f"gives {argument.name} the address of {quoted(argument.address_of)}, but has "
+                    "no array argument of that name"
+                )
         if unknown := set(self.fixed_inputs) - {array.name for array in self.arrays}:
             raise ValueError(f"lists `{min(unknown)}` under `fixed_inputs`, but has no such array")
         if not any(argument.is_compared for argument in self.arguments_and_globals):
@@ -358,7 +372,9 @@ class KernelDescription(OpSettings):
         """The names that the launch sizes, the values and the arguments refer to."""
         expressions = [*self.grid, *self.block, self.shared, *self.values.values()]
         expressions += [
-            argument.length or argument.value or "0" for argument in self.arguments_and_globals
+            argument.length or argument.value or "0"
+            for argument in self.arguments_and_globals
+            if not argument.address_of
         ]
         expressions += [argument.offset for argument in self.arguments]
         return {name for expression in expressions for name in referenced_names(expression)}
@@ -377,10 +393,11 @@ class KernelDescription(OpSettings):
     def evaluate_names(self, knobs: Knobs) -> NamedValues:
         """Evaluate every name that expressions may use under this configuration.
 
-        These are `sms`, the numeric and boolean knobs, the described values, and `blocks` (the
-        number of blocks after the grid cap). A value may refer to the values before it.
+        These are `sms`, the numeric and boolean knobs, `alignment`, the described values, and
+        `blocks` (the number of blocks after the grid cap). A value may refer to earlier values.
         """
         names: dict[str, int | Fraction] = {SMS: self.sms, **_integer_knobs(knobs)}
+        names["alignment"] = self.alignment
         for name, value in knobs.items():
             if value in ("true", "false"):
                 names[name] = 1 if value == "true" else 0

@@ -122,14 +122,16 @@ class SourceKernel(Kernel[SourceCall, GpuSpec]):
         self, call: SourceCall, plan: Plan, launch: Launch, addresses: Addresses
     ) -> Sequence[Argument]:
         """Return a value for each parameter: an array's address, a scalar or a packed struct."""
-        array_addresses = iter(addresses.inputs)
         arguments = self.version(call).arguments
         values = _argument_values(self, call, tuple(plan.knobs.items()))
-        words = [
-            next(array_addresses) + value if argument.role else value
+        array_addresses = iter(addresses.inputs)
+        words = {
+            argument.name: next(array_addresses) + value if argument.role else value
             for argument, value in zip(arguments, values, strict=True)
-        ]
-        return pack_parameters(arguments, words)
+        }
+        return pack_parameters(
+            arguments, [words[argument.address_of or argument.name] for argument in arguments]
+        )
 
     def resources(self, plan: Plan, gpu: GpuSpec) -> Resources:
         """Return what is known without compiling. The worker checks the rest after compiling."""
@@ -143,6 +145,8 @@ class SourceKernel(Kernel[SourceCall, GpuSpec]):
         description = self.version(call)
         names = description.evaluate_names(knobs)
         for argument in description.arguments_and_globals:
+            if argument.address_of:
+                continue
             if argument.value is not None:
                 argument.evaluate_scalar(argument.value, names)
                 continue
@@ -187,7 +191,7 @@ def _argument_values(
     names = description.evaluate_names(dict(knobs))
     values: list[Any] = []
     for argument in description.arguments:
-        if argument.value is None:
+        if argument.value is None or argument.address_of:
             values.append(np.uint64(argument.offset_bytes(names)))
         else:
             value = np.array(argument.evaluate_scalar(argument.value, names))

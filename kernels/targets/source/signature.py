@@ -222,6 +222,8 @@ def _mismatch(argument: ArgumentDescription, parameter: KernelParameter) -> str:
         return ""
     if parameter.is_pointer and (argument.dtype, argument.value) == ("uint64", "0"):
         return ""  # This is a null pointer.
+    if argument.address_of:
+        return "" if parameter.is_pointer else "is described as an address. Give it a number"
     if parameter.c_type == _POINTER:
         return "cannot be an array of pointers. Pass one array, and offsets into it"
     if parameter.is_pointer and not is_array:
