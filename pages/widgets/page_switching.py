@@ -15,6 +15,7 @@ from gridstride.explore.workloads.distributions import shapes_as_text, workload_
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.geometry import Probe
 from gridstride.kernels.planning.specs import DeviceSpec, GpuSpec, canonical_gpu_name
+from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.kernels.workload import Workload
 from gridstride.pages.widgets.device import device_name
 from gridstride.pages.widgets.links import as_url_parameters
@@ -63,6 +64,13 @@ def open_request(request: Request, device: DeviceSpec) -> None:
     st.session_state[MIX_KEY] = ParsedUpload("Mix from a saved run", request.mix)
     url_values |= {"for": "mix", "objective": request.objective}
     return _switch_page("tune", url_values, request.choice, device)
+
+
+def open_description(description: KernelDescription, gpu: GpuSpec) -> None:
+    """Switch to the workbench with this kernel loaded and this GPU selected."""
+    st.session_state[PENDING_DESCRIPTION_KEY] = description
+    values = {"gpu": canonical_gpu_name(gpu)}
+    st.switch_page(page_file("kernel"), query_params=as_url_parameters(values))
 
 
 def open_in_limits(probe: Probe, gpu: GpuSpec) -> None:
