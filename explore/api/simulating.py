@@ -3,6 +3,7 @@
 import numbers
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ import numpy as np
 
 from gridstride.explore.api.display import ReportDisplay
 from gridstride.explore.execution.devices import gpu_named
+from gridstride.explore.report.report import Report
 from gridstride.explore.report.simulation_report import Sources, launch_json, simulation_report
+from gridstride.explore.report.table import Column, Table
 from gridstride.explore.workloads.kernel_declarations import (
     find_kernel_declaration,
     find_kernel_declarations,
@@ -38,7 +41,9 @@ class Simulation(ReportDisplay):
     """The result of `gridstride.simulate`. See that function for its attributes."""
 
     def __init__(self, result: LaunchResult, gpu: GpuSpec, sources: Sources) -> None:
-        super().__init__(lambda: simulation_report(result, gpu, sources))
+        super().__init__(
+            lambda: _with_output(simulation_report(result, gpu, sources), result.stdout)
+        )
         self._result = result
         self.ok = not result.errors
         self.errors = result.errors
@@ -56,6 +61,13 @@ class Simulation(ReportDisplay):
     def to_dict(self) -> dict[str, Any]:
         """Return the launch as `gridstride simulate --json` lists it."""
         return launch_json(self._result)
+
+
+def _with_output(report: Report, stdout: str) -> Report:
+    """Add what the kernel printed to a report, as its first table."""
+    column: Column[str] = Column("text", "printed by the kernel", str)
+    output = Table("output", "Output", stdout.splitlines(), [column])
+    return replace(report, tables=[output, *report.tables])
 
 
 def simulate(

@@ -7,12 +7,15 @@ tests that prediction.
 
 import sys
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from gridstride.explore.commands.terminal.options import (
     EXIT_FAILURE,
+    EXIT_UNDECIDED,
+    FILE,
     gpu_flag,
     json_flag,
     resolve_gpu,
@@ -32,8 +35,16 @@ _ALIGNMENTS = click.Choice([1, 2, 4, 8, 16, 32, 64, 128, 256])
 _MAX_BYTES_PER_CHARACTER = 4
 
 
-@click.command(short_help="Check a launch against a GPU's limits.")
+@click.command(short_help="Check a launch against a GPU's limits, or find where a kernel breaks.")
+@click.argument("file", type=FILE, required=False)
 @gpu_flag
+@click.option(
+    "--sizes",
+    multiple=True,
+    metavar="NAME=FIRST..LAST",
+    help="With FILE, check only this range of a size, and fail if the kernel breaks in it. "
+    "Repeatable.",
+)
 @click.option(
     "--text",
     "texts",
@@ -84,17 +95,31 @@ _MAX_BYTES_PER_CHARACTER = 4
 @click.option("--try", "try_it", is_flag=True, help="Also try the launch on the installed GPU.")
 @json_flag
 def command(
-    gpu: str | None, texts: tuple[str, ...], try_it: bool, as_json: bool, **flags: Any
+    file: Path | None,
+    sizes: tuple[str, ...],
+    gpu: str | None,
+    texts: tuple[str, ...],
+    try_it: bool,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Check whether a launch is legal, which limits it breaks, and how to fix it.
 
     Give --grid and --block, or paste code or an error message with --text. Flags override the
     values read from the text. No GPU is needed, except for --try.
 
+    Or give FILE, a TOML description of your kernel, to find the GPUs and the sizes on which it
+    breaks.
+
     \b
-    Example:
+    Examples:
       gridstride check --grid 4,128000 --block 256 --gpu a100
+      gridstride check kernel.toml --sizes batch=1..100000
     """
+    if file:
+        _check_file(file, gpu, sizes, as_json, ["texts", "try_it", *flags])
+    if sizes:
+        raise InputError("--sizes needs a kernel. Give its TOML description as FILE.")
     given_flags = {
         name: value for name, value in flags.items() if value is not None and value is not False
     }
@@ -135,6 +160,40 @@ def command(
     else:
         print_text("\n".join([*notes, repr(prediction), *_trial_lines(trial)]))
     sys.exit(0 if is_ok else EXIT_FAILURE)
+
+
+def _check_file(
+    file: Path, gpu: str | None, sizes: tuple[str, ...], as_json: bool, launch_flags: list[str]
+) -> NoReturn:
+    """Report where a described kernel breaks."""
+    # These are imported here, so that a check that uses only flags starts quickly.
+    from gridstride.explore.commands.terminal.report import print_report
+    from gridstride.explore.commands.terminal.user_kernels import is_description, was_given
+    from gridstride.explore.limits.breaking_sizes import parse_size_range
+    from gridstride.explore.report.breaking_report import (
+        breaking_json,
+        breaking_report,
+        find_where_it_breaks,
+    )
+    from gridstride.explore.workloads.kernel_file import read_description_file
+
+    if not is_description(file):
+        raise InputError(f"{file.name} is not a TOML description. To check its text, use --text.")
+    if any(map(was_given, launch_flags)):
+        raise InputError(
+            "A description gives its own launch, so FILE can be combined only with --gpu, --sms, "
+            "--sizes and --json. Remove the other flags."
+        )
+    description = read_description_file(file)
+    ranges = dict(parse_size_range(text, description) for text in sizes)
+    result = find_where_it_breaks(description, resolve_gpu(gpu), ranges)
+    if as_json:
+        print_json(breaking_json(result))
+    else:
+        print_report(breaking_report(result))
+    if not result.ok:
+        sys.exit(EXIT_FAILURE)
+    sys.exit(0 if result.is_complete else EXIT_UNDECIDED)
 
 
 def _combine_texts(

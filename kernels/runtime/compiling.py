@@ -57,6 +57,11 @@ def compile_in_parallel(
     wait(_BACKGROUND[program, architecture] for program in now)
 
 
+def compile_in_parallel_for(jobs: Iterable[tuple[Program, int]]) -> None:
+    """Compile each program for the architecture that is paired with it, and wait for them all."""
+    wait([_pool().submit(compile_cached, *job) for job in jobs])
+
+
 def compile_or_raise(program: Program, architecture: int) -> CompileResult:
     """Compile a program that is expected to compile. Raises DeviceError if it does not."""
     result = compile_cached(program, architecture)

@@ -56,12 +56,15 @@ class SimulationOptions:
 
     With `sample`, a large launch runs only some of its blocks, so its output is incomplete.
     `spilled_bytes` comes from the compiler. `progress` gets the blocks done and the total.
+    A `probe` runs the blocks at the grid's edges and `extra_blocks`, or all if that is None.
     """
 
     sample: bool = False
     seconds: float = math.inf
     spilled_bytes: int = 0
     progress: Callable[[int, int], None] | None = None
+    probe: bool = False
+    extra_blocks: Sequence[int] | None = ()
 
 
 def simulate_launch(
@@ -120,7 +123,9 @@ class _LaunchRunner:
         geometry = result.geometry
         self._blocks = geometry.blocks
         writable = _writable_arrays(module, self._functions, parameters)
-        races = RaceDetector(writable, is_enabled=geometry.blocks * geometry.block_threads > 1)
+        races = RaceDetector(
+            writable, is_enabled=geometry.blocks * geometry.block_threads > 1 and not options.probe
+        )
         seconds = min(options.seconds, _SAMPLE_SECONDS) if options.sample else options.seconds
         self._state = LaunchState(module, geometry, gpu, parameters, races, seconds)
         self._loops = [loop for function in self._functions for loop in function.loops.values()]
@@ -165,6 +170,17 @@ class _LaunchRunner:
 
     def _run_blocks(self) -> None:
         row_length = self._state.row_length
+        extra_blocks = self._options.extra_blocks
+        if (
+            self._options.probe
+            and extra_blocks is not None
+            and self._blocks * row_length > _SMALL_LAUNCH_THREADS
+        ):
+            numbers = np.union1d(
+                edge_blocks(self._result.geometry.grid), np.array(extra_blocks, int)
+            )
+            self._run_batches(numbers[numbers < self._blocks], self._exact)
+            return
         if not self._options.sample or self._blocks * row_length <= _SMALL_LAUNCH_THREADS:
             self._run_in_order(self._blocks, self._exact)
             return
@@ -211,7 +227,7 @@ class _LaunchRunner:
         self._state.check_time()
         batch = Batch(self._state, numbers, counters)
         try:
-            Scheduler(batch, self._kernel).run()
+            Scheduler(batch, self._kernel, self._options.probe).run()
         except TimeLimitError:
             result.is_cut_short = self._options.sample
             if result.is_cut_short:
@@ -295,7 +311,7 @@ class _LaunchRunner:
             )
             for number, work, is_idle, is_sample in sorted(self._work)
         ]
-        if has_finished:
+        if has_finished and not self._options.probe:
             spilled_bytes = self._options.spilled_bytes
             result.findings = find_slow_spots(
                 result, totals, self._kernel, state.gpu, spilled_bytes

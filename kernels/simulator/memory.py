@@ -6,6 +6,7 @@ array therefore never lands in another one, and its address still says which arr
 
 import itertools
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -25,6 +26,8 @@ _REMEMBERED_FREES = 256
 _STORAGE_ALIGNMENT = 32
 _MIN_PAGE_BITS = 8
 _MAX_PAGE_TABLE_BITS = 20
+
+ElementFunction = Callable[[np.ndarray], np.ndarray]
 
 
 class Allocation:
@@ -147,6 +150,29 @@ class PagedAllocation(Allocation):
         self.data[first << self._page_bits : end] = content.ravel()
 
 
+class ComputedAllocation(Allocation):
+    """A global array with no storage, which may have any size. Whatever is stored in it is lost.
+
+    `elements` gives the values at some indices, and each value has `element_bytes` bytes.
+    """
+
+    def __init__(
+        self, address: int, size: int, name: str, element_bytes: int, elements: ElementFunction
+    ) -> None:
+        super().__init__(address, size, name, "global", np.zeros(_STORAGE_ALIGNMENT, np.uint8))
+        self.element_bytes = element_bytes
+        self._elements = elements
+
+    def locate(self, pattern: AddressPattern, start: int, unit: int) -> tuple[np.ndarray, int]:
+        return np.zeros((1, 1), np.int64), 0
+
+    def gather(self, pattern: AddressPattern, start: int, dtype: np.dtype) -> np.ndarray:
+        indices, skipped = np.divmod(pattern.offsets + start, self.element_bytes)
+        count = max(dtype.itemsize // self.element_bytes, 1)
+        content = self._elements(indices[..., None] + np.arange(count)).view(dtype)
+        return np.take_along_axis(content, skipped[..., None] // dtype.itemsize, axis=2)[..., 0]
+
+
 class PrivateAllocation(Allocation):
     """A variable with a copy for each block, in shared memory, or for each thread.
 
@@ -243,6 +269,14 @@ class DeviceMemory:
         """Allocate a `PagedAllocation`, which suits a launch of which only a sample is run."""
         address = self._new_address() + misalignment
         return self._add(PagedAllocation(address, size, name, content, misalignment))
+
+    def allocate_computed(
+        self, size: int, name: str, element_bytes: int, elements: ElementFunction
+    ) -> Allocation:
+        """Allocate a `ComputedAllocation`, which suits a probe."""
+        return self._add(
+            ComputedAllocation(self._new_address(), size, name, element_bytes, elements)
+        )
 
     def free(self, allocation: Allocation, remember: bool = True) -> None:
         """Free an allocation. If `remember`, a later access is reported as a use after free."""

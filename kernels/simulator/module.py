@@ -11,6 +11,7 @@ from gridstride.kernels.simulator.batch import variable_name
 from gridstride.kernels.simulator.instructions.decode import decode
 from gridstride.kernels.simulator.instructions.operands import constant
 from gridstride.kernels.simulator.memory import Allocation, DeviceMemory
+from gridstride.kernels.simulator.probing.overflow import OverflowChecks
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock, Loop, build_blocks
 from gridstride.kernels.simulator.ptx.dataflow import (
     CARRY,
@@ -65,6 +66,7 @@ class DecodedFunction:
         )
         self.unset_registers = self._live[self.blocks[0]] - {CARRY}
         self._steps: dict[BasicBlock, list[tuple[Instruction, Step, frozenset[str]]]] = {}
+        self._probing_steps: dict[BasicBlock, list[tuple[Instruction, Step, frozenset[str]]]] = {}
         self._needed: dict[BasicBlock, set[str]] = {}
 
     def live_at(self, block: BasicBlock) -> set[str]:
@@ -77,6 +79,19 @@ class DecodedFunction:
                 )
             self._needed[block] = needed
         return self._needed[block]
+
+    def probing_steps(self, block: BasicBlock) -> list[tuple[Instruction, Step, frozenset[str]]]:
+        """Return the steps that a probe runs, which also notice when an index wraps."""
+        if block not in self._probing_steps:
+            self._probing_steps[block] = [
+                (instruction, self._overflow_checks.wrap(instruction, step), dead)
+                for instruction, step, dead in self.steps(block)
+            ]
+        return self._probing_steps[block]
+
+    @cached_property
+    def _overflow_checks(self) -> OverflowChecks:
+        return OverflowChecks(self.instructions)
 
     def steps(self, block: BasicBlock) -> list[tuple[Instruction, Step, frozenset[str]]]:
         """Return each instruction of a block, its step, and the registers to drop after it."""

@@ -108,6 +108,9 @@ class Registers(dict[str, Any]):
 
 
 def _choose(mask: np.ndarray, first: Any, second: Any) -> np.ndarray:
+    if first.dtype is not None and second.dtype is not None and first.itemsize != second.itemsize:
+        # A probe keeps some 32-bit registers in 64 bits.
+        first, second = (item.view(f"i{item.itemsize}").astype(INT64) for item in (first, second))
     chosen = reinterpret(first, INT64) if first.dtype is None else first
     other = reinterpret(second, chosen.dtype)
     if chosen.size == other.size == 1 and chosen.tobytes() == other.tobytes():

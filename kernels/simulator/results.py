@@ -19,6 +19,7 @@ ErrorKind = Literal[
     "hang",
     "illegal_launch",
     "assert",
+    "index_overflow",  # Only a probe looks for this.
     # The remaining kinds are mistakes in a program's host code.
     "invalid_call",
     "invalid_copy",

@@ -8,6 +8,7 @@ from gridstride.kernels.simulator import calls
 from gridstride.kernels.simulator.batch import Batch, LaunchStopped
 from gridstride.kernels.simulator.instructions.operands import reader
 from gridstride.kernels.simulator.module import DecodedFunction
+from gridstride.kernels.simulator.probing.loop_skipping import LoopSkipper
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Instruction
 from gridstride.kernels.simulator.registers import (
@@ -31,7 +32,8 @@ class WaitingForeverError(Exception):
 
 
 class Scheduler:
-    def __init__(self, batch: Batch, kernel: DecodedFunction) -> None:
+    def __init__(self, batch: Batch, kernel: DecodedFunction, is_probe: bool) -> None:
+        self._skipper = LoopSkipper() if is_probe else None
         self._batch = batch
         self._waits = Waits(batch)
         self._watchdog = Watchdog()
@@ -106,7 +108,8 @@ class Scheduler:
             self._waits.check_not_skipped(group)
         registers = group.registers
         undefined = registers.undefined
-        for instruction, step, dead in group.function.steps(block):
+        steps = group.function.probing_steps if self._skipper else group.function.steps
+        for instruction, step, dead in steps(block):
             if undefined:
                 propagate(group, instruction)
             step(group)
@@ -117,6 +120,10 @@ class Scheduler:
         if block.terminator:
             self._end_block(group, block.terminator)
             return
+        if self._skipper and block.starts:
+            self._skipper.enter(block.starts, group)
+        elif self._skipper and block.ends:
+            self._skipper.repeat(block.ends, group)
         if block.starts:
             self._watchdog.enter(block.starts, group)
         elif block.ends and (status := self._watchdog.repeat(block.ends, group)) != "running":

@@ -64,7 +64,14 @@ def _report_divergence(
         other_place = _instruction(other).location
     else:
         what_other_does = "skips this call and goes on to"
-        other_place = next(item for item in other.block.body if item.accesses_data).location
+        following = sorted([other.block, *other.block.reachable], key=lambda block: block.position)
+        ahead = [
+            item
+            for block in following
+            if block.position >= other.block.position
+            for item in block.instructions
+        ]
+        other_place = next((item for item in ahead if item.accesses_data), ahead[0]).location
     text = (
         f"{batch.launch.describe(thread_id)} waits here for the rest of its "
         f"{'warp' if is_warp else 'block'}, but {batch.launch.describe(other_id)} "
@@ -154,10 +161,12 @@ class Waits:
 
         Threads that just exit are fine, because a barrier does not wait for those.
         """
-        if not _does_work(group.block):
-            return
+        does_work = _does_work(group.block)
         for waiting in self.groups:
-            if not _is_downstream(group, waiting):
+            # Threads that could still meet a later barrier have not left, even if they are idle.
+            is_block_barrier = not _is_warp_level(_instruction(waiting))
+            is_staying = is_block_barrier and any(map(_ends_in_barrier, group.block.reachable))
+            if not (does_work or is_staying) or not _is_downstream(group, waiting):
                 continue
             if _is_warp_level(_instruction(waiting)):
                 members = _decode_collective(_instruction(waiting)).readers[-1](waiting)
@@ -352,6 +361,11 @@ def _shuffled_undefined(
         batch.launch.report("uninitialized", instruction.location, text, thread=thread_id)
 
     return Undefined(arrived == 0, report, is_computed=True)
+
+
+def _ends_in_barrier(block: BasicBlock) -> bool:
+    ending = block.terminator
+    return bool(ending and ending.name in ("bar", "barrier") and not _is_warp_level(ending))
 
 
 def _does_work(block: BasicBlock) -> bool:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
-from gridstride.kernels.simulator.ptx.syntax import Instruction
+from gridstride.kernels.simulator.ptx.syntax import Instruction, register_names
 
 # The carry flag of `add.cc` is kept as a predicate register with this name.
 CARRY = "carry#"
@@ -77,3 +77,14 @@ def dead_after_each(block: BasicBlock, live: Mapping[BasicBlock, set[str]]) -> l
         needed -= instruction.writes
         needed |= instruction.reads
     return dead[::-1]
+
+
+def index_instructions(instructions: list[Instruction]) -> set[Instruction]:
+    """Return the instructions whose results flow into an address, a branch or a call."""
+    uses: list[str] = []
+    for instruction in instructions:
+        if instruction.name == "bra" or (instruction.name, instruction.space) == ("st", "param"):
+            uses += instruction.reads
+        else:
+            uses += register_names(instruction.addresses)
+    return set(Definitions(instructions).backward_slice(uses))

@@ -8,6 +8,7 @@ import re
 import tokenize
 import warnings
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ _PARAMETER_COUNTS: dict[str, tuple[int, ...]] = {
     "permutation": (0,),
     "index": (0,),
 }
+_FEW_ELEMENTS = 257
 _INITIAL_HINT = (
     "Use one of these initial values: random, uniform(low, high), normal, normal(mean, spread), "
     "permutation, offsets(end), zeros, ones or index. You can also give a number or a .npy file."
@@ -100,6 +102,22 @@ def is_repeatable(array: ArgumentDescription) -> bool:
     """Return whether repeating a short run of an array's initial values gives equally good ones."""
     kind = array.initial.partition("(")[0].strip()
     return not array.initial.endswith(".npy") and kind not in ("offsets", "permutation", "index")
+
+
+def initial_elements(
+    array: ArgumentDescription, length: int, description: KernelDescription
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that gives plausible initial values at any indices of a huge array."""
+    dtype = array.type.numpy
+    is_file = array.initial.endswith(".npy")
+    distribution = None if is_file else parse_initial_distribution(array, description)
+    kind, parameters = distribution or ("", [])
+    if kind in ("index", "permutation"):
+        return lambda indices: indices.astype(dtype)
+    if kind == "offsets":
+        return lambda indices: np.floor(indices / max(length - 1, 1) * parameters[0]).astype(dtype)
+    values = initial_bytes(array, length if is_file else _FEW_ELEMENTS, description).view(dtype)
+    return lambda indices: values[indices % len(values)]
 
 
 def seed_for_array(array: ArgumentDescription) -> int:

@@ -17,7 +17,7 @@ from gridstride.kernels.simulator.launch import SimulationOptions, simulate_laun
 from gridstride.kernels.simulator.memory import Allocation, DeviceMemory
 from gridstride.kernels.simulator.module import LoadedModule
 from gridstride.kernels.simulator.results import LaunchResult
-from gridstride.kernels.targets.source.arrays import initial_bytes, is_repeatable
+from gridstride.kernels.targets.source.arrays import initial_bytes, initial_elements, is_repeatable
 from gridstride.kernels.targets.source.building import build_kernel
 from gridstride.kernels.targets.source.description import ArgumentDescription, KernelDescription
 from gridstride.kernels.targets.source.legality import check_description, kernel_resources
@@ -104,14 +104,13 @@ def simulate_description(
     check_description(description, names, kernel.built)
 
     lengths = {array.name: array.elements(names) for array in description.arrays}
-    _check_total_size(description, lengths, options.sample)
+    if not options.probe:
+        _check_total_size(description, lengths, options.sample)
     arrays = {}
     for array in description.arguments:
         if array.role:
             length = lengths[array.name]
-            arrays[array.name] = _allocate(
-                kernel.memory, array, length, description, options.sample
-            )
+            arrays[array.name] = _allocate(kernel.memory, array, length, description, options)
     for variable in description.globals:
         arrays[variable.name] = kernel.variable(variable.name)
         arrays[variable.name].write(0, initial_bytes(variable, lengths[variable.name], description))
@@ -149,12 +148,15 @@ def _allocate(
     array: ArgumentDescription,
     length: int,
     description: KernelDescription,
-    sample: bool,
+    options: SimulationOptions,
 ) -> Allocation:
     """Allocate an array with its initial contents. An array whose role is `out` has none."""
     size = length * array.type.size
+    if options.probe:
+        elements = initial_elements(array, length, description)
+        return memory.allocate_computed(size, array.name, array.type.size, elements)
     misalignment = description.misalignments[array.name]
-    if not _is_paged(array, length, sample):
+    if not _is_paged(array, length, options.sample):
         if array.role == "out":
             return memory.allocate(size, array.name, misalignment=misalignment)
         return memory.upload(initial_bytes(array, length, description), array.name, misalignment)

@@ -102,3 +102,9 @@ def test_the_result_draws_itself_and_escapes_the_source():
 def test_an_option_of_the_wrong_type_is_refused(option):
     with pytest.raises(gridstride.InputError, match=next(iter(option))):
         simulate(SCALE, 1, 128, (X, Y, 2, 100), **option)
+
+
+def test_what_the_kernel_prints_is_shown():
+    result = simulate('__global__ void k() { printf("hi %d\\n", threadIdx.x); }', 1, 2, ())
+    assert "hi 1" in repr(result)
+    assert "hi 1" in result._repr_html_()

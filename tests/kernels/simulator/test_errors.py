@@ -196,3 +196,15 @@ def test_the_sampling_order_visits_every_block_once_and_the_edges_include_both_e
     assert sorted(order) == list(range(blocks))
     edges = edge_blocks(grid)
     assert (edges[0], edges[-1]) == (0, blocks - 1)
+
+
+@pytest.mark.parametrize("first_stride", ["blockDim.x / 2", "32"])
+def test_a_barrier_inside_a_reductions_condition_is_divergent(first_stride):
+    source = f"""__global__ void k(float* x) {{
+      __shared__ float s[64]; int t = threadIdx.x; s[t] = x[t]; __syncthreads();
+      for (int d = {first_stride}; d; d /= 2)
+        if (t < d) {{ s[t] += s[t + d]; __syncthreads(); }}
+      if (t == 0) x[0] = s[0];
+    }}"""
+    errors = simulate(source, 1, 64, floats(64)).errors
+    assert {(error.kind, error.line) for error in errors} == {("barrier_divergence", 4)}

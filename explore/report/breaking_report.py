@@ -1,0 +1,203 @@
+"""The report on where a described kernel breaks: on which GPUs, and at which sizes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from gridstride.explore.limits.breaking_sizes import Break, SizeCheck, SizeRange, check_sizes
+from gridstride.explore.limits.portability import GenerationCheck, check_generations
+from gridstride.explore.report.plots.size_ranges import size_ranges_figure
+from gridstride.explore.report.report import Picture, Report, make_notes
+from gridstride.explore.report.table import Column, Table
+from gridstride.kernels.errors import InputError
+from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.targets.source.building import build_kernel
+from gridstride.kernels.targets.source.description import KernelDescription
+from gridstride.kernels.targets.source.legality import check_description
+from gridstride.kernels.targets.source.source_unit import source_for_config
+from gridstride.kernels.targets.source.target import SourceTarget
+from gridstride.kernels.units import count_noun, format_bytes
+
+_FAILURE_TITLES = {
+    "index_overflow": "a 32-bit index overflows",
+    "out_of_bounds": "a thread goes out of bounds",
+    "incomplete_output": "part of the output is not written",
+}
+
+
+@dataclass(frozen=True)
+class WhereItBreaks:
+    """The checks of one kernel. `has_ranges` says that the user chose the sizes to check."""
+
+    kernel: str
+    gpu: GpuSpec
+    generations: list[GenerationCheck]
+    sizes: list[SizeCheck]
+    has_ranges: bool
+
+    @property
+    def breaks(self) -> list[Break]:
+        return [item for size in self.sizes for item in size.breaks]
+
+    @property
+    def on_chosen_gpu(self) -> GenerationCheck:
+        capability = "{}.{}".format(*self.gpu.capability)
+        return next(item for item in self.generations if item.capability == capability)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the kernel works on the chosen GPU, in the given ranges or else as described."""
+        if not self.on_chosen_gpu.ok:
+            return False
+        return (
+            not self.breaks
+            if self.has_ranges
+            else not any(size.fails_as_described for size in self.sizes)
+        )
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every size in the given ranges could be checked."""
+        return not (self.has_ranges and any(size.note for size in self.sizes))
+
+
+def find_where_it_breaks(
+    description: KernelDescription, gpu: GpuSpec, ranges: Mapping[str, SizeRange]
+) -> WhereItBreaks:
+    """Run both checks. Raises InputError if the description does not match a compiled kernel."""
+    description = SourceTarget(description).for_device(gpu).source
+    knobs = description.starting_knobs
+    generations = check_generations(description, gpu)
+    if all("compile" in generation.limits for generation in generations):
+        raise InputError(generations[-1].message)
+    built = build_kernel(source_for_config(description, knobs), gpu.architecture)
+    sizes = []
+    if not built.errors:
+        check_description(description, description.evaluate_names(knobs), built)
+        sizes = check_sizes(description, gpu, ranges)
+    return WhereItBreaks(description.kernel, gpu, generations, sizes, bool(ranges))
+
+
+def breaking_report(result: WhereItBreaks) -> Report:
+    generation_columns: list[Column[GenerationCheck]] = [
+        Column("gpus", "GPUs", lambda item: ", ".join(item.gpu_names)),
+        Column("capability", "capability", lambda item: item.capability),
+        Column(
+            "verdict",
+            "launch",
+            lambda item: "legal" if item.ok else f"fails: {', '.join(item.limits)}",
+        ),
+        Column("registers", "registers", lambda item: item.registers),
+        Column("occupancy", "occupancy", lambda item: item.occupancy and item.occupancy.summary),
+    ]
+    failing = {item.message: item for item in reversed(result.generations) if not item.ok}
+    lines = [text for size in result.sizes for text in _size_lines(size, result.gpu)]
+    pictures = [Picture("sizes", "Sizes that work", partial(size_ranges_figure, result.sizes))]
+    return Report(
+        title=f"Where {result.kernel} breaks",
+        finding=_headline(result),
+        pictures=pictures if result.sizes else [],
+        tables=[
+            Table("sizes", "At which size", lines, [Column("text", "result", str)], as_line=str),
+            Table("gpus", "On which GPUs", result.generations, generation_columns),
+        ],
+        notes=[
+            *make_notes(
+                "warning", [f"{item.gpu_names[0]}: {text}" for text, item in failing.items()]
+            ),
+            *make_notes("remark", [_method(result)]),
+        ],
+    )
+
+
+def _headline(result: WhereItBreaks) -> str:
+    name = result.kernel
+    if not result.on_chosen_gpu.ok:
+        return f"{name} cannot be launched on the {result.gpu.name}."
+    failing = sum(not generation.ok for generation in result.generations)
+    gpus = f", and on {count_noun(failing, 'generation')} of GPU" if failing else ""
+    if result.breaks:
+        first = result.breaks[0]
+        limit = first.failure.limit
+        reason = _FAILURE_TITLES.get(limit, f"the launch breaks the {limit} limit")
+        return f"{name} breaks at {first.size} = {first.at:,}, where {reason}{gpus}."
+    if failing:
+        return f"{name} cannot be launched on {count_noun(failing, 'generation')} of GPU."
+    if any(size.last < size.first for size in result.sizes) or not result.sizes:
+        return f"{name} can be launched on every GPU checked, but its sizes were not checked."
+    return f"{name} works on every GPU and at every size that was checked."
+
+
+def _size_lines(size: SizeCheck, gpu: GpuSpec) -> list[str]:
+    lines = [_describe_break(item, gpu) for item in size.breaks]
+    if size.last < size.first:
+        lines.append(f"{size.name} was not checked. {size.note}")
+    elif all(item.is_intermittent for item in size.breaks):
+        start = "No other failure" if size.breaks else "No failure"
+        checked = f"{size.name} from {size.first:,} to {size.last:,}"
+        lines.append(f"{start} was found for {checked}. {size.note}".strip())
+    return lines
+
+
+def _describe_break(item: Break, gpu: GpuSpec) -> str:
+    when = "at some sizes, such as" if item.is_intermittent else "from"
+    failure = item.failure
+    text = f"[{failure.limit}] The kernel fails {when} {item.size} = {item.at:,}. {failure.message}"
+    if item.is_intermittent:
+        return text
+    text += f" At that size, the arrays take {format_bytes(item.array_bytes)}"
+    if not gpu.memory_bytes:
+        return f"{text}."
+    fits = "fits" if item.array_bytes <= gpu.memory_bytes else "does not fit"
+    return f"{text}, which {fits} on the {gpu.name}."
+
+
+def _method(result: WhereItBreaks) -> str:
+    if not result.sizes:
+        return (
+            "To check sizes too, name them under `values` in the description, and use them there."
+        )
+    return (
+        f"The sizes were simulated for the {result.gpu.name}, one at a time, by running the blocks "
+        "and loop iterations at the extremes. Nothing was launched."
+    )
+
+
+def breaking_json(result: WhereItBreaks) -> dict[str, Any]:
+    """Return what `gridstride check FILE --json` prints."""
+    memory_bytes = result.gpu.memory_bytes
+    return {
+        "ok": result.ok,
+        "complete": result.is_complete,
+        "gpu": result.gpu.name,
+        "gpus": [
+            {
+                "capability": item.capability,
+                "names": list(item.gpu_names),
+                "ok": item.ok,
+                "limits": list(item.limits),
+                "message": item.message,
+                "registers": item.registers,
+                "occupancy": item.occupancy.fraction if item.occupancy else None,
+            }
+            for item in result.generations
+        ],
+        "breaks": [
+            {
+                "size": item.size,
+                "at": item.at,
+                "limit": item.failure.limit,
+                "line": item.failure.line,
+                "message": item.failure.message,
+                "intermittent": item.is_intermittent,
+                "array_bytes": item.array_bytes,
+                "fits_in_memory": item.array_bytes <= memory_bytes if memory_bytes else None,
+            }
+            for item in result.breaks
+        ],
+        "sizes": [
+            {"size": size.name, "from": size.first, "to": size.last, "note": size.note}
+            for size in result.sizes
+        ],
+    }
