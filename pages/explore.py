@@ -52,6 +52,7 @@ from gridstride.pages.widgets.jobs import (
 )
 from gridstride.pages.widgets.knobs import copy_config_to_cpu, knob_controls, preset_control
 from gridstride.pages.widgets.links import linked_select
+from gridstride.pages.widgets.open_in_workbench import workbench_button
 from gridstride.pages.widgets.page import show_page
 from gridstride.pages.widgets.page_switching import open_in_page
 from gridstride.pages.widgets.plan_charts import show_plan_charts, show_plan_details
@@ -144,6 +145,7 @@ def explore_page(headline: DeltaGenerator) -> None:
         )
         if saved_run and plan.call is workload.largest_call:
             saved_run.add_timelines(timelines)
+    workbench_button(plan)
     show_plan_details(plan)
     if st.button(
         "Tune this",
