@@ -20,6 +20,7 @@ from gridstride.kernels.planning.specs import GPUS
 from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.targets.source.arrays import initial_bytes
 from gridstride.kernels.targets.source.simulation import simulate_description
+from tests.kernels.targets.standing_in import bench_with
 from tests.terminal import gridstride as run_command
 
 GPU = GPUS["h100"]
@@ -146,6 +147,15 @@ def test_a_numpy_view_keeps_its_offset_from_its_base():
     assert {error.kind for error in run(x[1:], 0).errors} == {"misaligned"}
     assert run(x[2:][3:], 3).ok
     assert y.ravel().tolist() == [0] * 4 + list(range(8, 24)) + [0] * 20
+
+
+@LOW_BITS_CASES
+def test_a_measured_launch_gets_the_alignment(alignment, expected):
+    def write_low_bits(plan, **arrays):
+        arrays["y"][:] = [array.ctypes.data % 256 for array in arrays.values()]
+
+    request = source_tuning_request(low_bits(alignment), GPU)
+    assert measure(request, executor=bench_with(write_low_bits)).outputs["y"] == expected
 
 
 @pytest.mark.gpu
