@@ -108,8 +108,6 @@ def grade_attempt(exercise: CodingExercise, attempt: Attempt) -> Grade:
 
 
 def _compile_failure(exercise: CodingExercise, attempt: Attempt, log: str) -> Grade:
-    last_line = attempt.code.rstrip().count("\n") + 1
-    log = log.replace("At end of source:", f"{SOURCE_FILE_NAME}({last_line}):")
     errors = compile_errors(log, attempt.code, exercise.kernel)
     if errors[0].text.lower().startswith(("out of memory", "memory allocation failure")):
         raise MemoryError

@@ -37,7 +37,9 @@ _HINTS = {
     ),
     "No such file": "Provide that header too, or add its folder to the include path.",
     "cannot open source file": f"If that header is yours, provide it too. {_NEEDS_NVCC}",
-    "is undefined": ("If this name is a constant to tune, add it to the constants with a value."),
+    r'"([A-Z][A-Z\d_]+|\w*(?i:block|tile|unroll|vector)\w*)" is undefined': (
+        "If this name is a constant to tune, add it to the constants with a value."
+    ),
     "too much shared data": (
         "To use more than 48 KiB, declare the array `extern __shared__` and set the dynamic shared "
         "memory size."
@@ -81,6 +83,8 @@ def compile_errors(log: str, code: str, kernel: str) -> tuple[CompilerMessage, .
     If the first error is in the user's source, all errors in that source are returned, up to a
     limit. Otherwise only the first is, with an explanation.
     """
+    last_line = code.rstrip().count("\n") + 1
+    log = log.replace("At end of source:", f"{SOURCE_FILE_NAME}({last_line}):")
     errors = [(file, message) for file, message in parse_log(log) if message.is_error]
     if not errors:
         return (CompilerMessage(None, True, "The compiler gave no reason."),)

@@ -108,3 +108,8 @@ def test_what_the_kernel_prints_is_shown():
     result = simulate('__global__ void k() { printf("hi %d\\n", threadIdx.x); }', 1, 2, ())
     assert "hi 1" in repr(result)
     assert "hi 1" in result._repr_html_()
+
+
+def test_a_compile_error_names_its_line_even_at_the_end_of_the_source():
+    with pytest.raises(gridstride.InputError, match=r"Line [13]"):
+        simulate(SCALE.rstrip("}"), 1, 128, (X, Y, 2, 100))
