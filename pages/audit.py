@@ -1,6 +1,7 @@
 """The Audit page: find the kernel launches in a profile that waste GPU time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -15,26 +16,40 @@ from gridstride.explore.report import audit_text as audit_text
 from gridstride.explore.report.audit_report import audit_report
 from gridstride.explore.report.exports.audit import WRITERS
 from gridstride.explore.report.table import Table
+from gridstride.explore.report.verdict import Verdict
+from gridstride.explore.report.verdicts.audit import audit_verdict
 from gridstride.explore.workloads import EXAMPLES
 from gridstride.kernels.planning.specs import GpuSpec, find_gpu
 from gridstride.pages.widgets.audited_kernel import show_kernel_details
 from gridstride.pages.widgets.display import (
     download_button,
     escape_markdown,
-    show_captions,
-    show_finding,
 )
 from gridstride.pages.widgets.links import linked_text_input
 from gridstride.pages.widgets.page import show_page
-from gridstride.pages.widgets.report import selectable_table, show_picture, show_table
+from gridstride.pages.widgets.report import show_picture, show_table
 from gridstride.pages.widgets.tab_state import preserved_control
+from gridstride.pages.widgets.table import show_sortable_table
 from gridstride.pages.widgets.uploads import upload_control
+from gridstride.pages.widgets.verdict import show_verdict
 
 # A function that audits one profile, given the GPU that the user named, if any.
 Auditor = Callable[[GpuSpec | None], Audit]
 
 MAX_ROWS = 500
 MAX_KERNELS_IN_WARNING = 5
+# On a phone, only the first column is sure to be visible.
+TABLE_COLUMNS = (
+    "bound_us",
+    "kernel",
+    "total_us",
+    "launches",
+    "finding",
+    "launch",
+    "operator",
+    "shapes",
+    "source",
+)
 PROFILING_EXAMPLE = """\
 with torch.profiler.profile(record_shapes=True, with_stack=True) as profile:
     step()
@@ -93,11 +108,12 @@ def audit_page(headline: DeltaGenerator) -> None:
     if upload and earlier_upload:
         earlier_auditor = earlier_upload.read()
         earlier_audit = earlier_auditor(read_gpu())
-    prefix = "" if upload else "Example profile: "
-    show_finding(prefix + audit_text.audit_finding(audit), place=headline)
+    verdict = audit_verdict(audit)
     if not upload:
-        with st.expander("How to record a profile"):
-            st.code(PROFILING_EXAMPLE, "python")
+        verdict = replace(verdict, advice=f"Example profile. {verdict.advice}")
+    card = show_verdict(verdict, headline)
+    if not upload:
+        card.actions.popover("How to record a profile").code(PROFILING_EXAMPLE, "python")
     if audit.kernels:
         show_audit(audit, earlier_audit)
 
@@ -106,11 +122,10 @@ def show_audit(audit: Audit, earlier_audit: Audit | None) -> None:
     """Show an audit's charts, tables and downloads, and its changes since an earlier audit."""
     report = audit_report(audit, earlier_audit, MAX_ROWS)
     if earlier_audit:
-        show_finding(report.finding, "compared")
+        show_verdict(Verdict.from_finding("neutral", report.finding), key="compared")
         show_table(report.table("changes"), with_title=False)
     for picture in report.pictures:
         show_picture(picture)
-    show_captions(report.note_texts("remark"))
     show_ranked_kernels(audit, report.table("kernels"))
     with st.sidebar:
         for suffix, write in WRITERS.items():
@@ -122,17 +137,10 @@ def show_ranked_kernels(audit: Audit, kernels: Table[Any]) -> None:
     """Show the table of kernels, and the details of the kernel that the user selects."""
     labels = kernels.values("kernel")
     key = f"audit.kernel.{audit.launches}.{audit.kernel_us}.{len(audit.gpus)}"
-    st.markdown("**Kernels**, ranked by the maximum time that a better launch could save")
-    selectable_table(
-        kernels,
-        f"{key}.rows",
-        lambda rows: st.session_state.update({key: rows[0]}),
-        max_height=318,  # eight rows
-        selection_mode="single-row",
-        # On a phone, only the first column is sure to be visible.
-        first_columns=["bound_us"],
-        widths={"kernel": 260},
-    )
+    st.markdown("**Kernels**, ranked by the most time that could be saved. Click one for details.")
+    table_place = st.container()
+    if len(audit.kernels) > MAX_ROWS:
+        st.caption(f"The table shows the first {MAX_ROWS} kernels.")
     near_grid_limit = [
         f"{kernel.label} (row {row})"
         for row, kernel in enumerate(audit.kernels, 1)
@@ -150,6 +158,16 @@ def show_ranked_kernels(audit: Audit, kernels: Table[Any]) -> None:
     selected_row = st.selectbox(
         "Kernel", range(len(labels)), 0, lambda row: labels[row], **preserved_control(key)
     )
+    with table_place:
+        show_sortable_table(
+            kernels,
+            f"{key}.rows",
+            max_height=320,
+            column_keys=TABLE_COLUMNS,
+            on_open=lambda row: st.session_state.update({key: row}),
+            row_ids=range(len(labels)),
+            open_id=selected_row,
+        )
     if audit.kernels[selected_row].is_graph:
         st.markdown(
             escape_markdown(

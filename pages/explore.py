@@ -11,12 +11,14 @@ from streamlit.delta_generator import DeltaGenerator
 
 from gridstride.explore.execution.devices import device_kind_of, unavailable_reason
 from gridstride.explore.execution.worker.messages import DeviceKind
-from gridstride.explore.report.findings import plan_finding, preset_refusals, run_finding
+from gridstride.explore.model.estimate import Estimate
+from gridstride.explore.report.findings import preset_refusals
 from gridstride.explore.report.plan_text import (
-    explain_cap_and_presets,
     summarize_plan_totals,
     summarize_workload,
 )
+from gridstride.explore.report.verdicts.plan import plan_verdict
+from gridstride.explore.report.verdicts.run import run_verdict
 from gridstride.explore.request.request import CUSTOM_CONFIG_NAME, Request
 from gridstride.explore.runs.autosave import SavedRun, measure_and_save
 from gridstride.explore.runs.library import imported_calibration
@@ -42,7 +44,7 @@ from gridstride.pages.widgets.device import (
     timing_controls,
     use_local_device,
 )
-from gridstride.pages.widgets.display import escape_markdown, show_captions, show_finding
+from gridstride.pages.widgets.display import escape_markdown, show_captions
 from gridstride.pages.widgets.jobs import (
     is_running,
     job_result,
@@ -57,13 +59,15 @@ from gridstride.pages.widgets.page import show_page
 from gridstride.pages.widgets.page_switching import open_in_page
 from gridstride.pages.widgets.plan_charts import show_plan_charts, show_plan_details
 from gridstride.pages.widgets.results import (
-    estimate_section,
+    estimate_latencies,
+    show_estimates,
     show_launch_charts,
     show_launch_tables,
     show_previous_result,
     show_saved_run,
 )
 from gridstride.pages.widgets.timeline import timeline_section
+from gridstride.pages.widgets.verdict import VerdictCard
 from gridstride.pages.widgets.visitor import current_user
 from gridstride.pages.widgets.workload import workload_controls
 
@@ -78,13 +82,12 @@ LAUNCH_PENDING = "explore.launch"
 
 def explore_page(headline: DeltaGenerator) -> None:
     """Draw the controls, start a launch if one was requested, and show the plan and results."""
-    device_place, preset_place, cap_place, launch_place = st.columns([3, 3, 2.6, 2.4])
-    legend = st.container()
-    with st.expander("Kernel, block size, vector width, grain and timing"):
-        knob_places = dict(
-            zip(("kernel", "block", "vector_bytes", "grain"), st.columns(4), strict=True)
-        )
-        cache_place, limit_place, _ = st.columns([1, 1, 2])
+    card = VerdictCard(headline)
+    device_place, preset_place, cap_place, grain_place = st.columns([2.25, 3.75, 1.9, 1.9])
+    with st.container(key="more-controls").expander("Kernel, block size, vector width and timing"):
+        knob_places = dict(zip(("kernel", "block", "vector_bytes"), st.columns(3), strict=True))
+        cache_place, limit_place, _ = st.columns(3)
+        knob_places |= {"grid_cap": cap_place, "grain": grain_place, "notes": st.container()}
     notes = st.container()
 
     device = device_control(device_place)
@@ -94,8 +97,7 @@ def explore_page(headline: DeltaGenerator) -> None:
         workload = workload_controls()
     op = built_in_op(workload.op)
     preset = preset_control(preset_place, op, device)
-    config = knob_controls(workload, preset, device, knob_places | {"grid_cap": cap_place})
-    legend.caption(escape_markdown(explain_cap_and_presets(op, device_kind == "cpu")))
+    config = knob_controls(workload, preset, device, knob_places)
     workload, plans, presets = cached_plans(workload, config, device)
     config_name = matching_preset(plans, presets, preset) or CUSTOM_CONFIG_NAME
 
@@ -103,12 +105,14 @@ def explore_page(headline: DeltaGenerator) -> None:
     request = device_kind and Request.launch(
         workload, config, device_kind, sampling=sampling, time_limit=timing.time_limit
     )
-    if launch_button(launch_place, device_kind, op, config) and request:
+    if card.actions.button("Tune this", help="Search for this workload's best configuration."):
+        open_in_page("tune", workload, config, device)
+    if launch_button(card.actions, device_kind, op, config) and request:
         work = partial(measure_and_save, request, current_user().store, "")
         title = f"Launching {op.name} in {workload.dtype}: {summarize_workload(workload)}"
         start_job(JOB, with_spare_worker(request.device, work), request, title)
     with notes:
-        show_captions(preset_refusals(presets, config_name))
+        show_captions([" ".join(preset_refusals(presets, config_name))])
         if device_kind and (obstacle := unavailable_reason(device_kind)):
             st.warning(escape_markdown(obstacle))
         saved_run: SavedRun | None = job_result(JOB, request)
@@ -120,19 +124,25 @@ def explore_page(headline: DeltaGenerator) -> None:
     elif timing.cold and not device_kind:
         run = current_user().library.find_preset_launch(workload, config_name, device)
     plan = plans.per_call[call_control(workload, plans)]
-    if run:
-        verdict = run_finding(run)
-    else:
-        verdict = plan_finding(plan, imported_calibration(current_user().store, device, op.name))
-    show_finding(verdict, place=headline)
-    if plan.rejection_reason not in verdict:
-        notes.error(escape_markdown(plan.rejection_reason))
-    estimate_place = show_plan_charts(plan)
+    estimates: dict[str, Estimate] = {}
+    estimate_problem = ""
     if isinstance(device, GpuSpec):
-        with estimate_place:
-            preset_plans = {str(name): preset_plan for name, preset_plan in presets.items()}
-            estimate_section(op.name, config_name, plans, preset_plans, run)
-            show_captions([no_gpu_note()])
+        preset_plans = {str(name): preset_plan for name, preset_plan in presets.items()}
+        estimates, estimate_problem = estimate_latencies(
+            op.name, config_name, plans, preset_plans, run
+        )
+    if run:
+        verdict = run_verdict(run)
+    else:
+        calibration = imported_calibration(current_user().store, device, op.name)
+        verdict = plan_verdict(plan, calibration, config_name, estimates)
+    card.show(verdict.with_details(no_gpu_note() if isinstance(device, GpuSpec) else ""))
+    if plan.rejection_reason not in f"{verdict.headline} {verdict.advice}":
+        notes.error(escape_markdown(plan.rejection_reason))
+    with show_plan_charts(plan):
+        if estimates:
+            show_estimates(config_name, estimates)
+        show_captions([estimate_problem])
     if run and not saved_run:
         show_launch_charts(run)
     show_run_tables(run, saved_run)
@@ -147,12 +157,6 @@ def explore_page(headline: DeltaGenerator) -> None:
             saved_run.add_timelines(timelines)
     workbench_button(plan)
     show_plan_details(plan)
-    if st.button(
-        "Tune this",
-        icon=":material/tune:",
-        help="Search for the best configuration for this workload.",
-    ):
-        open_in_page("tune", workload, config, device)
 
 
 def cached_plans(workload: Workload, config: KernelChoice, device: DeviceSpec) -> PlanCacheEntry:
@@ -185,7 +189,6 @@ def launch_button(
         copy_config_to_cpu(op, config)
         st.session_state[LAUNCH_PENDING] = True
 
-    place.space(12)
     if obstacle := unavailable_reason(device_kind or local_device_kind()):
         place.caption("This machine cannot launch kernels.", help=escape_markdown(obstacle))
         return False
@@ -193,7 +196,6 @@ def launch_button(
         "Launch" if device_kind else f"Launch on the {local_device_kind().upper()}",
         key="explore.start",
         type="primary",
-        width="stretch",
         disabled=is_running(JOB),
         on_click=None if device_kind else switch_to_local_device,
         help=(
@@ -208,10 +210,9 @@ def call_control(workload: Workload, plans: WorkloadPlans) -> int:
     """Let the user pick which of the workload's calls to draw, and return its index."""
     if len(plans.per_call) == 1:
         return 0
-    select_place, totals_place = st.columns([2, 3], vertical_alignment="bottom")
-    totals_place.caption(summarize_plan_totals(plans))
+    row = st.container(horizontal=True, vertical_alignment="center", key="inline-labels")
     number = linked_select(
-        select_place,
+        row,
         "Call to draw",
         "call",
         f"call.{hash(workload.shapes)}.{plans.representative_index}",
@@ -221,7 +222,9 @@ def call_control(workload: Workload, plans: WorkloadPlans) -> int:
         help=(
             "Choose which of the workload's calls the charts show. The default is the largest call."
         ),
+        width=330,
     )
+    row.caption(summarize_plan_totals(plans), width="stretch")
     return number - 1
 
 

@@ -1,5 +1,7 @@
 """The Lessons page: a primer, five lessons based on real PyTorch changes, and exercises."""
 
+from typing import Any
+
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -27,12 +29,25 @@ def lessons_page(headline: DeltaGenerator) -> None:
         format_func=lambda name: f"**{name}**: {chapters[name]}",
         **bind_to_url("chapter", "chapter", PRIMER, one_of(chapters)),
     )
-    if chapter == PRIMER:
-        show_primer()
-    elif chapter == EXERCISES:
+    if chapter == EXERCISES:
         show_exercises(headline)
+        return
+    names = list(chapters)
+    next_chapter = names[names.index(chapter) + 1]
+
+    def next_button(place: Any) -> None:
+        place.button(
+            f"Next: {chapters[next_chapter]}",
+            key=f"next-chapter.{chapter}",
+            type="primary",
+            on_click=st.session_state.update,
+            args=({"chapter": next_chapter},),
+        )
+
+    if chapter == PRIMER:
+        show_primer(headline, next_button)
     else:
-        show_lesson(LESSONS[chapter])
+        show_lesson(LESSONS[chapter], headline, next_button)
 
 
 show_page("lessons", lessons_page)

@@ -3,71 +3,74 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from gridstride.explore.limits.known_launch import finding_with_error, predict
+from gridstride.explore.limits.known_launch import predict
 from gridstride.explore.limits.mistakes import MISTAKES
 from gridstride.explore.limits.prediction import Prediction, error_texts
 from gridstride.explore.report.plots.limits import clusters_figure, gauges_figure, last_waves_figure
+from gridstride.explore.report.terms import TERMS
+from gridstride.explore.report.verdicts.limits import limits_verdict
 from gridstride.pages.widgets import launch_entry
 from gridstride.pages.widgets.charts import show_chart
-from gridstride.pages.widgets.display import escape_markdown, show_finding
+from gridstride.pages.widgets.display import escape_markdown
 from gridstride.pages.widgets.page import show_page
 from gridstride.pages.widgets.probe import occupancy_section, trial_section
+from gridstride.pages.widgets.verdict import VerdictCard
 
 
 def limits_page(headline: DeltaGenerator) -> None:
     """Draw the controls, the verdict on the launch that they describe, and its charts."""
-    entry = launch_entry.launch_controls()
+    card = VerdictCard(headline)
+    entry_place, gauges_place = st.columns(2, gap="medium")
+    with entry_place:
+        entry = launch_entry.launch_controls()
     prediction = predict(entry.gpu, entry.fields)
-    show_finding(finding_with_error(prediction, entry.error), place=headline)
+    card.show(limits_verdict(prediction, entry.error))
+    fix_button(prediction, card.actions)
     if entry.mistake and MISTAKES[entry.mistake].probe == prediction.probe:
-        st.caption(escape_markdown(MISTAKES[entry.mistake].story))
-    if violations := prediction.violations:
-        causes = "".join(f"{escape_markdown(violation.cause)}  \n" for violation in violations)
-        st.error(f"{causes}**Fix:** {escape_markdown(violations[0].fix)}")
-    if prediction.fault:
-        st.error(escape_markdown(prediction.fault))
-    if prediction.index_warning:
-        st.warning(escape_markdown(prediction.index_warning))
-    if entry.error and prediction.ok:
-        st.warning(escape_markdown(entry.error.next_step))
-    if prediction.unchecked:
-        reasons = "".join(
-            f"\n- {escape_markdown(reason)}" for reason in prediction.unchecked.values()
-        )
-        st.container(key="unchecked").info(
-            "**Not checked.** Paste more details, or enter the missing values in the "
-            f"sidebar.\n{reasons}",
-            icon=":material/help:",
-        )
-    show_charts(prediction)
+        entry_place.caption(escape_markdown(MISTAKES[entry.mistake].story))
+    with gauges_place:
+        if prediction.unchecked:
+            reasons = "\n\n".join(map(escape_markdown, prediction.unchecked.values()))
+            st.container(key="unchecked").info(f"**Not checked.** {reasons}")
+        title = f"This launch against the limits of the {prediction.gpu.name}"
+        show_chart(gauges_figure(prediction), "gauges", title)
+    with entry_place:
+        for library, text in error_texts(prediction).items():
+            st.markdown(f"**{library} would report:**")
+            st.code(text, language=None, wrap_lines=True)
     if prediction.knows("grid", "block"):
-        trial_section("limits.trial", prediction.probe, entry.gpu)
+        trial_section("limits.trial", prediction.probe, entry.gpu, button_place=card.actions)
+    show_clusters_and_waves(prediction)
     if prediction.knows("block"):
         occupancy_section(prediction)
 
 
-def show_charts(prediction: Prediction) -> None:
-    """Chart the launch's limits, clusters and waves, and show the errors that it would cause."""
+def fix_button(prediction: Prediction, place: DeltaGenerator) -> None:
+    """Offer to load the first suggested fix into the controls, if it is a single launch."""
+    fixes = prediction.fixes
+    if fixes and len(fixes[0].launches) == 1 and prediction.knows("grid", "block"):
+        place.button(
+            "Apply the fix",
+            "limits.fix",
+            help="Put the fixed launch in the sidebar, and check it.",
+            on_click=launch_entry.apply_fix,
+            args=(prediction.probe, fixes[0].launches[0]),
+        )
+
+
+def show_clusters_and_waves(prediction: Prediction) -> None:
+    """Chart the launch's last clusters and waves, if enough is known about them."""
     probe = prediction.probe
-    left, right = st.columns([3, 2], gap="medium")
-    with left:
-        title = f"How this launch compares with the limits of the {prediction.gpu.name}"
-        show_chart(gauges_figure(prediction), "gauges", title)
-    with right:
-        if probe.cluster and prediction.knows("grid"):
-            caption = "Each shade marks one cluster."
-            show_chart(clusters_figure(probe), "clusters", "The last clusters", caption)
-        exceeded_limits = [violation.limit for violation in prediction.violations]
-        has_waves = prediction.ok or exceeded_limits == ["cooperative"]
-        if has_waves and prediction.knows("grid", "block"):
-            show_chart(
-                last_waves_figure(prediction), "waves", "The last waves", prediction.waves_summary
-            )
-        elif prediction.ok and prediction.knows("grid") and probe.blocks < prediction.gpu.sms:
-            st.markdown(escape_markdown(prediction.waves_summary))
-        for library, text in error_texts(prediction).items():
-            st.markdown(f"**{library} would report:**")
-            st.code(text, language=None, wrap_lines=True)
+    if probe.cluster and prediction.knows("grid"):
+        caption = "Each shade marks one cluster."
+        show_chart(clusters_figure(probe), "clusters", "The last clusters", caption)
+    exceeded_limits = [violation.limit for violation in prediction.violations]
+    has_waves = prediction.ok or exceeded_limits == ["cooperative"]
+    if has_waves and prediction.knows("grid", "block"):
+        caption = f"{TERMS['SM']} {TERMS['wave']} {prediction.waves_summary}"
+        show_chart(last_waves_figure(prediction), "waves", "The last waves", caption)
+    elif prediction.ok and prediction.knows("grid") and probe.blocks < prediction.gpu.sms:
+        st.markdown(escape_markdown(prediction.waves_summary))
 
 
 show_page("limits", limits_page)

@@ -12,21 +12,25 @@ from streamlit.delta_generator import DeltaGenerator
 
 from gridstride.explore.reading.documents import MAX_BYTES
 from gridstride.explore.report.plots.comparison import MAX_PLOTTED_PAIRS, comparison_figure
-from gridstride.explore.report.run_tables import run_list_table
+from gridstride.explore.report.run_tables import compact_run_list_table, comparison_table
+from gridstride.explore.report.verdict import Verdict
+from gridstride.explore.report.verdicts.comparison import comparison_verdict
 from gridstride.explore.runs.catalogue import Catalogue
-from gridstride.explore.runs.comparison import RunComparison, compare
+from gridstride.explore.runs.comparison import compare
 from gridstride.explore.runs.recording import Recording
 from gridstride.explore.runs.records.rule_run import RuleRun
+from gridstride.explore.runs.records.run import Run
 from gridstride.explore.runs.summary import RunSummary, filter_summaries
 from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.units import count_noun
 from gridstride.pages.widgets.charts import show_chart
-from gridstride.pages.widgets.display import escape_markdown, show_captions, show_finding, show_rows
+from gridstride.pages.widgets.display import escape_markdown
 from gridstride.pages.widgets.jobs import job_result
 from gridstride.pages.widgets.links import bind_to_url, parse_bool
 from gridstride.pages.widgets.page import show_page
-from gridstride.pages.widgets.report import selectable_table
+from gridstride.pages.widgets.report import show_table
 from gridstride.pages.widgets.results import show_saved_run
-from gridstride.pages.widgets.run import REPEAT_JOB, show_run, show_run_actions
+from gridstride.pages.widgets.run import REPEAT_JOB, show_file_controls, show_run, show_run_actions
 from gridstride.pages.widgets.run_deletion import (
     COMPARED_RUN_KEY,
     FILTER_KEY,
@@ -36,26 +40,24 @@ from gridstride.pages.widgets.run_deletion import (
 )
 from gridstride.pages.widgets.sweep import show_partial_sweep
 from gridstride.pages.widgets.tab_state import preserve_keys
+from gridstride.pages.widgets.table import show_sortable_table
+from gridstride.pages.widgets.verdict import VerdictCard
 from gridstride.pages.widgets.visitor import current_user, token_control
 
-_LIST_VERSION = "runs.lists_replaced"
 _MAX_PROBLEMS_SHOWN = 10
 _BYTES_PER_MB = 10**6
-_COLUMN_WIDTHS = {
-    "saved": 125,
-    "name": 170,
-    "visitor": 110,
-    "subject": 75,
-    "detail": 270,
-    "latency_us": 115,
-}
+_LIST_PIXELS = 262  # This is the height of the headings and about nine rows.
 
 
-def runs_page(headline: DeltaGenerator) -> None:
-    """Draw the list of runs, and then the open run or its comparison with another."""
+def runs_page(_headline: DeltaGenerator) -> None:
+    """Draw the list of runs, and then the open run or its comparison with another.
+
+    The verdict is below the list, so that the rows stay in place when another run is opened.
+    """
     catalogue = Catalogue(current_user().store)
     with st.sidebar:
         filters = st.container()
+        open_run_place = st.container()
         import_control(catalogue)
         if not current_user().is_owner:
             st.caption(
@@ -65,6 +67,7 @@ def runs_page(headline: DeltaGenerator) -> None:
                 f"**{catalogue.store.visitor_label}**."
             )
             token_control()
+    list_place = st.container(gap="xsmall")
     repeated = poll_repeat_job()
     listing = catalogue.store.listing()
     filter_text = filters.text_input(
@@ -86,36 +89,48 @@ def runs_page(headline: DeltaGenerator) -> None:
     listed = list(listing.summaries)
     if with_recorded or not listed:
         listed += recorded
-    undo_control(catalogue)
     problems = listing.problems | catalogue.library.problems
     for file_id, problem in list(problems.items())[:_MAX_PROBLEMS_SHOWN]:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.warning(escape_markdown(problem))
             delete_control(file_id, catalogue, "problem")
     shown = filter_summaries(listed, filter_text)
-    if not listing.summaries:
-        st.caption(
-            "Your launches and sweeps will be saved here. Until you have some, the list shows "
-            "runs that were recorded on other machines."
-        )
-    list_place = st.container()
+    tools = list_place.container(horizontal=True, vertical_alignment="center", key="inline-labels")
+    status_place = tools.container(horizontal=True, vertical_alignment="center")
     summaries_by_id = {summary.id: summary for summary in (*listing.summaries, *recorded)}
-    opened_id, compared_id = run_pickers(shown, summaries_by_id, filter_text)
+    opened_id, compared_id = run_pickers(shown, summaries_by_id, filter_text, open_run_place, tools)
+    if opened_id and summaries_by_id[opened_id] not in shown:  # A link can open a hidden recording.
+        shown = [*shown, summaries_by_id[opened_id]]
+    with status_place:
+        if not undo_control(catalogue, (opened_id, compared_id, filter_text)):
+            st.caption(
+                f"{count_noun(len(shown), 'run')}. Click a row to open it."
+                if listing.summaries
+                else "You have no runs yet, so these are recordings. Click one to open it."
+            )
     with list_place:
         show_run_list(shown, opened_id)
+    card = VerdictCard()
     if not opened_id:
-        show_finding(
-            "No run matches that filter." if listed else "There are no runs yet.", place=headline
-        )
+        headline = "No run matches that filter." if listed else "There are no runs yet."
+        card.show(Verdict("neutral", headline))
         return
     run = catalogue.open(opened_id)
-    show_run_actions(opened_id, run, catalogue)
+    with open_run_place:
+        show_file_controls(opened_id, run, catalogue)
+    if compared_id:
+        card.actions.button("Stop comparing", on_click=stop_comparing)
+    show_run_actions(opened_id, run, catalogue, card)
     if repeated and repeated.problem:
         show_saved_run(repeated)
     if compared_id:
-        show_comparison(compare(catalogue.open(compared_id), run), headline)
+        show_comparison(catalogue.open(compared_id), run, card)
     else:
-        show_run(opened_id, run, headline, summaries_by_id[opened_id].running)
+        show_run(opened_id, run, card, summaries_by_id[opened_id].running)
+
+
+def stop_comparing() -> None:
+    st.session_state[COMPARED_RUN_KEY] = None
 
 
 def import_control(catalogue: Catalogue) -> None:
@@ -175,38 +190,29 @@ def poll_repeat_job() -> Any:
 
 
 def show_run_list(summaries: list[RunSummary], opened_id: str | None) -> None:
-    """Show the table of runs, with the open run's row selected however that run was opened."""
-    if not summaries:
-        return
-    ids = [summary.id for summary in summaries]
-    selected_rows = [ids.index(opened_id)] if opened_id in ids else []
-    # The browser owns a table's selection. To correct it, replace the table by changing its key.
-    table_state = st.session_state.get(_list_key(ids))
-    if table_state and table_state.selection.rows != selected_rows:
-        st.session_state[_LIST_VERSION] = st.session_state.get(_LIST_VERSION, 0) + 1
+    """Show the table of runs, with the open run's row highlighted."""
 
-    def open_row(rows: list[int]) -> None:
-        st.session_state.update({OPEN_RUN_KEY: ids[rows[0]], COMPARED_RUN_KEY: None})
+    def open_run(run_id: str) -> None:
+        st.session_state[OPEN_RUN_KEY] = run_id
+        stop_comparing()
 
-    selectable_table(
-        run_list_table(summaries),
-        _list_key(ids),
-        open_row,
-        max_height=250,
-        selection_mode="single-row",
-        selection_default={"selection": {"rows": selected_rows}},
-        first_columns=[*_COLUMN_WIDTHS, "device", "kind", "id"],
-        widths=_COLUMN_WIDTHS,
-    )
-
-
-def _list_key(ids: list[str]) -> str:
-    """Return the table's widget key, which changes with its rows and on a selection reset."""
-    return f"runs.list.{hash(tuple(ids))}.{st.session_state.get(_LIST_VERSION, 0)}"
+    if summaries:
+        show_sortable_table(
+            compact_run_list_table(summaries),
+            "runs.list",
+            _LIST_PIXELS,
+            on_open=open_run,
+            row_ids=[summary.id for summary in summaries],
+            open_id=opened_id,
+        )
 
 
 def run_pickers(
-    shown: list[RunSummary], summaries_by_id: Mapping[str, RunSummary], filter_text: str
+    shown: list[RunSummary],
+    summaries_by_id: Mapping[str, RunSummary],
+    filter_text: str,
+    open_place: DeltaGenerator,
+    compare_place: DeltaGenerator,
 ) -> tuple[str | None, str | None]:
     """Draw the Open and Compare boxes, and return the ids of the two runs that they select.
 
@@ -241,37 +247,44 @@ def run_pickers(
     # Buttons such as Delete act on the open run, so it must not be one that the filter hides.
     if opened_id and not filter_summaries([summaries_by_id[opened_id]], filter_text):
         opened_id = st.session_state[OPEN_RUN_KEY] = first_id
+        compared_id = st.session_state[COMPARED_RUN_KEY] = None
     if not opened_id:
         return None, None
     ids = list(dict.fromkeys([*(summary.id for summary in shown), opened_id]))
-    left, right = st.columns(2)
-    opened_id = left.selectbox(
+    opened_id = open_place.selectbox(
         "Open (B)" if compared_id else "Open",
         ids,
         format_func=label,
-        help="You can also open a run by selecting its row in the table above.",
+        help="You can also open a run by clicking its row in the list.",
+        on_change=stop_comparing,
         **open_binding,
     )
-    compared_id = right.selectbox(
+    compared_id = compare_place.selectbox(
         "Compare with (A)" if compared_id else "Compare with",
         list(dict.fromkeys([None, *ids, compared_id])),
         placeholder="nothing",
         format_func=label,
+        width=480,
         **compare_binding,
     )
     return opened_id, compared_id
 
 
-def show_comparison(comparison: RunComparison, headline: DeltaGenerator) -> None:
-    show_finding(comparison.finding, place=headline)
-    show_captions([" ".join(comparison.notes)])
+def show_comparison(baseline: Run, run: Run, card: VerdictCard) -> None:
+    """Compare the open run, which is called B, with a baseline, which is called A."""
+    try:
+        comparison = compare(baseline, run)
+    except InputError as error:
+        card.show(Verdict.from_finding("unknown", str(error)))
+        return
+    card.show(comparison_verdict(comparison))
     if plot := comparison_figure(comparison):
         is_truncated = len(comparison.pairs) > MAX_PLOTTED_PAIRS
         caption = (
             f"The chart shows the {MAX_PLOTTED_PAIRS} largest changes." if is_truncated else ""
         )
         show_chart(plot, "comparison", caption=caption)
-    show_rows([pair.row() for pair in comparison.worst_first()])
+    show_table(comparison_table(comparison))
 
 
 show_page("runs", runs_page)

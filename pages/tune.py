@@ -13,8 +13,9 @@ from gridstride.explore.model.calibration import Calibration
 from gridstride.explore.model.estimate import no_estimates_message
 from gridstride.explore.model.forecast import describe_forecast
 from gridstride.explore.model.replay import make_estimating_search, replay_search
-from gridstride.explore.report.findings import run_finding
-from gridstride.explore.report.sweep_tables import mix_notes, mix_rows
+from gridstride.explore.report.sweep_tables import mix_notes, mix_table
+from gridstride.explore.report.verdict import Verdict
+from gridstride.explore.report.verdicts.run import run_verdict
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.records.sweep_run import SweepRun
 from gridstride.explore.search.sizes import RuleSizes, make_dispatch_rule
@@ -32,7 +33,7 @@ from gridstride.pages.widgets.device import (
     use_local_device,
 )
 from gridstride.pages.widgets.dispatch import budget_control, show_dispatch_rule, sizes_control
-from gridstride.pages.widgets.display import show_captions, show_finding, show_rows
+from gridstride.pages.widgets.display import show_captions
 from gridstride.pages.widgets.jobs import (
     auto_job_result,
     is_running,
@@ -43,9 +44,11 @@ from gridstride.pages.widgets.library_calls import show_library_calls
 from gridstride.pages.widgets.links import bind_to_url, one_of
 from gridstride.pages.widgets.mix import mix_controls
 from gridstride.pages.widgets.page import show_page
+from gridstride.pages.widgets.report import show_table
 from gridstride.pages.widgets.results import run_link
 from gridstride.pages.widgets.sweep import show_sweep
 from gridstride.pages.widgets.tuning import show_previous_tuning, tuning_section
+from gridstride.pages.widgets.verdict import VerdictCard
 from gridstride.pages.widgets.visitor import current_user
 
 JOB = "tune.job"
@@ -54,7 +57,8 @@ GOALS = {"best": "Find the best", "sweep": "Sweep", "library": "Library calls"}
 
 def tune_page(headline: DeltaGenerator) -> None:
     """Build a request from the controls, and show its measured or estimated result."""
-    device_place, preset_place, goal_place, start_place = st.columns([2.5, 3.05, 4.45, 1.75])
+    card = VerdictCard(headline)
+    device_place, preset_place, goal_place = st.columns([2.35, 3.9, 3.75])
     device = device_control(device_place)
     goal = goal_place.segmented_control(
         "Goal",
@@ -70,11 +74,10 @@ def tune_page(headline: DeltaGenerator) -> None:
         ),
         **bind_to_url("goal", "tune.goal", "best", one_of(GOALS)),
     )
-    start_place.space(12)
     if goal == "library":
-        return show_library_calls(device, headline, preset_place, start_place)
+        return show_library_calls(device, card, preset_place)
     axes_place = st.container()
-    with st.expander("Starting knobs, search space and timing"):
+    with st.container(key="more-controls").expander("Starting knobs, search space and timing"):
         places = dict(
             zip(("grid_cap", "block", "grain", "vector_bytes"), st.columns(4), strict=True)
         )
@@ -109,49 +112,41 @@ def tune_page(headline: DeltaGenerator) -> None:
         budget=budget,
     )
     request.check(device)
-    show_captions(mix_notes(mix))
+    show_captions([" ".join(mix_notes(mix))])
+    if device_kind:
+        show_measured(request, read_sizes(request), device, card)
+    else:
+        show_estimated(request, read_sizes(request), require_gpu(device), card)
     if len(mix.cases) > 1:
         with st.expander(f"The mix: {len(mix.cases):,} workloads"):
-            show_rows(mix_rows(mix))
-    if device_kind:
-        return show_measured(request, read_sizes(request), device, headline, start_place)
-    return show_estimated(request, read_sizes(request), require_gpu(device), headline, start_place)
+            show_table(mix_table(mix), with_title=False)
+    return None
 
 
 def show_measured(
-    request: Request,
-    sizes: RuleSizes | None,
-    device: DeviceSpec,
-    headline: DeltaGenerator,
-    button_place: DeltaGenerator,
+    request: Request, sizes: RuleSizes | None, device: DeviceSpec, card: VerdictCard
 ) -> None:
     """Draw the start button, and show the job's forecast, progress or result."""
     if obstacle := unavailable_reason(request.device):
         raise DeviceError(obstacle)
     label = "Tune" if request.goal == "best" else "Measure"
-    start = button_place.button(
-        label, "tune.start", type="primary", width="stretch", disabled=is_running(JOB)
-    )
-    if summary := tuning_section(JOB, request, sizes, device, start):
-        show_finding(summary, place=headline)
+    start = card.actions.button(label, "tune.start", type="primary", disabled=is_running(JOB))
+    if tuning_section(JOB, request, sizes, device, start, card):
         return
     if is_running(JOB):
-        show_finding(job_title(JOB), place=headline)
+        card.show(Verdict.from_finding("neutral", job_title(JOB)))
         return
-    show_finding(f"Ready to measure {describe_forecast(request, device, sizes)}", place=headline)
-    show_previous_tuning(JOB)
-    st.caption(
+    ready = f"Ready to measure {describe_forecast(request, device, sizes)}"
+    method = (
         "Every configuration's output is checked before it is timed. Points appear as they are "
         "measured."
     )
+    card.show(Verdict.from_finding("neutral", ready).with_details(method))
+    show_previous_tuning(JOB)
 
 
 def show_estimated(
-    request: Request,
-    sizes: RuleSizes | None,
-    gpu: GpuSpec,
-    headline: DeltaGenerator,
-    button_place: DeltaGenerator,
+    request: Request, sizes: RuleSizes | None, gpu: GpuSpec, card: VerdictCard
 ) -> None:
     """Estimate the request's result in the background, for a GPU that is not installed."""
     if not unavailable_reason(local_device_kind()):
@@ -160,27 +155,26 @@ def show_estimated(
             "for it."
         )
         label = f"Use the {local_device_kind().upper()}"
-        button_place.button(label, on_click=use_local_device, width="stretch", help=help_text)
+        card.actions.button(label, on_click=use_local_device, help=help_text)
     library = current_user().library
-    show_captions([no_gpu_note()])
     if not (calibration := library.calibration(gpu, request.mix.op)):
-        return show_finding(no_estimates_message(gpu), place=headline)
+        return card.show(Verdict.from_finding("unknown", no_estimates_message(gpu)))
     if sizes:
-        return show_estimated_rule(request, sizes, gpu, calibration, headline)
-    first_case, *other_cases = request.mix.cases
-    if not other_cases and (recorded_id := library.sweep_id(first_case.workload, gpu)):
-        run_link("Open this workload's recorded sweep", recorded_id)
+        return show_estimated_rule(request, sizes, gpu, calibration, card)
     work = partial(replay_search, request, calibration, library.recorded_latency)
     title = f"Estimating for the {gpu.name}."
     sweep: SweepRun | None = auto_job_result(
         "tune.estimate", work, (request, gpu), title, is_estimate=True
     )
     if sweep:
-        show_finding(run_finding(sweep), place=headline)
-        show_sweep(sweep, str(id(sweep)))
+        card.show(run_verdict(sweep).with_details(no_gpu_note()))
+        show_sweep(sweep, str(id(sweep)), actions=card.actions)
     else:
         status = "Estimating" if is_running("tune.estimate") else "Nothing was estimated"
-        show_finding(f"{status} for the {gpu.name}.", place=headline)
+        card.show(Verdict("neutral", f"{status} for the {gpu.name}."))
+    first_case, *other_cases = request.mix.cases
+    if not other_cases and (recorded_id := library.sweep_id(first_case.workload, gpu)):
+        run_link("Open this workload's recorded sweep", recorded_id)
     return None
 
 
@@ -189,7 +183,7 @@ def show_estimated_rule(
     sizes: RuleSizes,
     gpu: GpuSpec,
     calibration: Calibration,
-    headline: DeltaGenerator,
+    card: VerdictCard,
 ) -> None:
     """Estimate and show a dispatch rule, which picks a configuration for each range of sizes."""
     work = partial(
@@ -199,10 +193,13 @@ def show_estimated_rule(
     rule = auto_job_result(
         "tune.estimated_rule", work, (request, sizes, gpu), title, is_estimate=True
     )
-    status = "Estimating a rule" if is_running("tune.estimated_rule") else "No rule was estimated"
-    show_finding(run_finding(rule) if rule else f"{status} for the {gpu.name}.", place=headline)
     if rule:
+        card.show(run_verdict(rule).with_details(no_gpu_note()))
         show_dispatch_rule(rule)
+    else:
+        is_estimating = is_running("tune.estimated_rule")
+        status = "Estimating a rule" if is_estimating else "No rule was estimated"
+        card.show(Verdict("neutral", f"{status} for the {gpu.name}."))
 
 
 show_page("tune", tune_page)

@@ -16,6 +16,7 @@ class CatLesson(Lesson):
     name = "cat"
     title = "Blocks with nothing to do"
     pull_request = 103233
+    terms = ("block", "SM", "grid cap", "grid-stride loop")
     problem = (
         "`torch.cat` launches a 2D grid with one row of blocks for each input tensor. A grid is "
         "rectangular, so every row has as many blocks as the largest input needs. In the row of a "
@@ -48,7 +49,17 @@ class CatLesson(Lesson):
         return most if idle_share > 0.9 else about_half
 
     def picture(self, plan: Plan) -> tuple[Figure, str]:
-        return grid_figure(plan), grid_caption(plan)
+        return grid_figure(plan, is_compact=True), grid_caption(plan)
+
+    def headline(self, plans: Mapping[str, Plan]) -> str:
+        after = plans["after"]
+        idle_share = format_percent(after.idle_blocks / after.blocks)
+        if plans["before"].blocks == after.blocks:
+            return f"The cap is not reached, and {idle_share} of the blocks have no work."
+        return f"The cap shrinks the grid, but {idle_share} of the blocks still have no work."
+
+    def key_figure(self, plan: Plan) -> tuple[str, int]:
+        return "Idle blocks", plan.idle_blocks
 
     def describe_plans(self, plans: Mapping[str, Plan]) -> str:
         before, after = plans["before"], plans["after"]

@@ -30,6 +30,7 @@ class GrainLesson(Lesson):
     name = "grain"
     title = "When a thread is worth waking"
     pull_request = 28770
+    terms = ("grain",)
     problem = (
         "On the CPU, PyTorch splits a loop among threads. It uses one thread for every N "
         "elements, and N is called the grain. It never uses more than one thread per core. Waking "
@@ -60,6 +61,14 @@ class GrainLesson(Lesson):
 
     def picture(self, plan: Plan) -> tuple[Figure, str]:
         return threads_figure(plan), threads_caption(plan)
+
+    def headline(self, plans: Mapping[str, Plan]) -> str:
+        before = count_noun(plans["before"].blocks, "thread")
+        after = plans["after"].blocks
+        return f"The loop uses {before} with the old grain, and {after:,} with the new one."
+
+    def key_figure(self, plan: Plan) -> tuple[str, int]:
+        return "Threads", plan.blocks
 
     def describe_plans(self, plans: Mapping[str, Plan]) -> str:
         before, after = plans["before"], plans["after"]

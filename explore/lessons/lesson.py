@@ -66,6 +66,7 @@ class Lesson(ABC):
     variants: Sequence[str] = ("",)
     device: DeviceKind = "gpu"
     has_timeline = False
+    terms: Sequence[str]  # These keys of `TERMS` are defined before the problem is stated.
 
     @abstractmethod
     def workload(self, setting: LessonControls) -> Workload:
@@ -82,6 +83,14 @@ class Lesson(ABC):
     @abstractmethod
     def describe_plans(self, plans: Mapping[str, Plan]) -> str:
         """Describe how the plans of `before` and `after` differ. This needs no measurement."""
+
+    @abstractmethod
+    def headline(self, plans: Mapping[str, Plan]) -> str:
+        """Give the main point of `describe_plans` in one short sentence."""
+
+    @abstractmethod
+    def key_figure(self, plan: Plan) -> tuple[str, int]:
+        """Return the name and the value of the count that the lesson compares between presets."""
 
     def describe_run(self, run: LaunchRun) -> str:
         """Describe the latency of `after` against `before`, and of `best` against `after`."""

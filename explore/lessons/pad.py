@@ -19,6 +19,7 @@ class PadLesson(Lesson):
     name = "pad"
     title = "One plane too many"
     pull_request = 50565
+    terms = ("block", "grid.y and grid.z", "plane")
     problem = (
         "PyTorch's replication pad mapped a tensor's planes (channels) to grid.y and its batch "
         "to grid.z, which keeps the kernel's indexing simple. That worked until someone padded a "
@@ -51,6 +52,15 @@ class PadLesson(Lesson):
         grids = [format_dimensions(launch.grid) for launch in plan.launches]
         label = "Grids" if len(grids) > 1 else "Grid"
         return split_figure(plan), f"{label}: {'; '.join(grids)}."
+
+    def headline(self, plans: Mapping[str, Plan]) -> str:
+        if not plans["before"].violations:
+            return f"All {plans['before'].launches[0].rows:,} rows of blocks fit in one grid."
+        launches = count_noun(len(plans["after"].launches), "launch")
+        return f"The old launch is refused, so the new code splits it into {launches}."
+
+    def key_figure(self, plan: Plan) -> tuple[str, int]:
+        return "Most rows", max(launch.rows for launch in plan.launches)
 
     def describe_plans(self, plans: Mapping[str, Plan]) -> str:
         before, after = plans["before"], plans["after"]

@@ -94,7 +94,7 @@ STAGES = (
     ),
     PrimerStage(
         "block",
-        "Threads are launched in blocks of equal size, and all the blocks together form the grid. "
+        "Threads are launched in equal blocks, and all the blocks form the grid. "
         "Thread indices restart from 0 in each block, so a thread computes its element's index as "
         "`blockIdx.x * blockDim.x + threadIdx.x`.",
         ToyLaunch(),
@@ -111,9 +111,9 @@ STAGES = (
     ),
     PrimerStage(
         "grid-stride loop",
-        "With the loop `for (; i < n; i += gridDim.x * blockDim.x)`, a grid of any size covers "
-        "every element. In each iteration a thread advances by the number of threads in the grid, "
-        "so neighbouring threads always write neighbouring elements.",
+        "A grid-stride loop lets a grid of any size cover every element. In the loop "
+        "`for (; i < n; i += gridDim.x * blockDim.x)`, a thread advances by the number of threads "
+        "in the grid, so neighbouring threads always write neighbouring elements.",
         ToyLaunch(cap=2),
         rows=5,
     ),

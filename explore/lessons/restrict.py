@@ -22,6 +22,7 @@ class RestrictLesson(Lesson):
     name = "restrict"
     title = "A promise about pointers"
     pull_request = 19335
+    terms = ("plane", "read-only cache")
     problem = (
         "In bilinear upsampling, each thread loops over every plane of the image. For each plane "
         "it makes four loads and then one store. The compiler must assume that the store could "
@@ -56,6 +57,16 @@ class RestrictLesson(Lesson):
             "row without a store."
         )
         return access_order_figure(listing), caption
+
+    def headline(self, plans: Mapping[str, Plan]) -> str:
+        after = _listing(plans["after"])
+        return (
+            f"With `__restrict__`, {after.read_only_loads} of {after.loads} loads use the "
+            "read-only cache."
+        )
+
+    def key_figure(self, plan: Plan) -> tuple[str, int]:
+        return "Loads in a row", _listing(plan).longest_run_of_loads
 
     def describe_plans(self, plans: Mapping[str, Plan]) -> str:
         before = _listing(plans["before"])

@@ -28,6 +28,7 @@ class TileLesson(Lesson):
     name = "tile"
     title = "Neighbouring threads should access neighbouring memory"
     pull_request = 17275
+    terms = ("warp", "sector")
     problem = (
         "GPU memory is transferred in 32-byte pieces called sectors, and the 32 threads of a warp "
         "access memory together. Caffe2's tile kernel gave each thread a whole row to copy with "
@@ -60,6 +61,15 @@ class TileLesson(Lesson):
         # kernel that touches fewer sectors also looks narrower.
         plot = access_figure(stores, min_sectors=1.5 * WARP_SIZE)
         return plot, access_caption(stores)
+
+    def headline(self, plans: Mapping[str, Plan]) -> str:
+        before = count_noun(len(_first_warp_stores(plans["before"]).sectors), "sector")
+        after = len(_first_warp_stores(plans["after"]).sectors)
+        return f"One store by a warp touches {before} before the change, and {after} after it."
+
+    def key_figure(self, plan: Plan) -> tuple[str, int]:
+        stores = _first_warp_stores(plan)
+        return "Bytes used per sector", stores.bytes_used // len(stores.sectors)
 
     def describe_plans(self, plans: Mapping[str, Plan]) -> str:
         before = _first_warp_stores(plans["before"])

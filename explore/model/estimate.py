@@ -202,13 +202,23 @@ def describe_estimate(chosen: str, estimates: Mapping[str, Estimate]) -> str:
         return "The output is empty, so nothing is launched."
     finding = _describe_largest_part(chosen_estimate)
 
-    fastest_name, fastest = min(estimates.items(), key=lambda item: item[1].latency_us.value)
-    is_close = latency.value < _MIN_CLEAR_RATIO * fastest.latency_us.value
-    if (is_close and not latency.half_width) or not fastest.latency_us.differs_from(latency):
+    fastest_name = clearly_faster_alternative(chosen, estimates)
+    if not fastest_name:
         return finding
+    fastest = estimates[fastest_name]
     verb = "would be about" if "estimated" in (chosen_estimate.source, fastest.source) else "was"
     speedup = format_ratio(latency.value / fastest.latency_us.value)
     return f"{finding} `{fastest_name}` {verb} {speedup} faster."
+
+
+def clearly_faster_alternative(chosen: str, estimates: Mapping[str, Estimate]) -> str | None:
+    """Return the name of the fastest estimate if it is clearly faster than the chosen one."""
+    latency = estimates[chosen].latency_us
+    fastest_name, fastest = min(estimates.items(), key=lambda item: item[1].latency_us.value)
+    is_close = latency.value < _MIN_CLEAR_RATIO * fastest.latency_us.value
+    if (is_close and not latency.half_width) or not fastest.latency_us.differs_from(latency):
+        return None
+    return fastest_name
 
 
 def _describe_largest_part(estimate: Estimate) -> str:

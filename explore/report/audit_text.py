@@ -57,7 +57,7 @@ def _kernels_finding(audit: Audit) -> str:
     # `audit.causes` maps each cause to its time and its bound.
     cause = max(audit.causes, key=lambda cause: audit.causes[cause][1])
     time_us, bound_us = audit.causes[cause]
-    if audit.underfilled_us is not None and audit.share(bound_us) >= _MIN_HEADLINE_SAVING:
+    if has_large_saving(audit):
         cause_percent = format_percent(audit.share(time_us))
         cause_description = _describe_cause(cause)
         return (
@@ -71,6 +71,14 @@ def _kernels_finding(audit: Audit) -> str:
     longest = max(_real_kernels(audit), key=lambda kernel: kernel.total_us)
     share = format_percent(audit.share(longest.total_us))
     return f"{audit.limitation or verdict} {longest.label} takes {share} of the {total}."
+
+
+def has_large_saving(audit: Audit) -> bool:
+    """Tell whether fixing any one cause could save a noticeable share of the kernel time."""
+    if not audit.kernel_us or audit.underfilled_us is None:
+        return False
+    largest_bound_us = max(bound_us for _, bound_us in audit.causes.values())
+    return audit.share(largest_bound_us) >= _MIN_HEADLINE_SAVING
 
 
 def _real_kernels(audit: Audit) -> list[AuditedKernel]:

@@ -28,16 +28,15 @@ def summarize_workload(workload: Workload) -> str:
     return f"{shapes_text}: {calls_text}. {traffic} read and written."
 
 
-def explain_cap_and_presets(op: Op, on_cpu: bool) -> str:
-    """Explain the grid cap and the presets, which a newcomer meets in the first controls."""
+def explain_presets(op: Op, on_cpu: bool) -> str:
+    """Say what each of an op's presets is, in full sentences."""
     if on_cpu:
         return (
-            "On the CPU, the grid cap limits the number of threads. The `before` preset gives "
-            "each thread 100,000 elements, as older PyTorch did. The `after` preset gives each "
-            "thread 32,768 elements, as newer PyTorch does. The `best` preset is gridstride's "
-            "own configuration."
+            "The `before` preset gives each thread 100,000 elements, as older PyTorch did. The "
+            "`after` preset gives each thread 32,768 elements, as newer PyTorch does. The `best` "
+            "preset is gridstride's own configuration."
         )
-    return f"The grid cap limits the number of blocks along grid.x. {op.presets_description}"
+    return op.presets_description
 
 
 def summarize_plan_totals(plans: WorkloadPlans) -> str:

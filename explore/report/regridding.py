@@ -22,6 +22,9 @@ from gridstride.explore.report.views import default_views
 from gridstride.explore.search.regridding import KernelGrid, Regridding
 from gridstride.kernels.units import count_noun, format_latency
 
+# The gain is the smallest of several ratios, so it may be less than the latencies suggest.
+HOST_LIMIT_NOTE = "The speed-up is limited by the time that each call spends on the host."
+
 
 def regrid_finding(regridding: Regridding) -> str:
     """Return the headline: the speed-up from better grids, or the reason why there is none."""
@@ -32,27 +35,25 @@ def regrid_finding(regridding: Regridding) -> str:
     original_latency = format_latency(before.value) if before else ""
     original_latency += _describe_eager_latency(regridding)
     if not (regridding.gain and after):
-        reason = _explain_no_gain(regridding)
+        reason = explain_no_gain(regridding)
         return f"{prefix}No faster launch was found for {name} ({original_latency}). {reason}"
-    changed = [regridding.kernels[index] for index in regridding.grids]
-    if len(changed) > 1:
-        change = f"new grids for {len(changed)} kernels"
-    else:
-        change = f"grid.x {changed[0].better:,} instead of {changed[0].kernel.grid[0]:,}"
-    # The gain is the smallest of several ratios, so it may be less than these latencies suggest.
-    is_host_bound = regridding.is_limited_by_host
-    host_note = (
-        " The speed-up is limited by the time that each call spends on the host."
-        if is_host_bound
-        else ""
-    )
+    change = describe_new_grids(regridding)
+    host_note = f" {HOST_LIMIT_NOTE}" if regridding.is_limited_by_host else ""
     return (
         f"{prefix}{name} is {format_ratio_with_interval(regridding.gain)} as fast with {change}. "
         f"It takes {format_latency(after.value)}, down from {original_latency}.{host_note}"
     )
 
 
-def _explain_no_gain(regridding: Regridding) -> str:
+def describe_new_grids(regridding: Regridding) -> str:
+    """Name the better grids that were found, as in `grid.x 1,056 instead of 4,224`."""
+    changed = [regridding.kernels[index] for index in regridding.grids]
+    if len(changed) > 1:
+        return f"new grids for {len(changed)} kernels"
+    return f"grid.x {changed[0].better:,} instead of {changed[0].kernel.grid[0]:,}"
+
+
+def explain_no_gain(regridding: Regridding) -> str:
     """Explain in one sentence why changing the grids does not speed up the call."""
     kernel_count = len(regridding.kernels)
     free_count = sum(1 for kernel in regridding.kernels if kernel.is_free)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from gridstride.explore.report.plots.figure import Figure
-from gridstride.explore.report.table import Table
+from gridstride.explore.report.table import Table, format_count
 
 # summary: continues the finding
 # warning: a reason to distrust the figures
@@ -31,6 +31,11 @@ class Metric:
     value: float
     text: str  # This is the formatted value, with its unit.
     help: str = ""  # A page shows this explanation of the figure in a tooltip.
+
+
+def count_metric(metric_id: str, label: str, count: int, help_text: str = "") -> Metric:
+    """Make a labelled figure that is a whole number."""
+    return Metric(metric_id, label, count, format_count(count), help_text)
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from functools import partial
 
 from gridstride.explore.execution.point import STATUS_LABELS, Point, Status
 from gridstride.explore.formatting import (
-    Row,
     describe_difference,
     format_interval,
+    format_latency_for_source,
     format_latency_with_interval,
 )
 from gridstride.explore.report.plan_text import format_latency_or_status, latency_or_status
@@ -17,7 +17,7 @@ from gridstride.explore.runs.records.ranked import RankedRun
 from gridstride.explore.runs.records.ranking import workload_latencies
 from gridstride.explore.runs.records.recommendation import Recommendation
 from gridstride.explore.runs.records.sweep_run import SweepRun
-from gridstride.explore.workloads.mix import Mix
+from gridstride.explore.workloads.mix import Case, Mix
 from gridstride.kernels.runtime.statistics import Interval
 from gridstride.kernels.units import format_bytes
 
@@ -97,13 +97,31 @@ def workload_latency_table(best: Recommendation) -> Table[int]:
     """Tabulate each workload's latency before and after tuning. A record is a workload's index."""
     cases = best.request.mix.cases
     is_mix = len(cases) > 1
+    sweep = best.sweep
+    start = best.start if best.start and best.start.latency_us else None
+    after = sweep.references.get("after")
+    upstream = after if after and after.latency_us and not after.is_start else None
     new_latencies = workload_latencies(best.point)
-    old_latencies = workload_latencies(best.start) if best.start and best.start.latency_us else None
-    after = best.sweep.references.get("after")
-    upstream_latencies = (
-        workload_latencies(after) if after and after.latency_us and not after.is_start else None
-    )
+    old_latencies = workload_latencies(start) if start else None
     slowdowns = best.sweep.ranking.case_slowdowns(best.point)
+
+    def latency_column(key: str, heading: str, point: Point | None) -> Column[int]:
+        if not point:
+            return Column(key, heading, lambda _: None)
+        source = sweep.source_of(point)
+        full_heading = f"{heading}, {source}" if sweep.is_estimated else heading
+        latencies = workload_latencies(point)
+        return Column(key, full_heading, latencies.__getitem__, partial(_format_latency, source))
+
+    def describe_change(index: int) -> str | None:
+        if not start or not old_latencies:
+            return None
+        difference = describe_difference(new_latencies[index], old_latencies[index])
+        if not difference:
+            return "no clear difference"
+        is_estimated = "estimated" in (sweep.source_of(start), sweep.source_of(best.point))
+        return f"about {difference}" if is_estimated else difference
+
     columns: list[Column[int]] = [
         Column("workload", "workload", lambda index: cases[index].label),
         Column(
@@ -112,28 +130,10 @@ def workload_latency_table(best: Recommendation) -> Table[int]:
             lambda index: cases[index].weight if is_mix else None,
             "{:,g}".format,
         ),
-        Column(
-            "upstream_us",
-            "upstream (after)",
-            lambda index: upstream_latencies[index] if upstream_latencies else None,
-            format_latency_with_interval,
-        ),
-        Column(
-            "old_us",
-            "old",
-            lambda index: old_latencies[index] if old_latencies else None,
-            format_latency_with_interval,
-        ),
-        Column("new_us", "new", lambda index: new_latencies[index], format_latency_with_interval),
-        Column(
-            "change",
-            "change",
-            lambda index: (
-                _describe_change(new_latencies[index], old_latencies[index])
-                if old_latencies
-                else None
-            ),
-        ),
+        latency_column("upstream_us", "upstream (after)", upstream),
+        latency_column("old_us", "old", start),
+        latency_column("new_us", "new", best.point),
+        Column("change", "change", describe_change),
         Column(
             "slowdown",
             "relative to best",
@@ -146,8 +146,11 @@ def workload_latency_table(best: Recommendation) -> Table[int]:
     return Table("costs", title, range(len(cases)), columns, keeps_every_row=True)
 
 
-def _describe_change(new: Interval, old: Interval) -> str:
-    return describe_difference(new, old) or "no clear difference"
+def _format_latency(source: str, latency: Interval) -> str:
+    """Format a latency with its interval. An estimate is rounded and marked instead."""
+    if source == "estimated":
+        return format_latency_for_source(latency.value, source)
+    return format_latency_with_interval(latency)
 
 
 def describe_worst_regression(best: Recommendation) -> str:
@@ -170,21 +173,19 @@ def describe_worst_regression(best: Recommendation) -> str:
     return f"The worst regression is on {case.label}: {describe_difference(new, old)}."
 
 
-def mix_rows(mix: Mix) -> list[Row]:
-    """Return a table row for each workload of a mix, with its weight and its memory traffic."""
-    has_flags = any(case.cap_exemption for case in mix.cases)
-    rows = []
-    for case in mix.cases:
-        traffic = sum(call.repeats * call.target.bytes_moved for call in case.target.calls)
-        row = {
-            "workload": case.label,
-            "weight": f"{case.weight:,g}",
-            "bytes moved": format_bytes(traffic),
-        }
-        if has_flags:
-            row["why PyTorch's cap cannot affect it"] = case.cap_exemption
-        rows.append(row)
-    return rows
+def mix_table(mix: Mix) -> Table[Case]:
+    """Tabulate the workloads of a mix, each with its weight and its memory traffic."""
+
+    def bytes_moved(case: Case) -> int:
+        return sum(call.repeats * call.target.bytes_moved for call in case.target.calls)
+
+    columns: list[Column[Case]] = [
+        Column("workload", "workload", lambda case: case.label),
+        Column("weight", "weight", lambda case: case.weight, "{:,g}".format),
+        Column("bytes_moved", "bytes moved", bytes_moved, format_bytes),
+        Column("exemption", "why PyTorch's cap cannot affect it", lambda case: case.cap_exemption),
+    ]
+    return Table("mix", "The mix", mix.cases, columns)
 
 
 def mix_notes(mix: Mix) -> list[str]:

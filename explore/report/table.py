@@ -1,9 +1,14 @@
 """A table whose values keep their types, and whose columns are found by key."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Generic, Literal, TypeVar
+
+from gridstride.kernels.runtime.statistics import Interval
 
 Record = TypeVar("Record")
 
@@ -26,6 +31,16 @@ class Column(Generic[Record]):
         """Return the formatted cell for a record."""
         value = self.value(record)
         return "" if value is None else self.format(value)
+
+    def number(self, record: Record) -> float | None:
+        """Return the number by which a record's cell is sorted, or None to sort it as text."""
+        value = self.value(record)
+        if isinstance(value, Interval):
+            value = value.value
+        if isinstance(value, datetime):
+            return value.timestamp()
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        return float(value) if is_number and math.isfinite(value) else None
 
 
 @dataclass(frozen=True)
@@ -59,6 +74,15 @@ class Table(Generic[Record]):
         """Return the formatted cells of the first `limit` rows, in the order of `headings`."""
         columns = self.shown_columns
         return [[column.text(record) for column in columns] for record in self.records[:limit]]
+
+
+def text_table(table_id: str, rows: Sequence[Mapping[str, str]]) -> Table[Mapping[str, str]]:
+    """Make a table from rows that are already formatted. Each maps a heading to a cell's text."""
+    headings = rows[0] if rows else ()
+    columns: list[Column[Mapping[str, str]]] = [
+        Column(heading, heading, itemgetter(heading)) for heading in headings
+    ]
+    return Table(table_id, "", rows, columns)
 
 
 def format_count(count: int) -> str:

@@ -1,7 +1,7 @@
 """The Verdict type, which holds what a reader should learn from a result at a glance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gridstride.explore.report.report import Metric
@@ -21,5 +21,15 @@ class Verdict:
     tone: Tone
     headline: str  # This is one short sentence. About 80 characters fit on a line.
     metrics: Sequence[Metric] = ()  # Two to four fit beside the next action.
-    advice: str = ""  # This sentence, such as a fix, is shown under the headline.
+    advice: str = ""  # This text is shown under the headline. It may have several lines.
     details: Sequence[str] = ()  # These paragraphs give the method and the caveats, on request.
+    fix: str = ""  # This says how to repair a fault. It follows the advice, with a label.
+
+    @classmethod
+    def from_finding(cls, tone: Tone, finding: str, metrics: Sequence[Metric] = ()) -> "Verdict":
+        """Make a verdict whose headline is a finding's first sentence. The rest is its advice."""
+        first_sentence, separator, rest = finding.strip().partition(". ")
+        return cls(tone, first_sentence + separator.strip(), metrics, rest)
+
+    def with_details(self, *paragraphs: str) -> "Verdict":
+        return replace(self, details=[*self.details, *paragraphs])

@@ -132,7 +132,12 @@ def format_config(values: Mapping[str, Value]) -> str:
     parts = []
     for name, value in values.items():
         text = format_axis_value(name, value)
-        parts.append(text if name in GROUPING_AXES else f"{axis_label(name)} {text}")
+        if name in GROUPING_AXES:
+            parts.append(text)
+        elif value == PRESET:
+            parts.append(f"the preset's {axis_label(name)}")
+        else:
+            parts.append(f"{axis_label(name)} {text}")
     return ", ".join(parts)
 
 

@@ -56,15 +56,15 @@ class RunComparison:
 
         If the output values changed, every pair counts. If the problem sizes differ, none does.
         """
-        if self._changed_output_note:
+        if self.changed_output_note:
             return [pair for pair in self.pairs if pair.can_regress]
-        if self._different_sizes_note:
+        if self.different_sizes_note:
             return []
         return [pair for pair in self.pairs if pair.regressed(allowed)]
 
     def reasons_undecided(self, allowed: float) -> list[str]:
         """Return the reasons why B cannot pass, even if nothing in it has clearly regressed."""
-        doubts = [self._different_sizes_note] if self._different_sizes_note else []
+        doubts = [self.different_sizes_note] if self.different_sizes_note else []
         only_in_a, only_in_b = self.unshared
         if not self.b.finished:
             doubts.append("Run B was interrupted before it finished. Repeat that run.")
@@ -109,7 +109,7 @@ class RunComparison:
         b_hash = _source_hash(self.b)
         if a_hash and b_hash and a_hash != b_hash:
             sentences.append("The source has changed.")
-        sentences.append(self._changed_output_note)
+        sentences.append(self.changed_output_note)
 
         counts = Counter(pair.verdict for pair in self.worst_first())
         tally = ", ".join(
@@ -149,8 +149,8 @@ class RunComparison:
         ]
         if changed:
             notes.append(f"The source of {' and '.join(changed)} differs between the two runs.")
-        if self._different_sizes_note:
-            notes.append(self._different_sizes_note)
+        if self.different_sizes_note:
+            notes.append(self.different_sizes_note)
         return notes
 
     @property
@@ -187,7 +187,7 @@ class RunComparison:
         return f"A and B ran different kernels: {quoted(a_kernel)} and {quoted(b_kernel)}."
 
     @cached_property
-    def _changed_output_note(self) -> str:
+    def changed_output_note(self) -> str:
         """A sentence saying that a user's kernel gave different output values in B, or else "".
 
         It compares the output values that each run saved, and only if both had the same inputs.
@@ -202,7 +202,7 @@ class RunComparison:
         return f"The output has changed: {changed[0]} has different values in B." if changed else ""
 
     @property
-    def _different_sizes_note(self) -> str:
+    def different_sizes_note(self) -> str:
         """A sentence saying that two imported runs have different problem sizes, or else ""."""
         sizes = [run.imported.problem for run in (self.a, self.b) if isinstance(run, ImportedRun)]
         if len(set(filter(None, sizes))) < 2:

@@ -78,6 +78,8 @@ class Op:
     cpu_kernel: CpuKernel[Any]
     # This sentence tells the user what each GPU preset is.
     presets_description: str
+    # These say what `before` and `after` are on a GPU, in a few words that fit on a button.
+    preset_labels: Mapping[PresetName, str]
     # This turns a sampled element count and the op's settings into a shape.
     shape_for_size: Callable[[int, Any], Shape]
     # This samples a call with about the given number of elements.
@@ -95,6 +97,14 @@ class Op:
         if not isinstance(device, CpuSpec):
             return self.gpu_presets
         return _cpu_presets(self.cpu_kernel)
+
+    def preset_label(self, preset: PresetName, device: DeviceSpec) -> str:
+        """Say what a preset is, in a few words."""
+        if preset == "best":
+            return "gridstride's own"
+        if isinstance(device, CpuSpec):
+            return f"grain {self.presets(device)[preset].knobs['grain']:,}"
+        return self.preset_labels[preset]
 
     def kernels(self, device: DeviceSpec) -> dict[str, Kernel[Any, Any]]:
         """Return the op's kernels for this kind of device, by name."""

@@ -33,6 +33,7 @@ class Kernel(ABC, Generic[C, D]):
     source: Path
     # This maps each knob that the kernel does not support to the reason.
     unsupported_knobs: Mapping[str, str] = {}
+    has_row_per_tensor = False  # If true, each row of the grid's blocks handles one input tensor.
 
     @property
     def knobs(self) -> list[str]:

@@ -4,6 +4,7 @@ const pendingCharts = new Set();
 // These sizes are in pixels.
 const MIN_WIDTH = 100; // A narrower chart is inside a collapsed container.
 const PHONE_WIDTH = 500;
+const NARROW_WIDTH = 700;
 const LEGEND_ROW_HEIGHT = 29;
 const TITLE_ROW_HEIGHT = 17;
 let isDrawing = false;
@@ -63,7 +64,8 @@ function isOnScreen(chart) {
 // Draws a chart, unless it is hidden or its figure, width and theme are unchanged.
 async function draw(chart) {
   if (!window.Plotly) await loadScript(chart.spec.library);
-  const { figure, selectable } = chart.spec;
+  const { narrowFigure, selectable } = chart.spec;
+  const figure = (chart.clientWidth < NARROW_WIDTH && narrowFigure) || chart.spec.figure;
   if (chart.clientWidth < MIN_WIDTH) return;
   const { data, layout } = JSON.parse(figure);
   // A figure can set a minimum readable width. In a narrower container it scrolls sideways.

@@ -18,9 +18,17 @@ _PLOTLY_FOLDER = Path(plotly.__file__).with_name("package_data")
 
 
 def show_chart(
-    plot: Figure, key: str, title: str = "", caption: str = "", selectable: bool = False
+    plot: Figure,
+    key: str,
+    title: str = "",
+    caption: str = "",
+    selectable: bool = False,
+    narrow_plot: Figure | None = None,
 ) -> object:
-    """Draw a figure, and return the `customdata` of the point that the user selected, if any."""
+    """Draw a figure, and return the `customdata` of the point that the user selected, if any.
+
+    `narrow_plot` is drawn in place of `plot` if the chart is less than 700 pixels wide.
+    """
     # This component is declared only to make the server serve Plotly's own copy of plotly.js.
     folder = v1.declare_component("plotly", _PLOTLY_FOLDER).name
     library = f"component/{folder}/plotly.min.js?{plotly.__version__}"
@@ -30,7 +38,12 @@ def show_chart(
         show_captions([caption])
         state = v2.component("chart", js=_SCRIPT, isolate_styles=False)(
             key=key,
-            data={"figure": plot.to_json(), "library": library, "selectable": selectable},
+            data={
+                "figure": plot.to_json(),
+                "narrowFigure": narrow_plot and narrow_plot.to_json(),
+                "library": library,
+                "selectable": selectable,
+            },
             height=plot.layout["height"],
             on_selected_change=lambda: None,
         )

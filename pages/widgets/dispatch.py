@@ -16,13 +16,13 @@ from gridstride.explore.runs.records.rule_run import RuleRun
 from gridstride.explore.search.sizes import RuleSizes, read_sizes
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.runtime.sampling import MAX_BUDGET_SECONDS
-from gridstride.pages.widgets.display import escape_markdown, show_generated_code
+from gridstride.pages.widgets.display import escape_markdown, show_captions, show_generated_code
 from gridstride.pages.widgets.links import bind_to_url, integer_between, linked_text_input
 from gridstride.pages.widgets.report import (
     show_collapsed_tables,
-    show_overview,
+    show_main_tables,
     show_picture,
-    show_tables_and_remarks,
+    show_warnings,
 )
 from gridstride.pages.widgets.results import show_saved_run
 from gridstride.pages.widgets.visitor import current_user
@@ -72,10 +72,11 @@ def budget_control(place: Any, key: str) -> Callable[[], int | None]:
 def show_dispatch_rule(rule: RuleRun, saved_run: SavedRun | None = None) -> None:
     """Show a dispatch rule's report and generated code, and its link if it was just saved."""
     report = rule_report(rule)
-    show_overview(report)
+    show_warnings(report)
     for picture in report.pictures:
         show_picture(picture)
-    show_tables_and_remarks(report)
+    show_captions(report.note_texts("summary"))
+    show_main_tables(report)
     if rule.finished:
         try:
             show_generated_code(rule_code_formats(rule), rule)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import streamlit as st
 
 from gridstride.explore.formatting import Row
+from gridstride.explore.report.table import text_table
 from gridstride.kernels.errors import InputError
+from gridstride.pages.widgets.table import show_sortable_table
 
 if TYPE_CHECKING:
     from gridstride.explore.report.codegen import CodeFormat
@@ -50,7 +52,7 @@ def show_rows(rows: Sequence[Row], title: str = "") -> None:
     if rows and title:
         st.markdown(f"**{escape_markdown(title)}**")
     if len(rows) > _MAX_STATIC_TABLE_ROWS:
-        st.dataframe(rows, hide_index=True, height=320)
+        show_sortable_table(text_table("rows", rows), max_height=320)
     elif rows:
         escaped = [
             {escape_markdown(heading): escape_markdown(cell) for heading, cell in row.items()}

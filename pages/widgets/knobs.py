@@ -11,6 +11,7 @@ from typing import Any
 
 import streamlit as st
 
+from gridstride.explore.report.plan_text import explain_presets
 from gridstride.explore.request.axes import sort_axis_values
 from gridstride.explore.request.default_values import default_axis_values
 from gridstride.explore.workloads.mix import Mix
@@ -45,11 +46,8 @@ def preset_control(place: Any, op: Op, device: DeviceSpec) -> PresetName:
         presets,
         default=default,
         required=True,
-        help=(
-            "`before` is an earlier version of PyTorch's kernel, and `after` is a later "
-            "version. `best` is the configuration that gridstride recommends. On the CPU, "
-            "the three presets differ in grain (elements per thread)."
-        ),
+        format_func=lambda name: f"{name} :small[{op.preset_label(name, device)}]",
+        help=explain_presets(op, isinstance(device, CpuSpec)),
         width="stretch",
         **bind_to_url("preset", _PRESET, default, one_of(presets)),
     )
@@ -64,7 +62,8 @@ def knob_controls(
 ) -> KernelChoice:
     """Draw the controls for the kernel and its knobs, and return the user's configuration.
 
-    `places` maps "kernel" and each knob's name to the container for its control.
+    `places` maps "kernel" and each knob's name to the container for its control. If it has
+    "notes", the reasons why knobs are not used go there, and not under their controls.
     """
     op = built_in_op(workload.op)
     call = workload.largest_call
@@ -80,7 +79,7 @@ def knob_controls(
             label += " (bytes)"
         if reason := kernel.unsupported_knobs.get(name):
             place.selectbox(label, [], placeholder="not used", help=reason, disabled=True)
-            place.caption(reason)
+            places.get("notes", place).caption(reason)
             continue
         # A knob's suggested values depend on the knobs that come before it.
         plan = Plan(call, kernel, {**starting_point.knobs, **overrides}, device, ())

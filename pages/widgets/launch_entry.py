@@ -14,7 +14,7 @@ from gridstride.explore.limits.known_launch import KnownLaunch, split_axes
 from gridstride.explore.limits.mistakes import MISTAKES
 from gridstride.explore.limits.pasted import PastedText, read_pasted
 from gridstride.kernels.errors import InputError
-from gridstride.kernels.planning.geometry import Probe
+from gridstride.kernels.planning.geometry import LaunchGeometry, Probe
 from gridstride.kernels.planning.specs import GPUS, GpuSpec, canonical_gpu_name, find_gpu
 from gridstride.pages.widgets.device import GPU_KEY, gpu_control
 from gridstride.pages.widgets.display import show_captions
@@ -147,6 +147,16 @@ def _on_edit(name: str) -> None:
     shown = _as_fields(current_control_values())
     _set_known_launch(_history().known.with_launch_arguments(shown).with_typed({name: shown[name]}))
     st.session_state[_MISTAKE] = None
+
+
+def apply_fix(broken: Probe, fixed: LaunchGeometry) -> None:
+    """Enter the values in which a fixed launch differs from the broken one, as if typed."""
+    before = control_values(broken)
+    after = control_values(replace(broken, **vars(fixed)))
+    changes = {name: value for name, value in after.items() if value != before[name]}
+    set_control_values(changes)
+    for name in changes:
+        _on_edit(name)
 
 
 def _load_example() -> None:

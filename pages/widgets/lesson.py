@@ -3,26 +3,33 @@
 The plans, latencies and kernels are shown only after the user has made that prediction.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any, cast
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from gridstride.explore.execution.devices import unavailable_reason
 from gridstride.explore.lessons.lesson import Aside, Lesson, LessonControls
+from gridstride.explore.report.launch_report import launch_report
+from gridstride.explore.report.plan_text import explain_presets
 from gridstride.explore.report.plots.latency import latency_by_size_figure
+from gridstride.explore.report.report import count_metric
+from gridstride.explore.report.terms import TERMS
+from gridstride.explore.report.verdict import Verdict
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.autosave import SavedRun, measure_and_save
 from gridstride.explore.runs.records.launch_run import LaunchRun, as_launch
 from gridstride.explore.search.tracing import choices_to_compare
 from gridstride.kernels.ops import built_in_op
-from gridstride.kernels.ops.op import KernelChoice
+from gridstride.kernels.ops.op import KernelChoice, PresetName
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import DeviceSpec, GpuSpec
 from gridstride.kernels.runtime.cpu.detection import cpu_spec
 from gridstride.pages.widgets.charts import show_chart
 from gridstride.pages.widgets.device import device_name, gpu_control
-from gridstride.pages.widgets.display import escape_markdown, show_captions, show_finding, show_rows
+from gridstride.pages.widgets.display import escape_markdown, show_captions, show_rows
 from gridstride.pages.widgets.jobs import auto_job_result
 from gridstride.pages.widgets.links import bind_to_url, one_of
 from gridstride.pages.widgets.page_switching import open_in_page
@@ -30,37 +37,72 @@ from gridstride.pages.widgets.probe import trial_section
 from gridstride.pages.widgets.results import show_launch_charts, show_saved_run
 from gridstride.pages.widgets.tab_state import preserve_keys
 from gridstride.pages.widgets.timeline import timeline_section
+from gridstride.pages.widgets.verdict import show_verdict
 from gridstride.pages.widgets.visitor import current_user
 
 
-def show_lesson(lesson: Lesson) -> None:
-    """Draw a lesson's problem and controls and, once the user has predicted, its results."""
-    st.subheader(lesson.title, anchor=False)
-    st.markdown(
-        f"{escape_markdown(lesson.problem)} [Read the change, "
+def show_lesson(
+    lesson: Lesson, headline: DeltaGenerator, next_button: Callable[[Any], None]
+) -> None:
+    """Draw a lesson's problem and controls.
+
+    Once the user has predicted, the results take the problem's place at the top of the page.
+    `next_button` draws the button for the next chapter in the container that it is given.
+    """
+    guess_key = f"{lesson.name}.guess"
+    preserve_keys(guess_key)
+    guess: str | None = st.session_state.get(guess_key)
+    problem_place = st.container()
+    setting, device = _lesson_controls(lesson)
+    if guess is None:
+        with problem_place:
+            st.subheader(lesson.title, anchor=False)
+            _show_problem(lesson, device, guess_key)
+    else:
+        _show_results(lesson, setting, device, guess, headline)
+        next_button(st)
+
+
+def _show_problem(lesson: Lesson, device: DeviceSpec, guess_key: str) -> None:
+    """Define the lesson's terms and presets, state its problem, and ask for a prediction."""
+    op = built_in_op(lesson.workload(lesson.initial_controls).op)
+    definitions = "".join(f"\n- {escape_markdown(TERMS[term])}" for term in lesson.terms)
+    presets = escape_markdown(explain_presets(op, lesson.device == "cpu"))
+    terms_place, problem_place = st.columns([2, 3], gap="medium")
+    terms_place.markdown(f"**Terms**{definitions}")
+    problem_place.markdown(
+        f"**The problem.** {escape_markdown(lesson.problem)} [Read the change, "
         f"#{lesson.pull_request}.]({lesson.pull_request_url})"
     )
-    prediction_place = st.container()
-    verdict_place = st.container()
-    setting, device = _lesson_controls(lesson)
-    with prediction_place:
-        guess = _prediction_buttons(lesson)
-    if guess is None:
-        return
-    correct_answer = lesson.correct_answer(lesson.plans(lesson.initial_controls, device))
+    problem_place.markdown(f"**Three presets are compared.** {presets}")
+    _prediction_buttons(lesson, guess_key)
+
+
+def _verdict(lesson: Lesson, plans: Mapping[str, Plan], guess: str, correct_answer: str) -> Verdict:
+    """Sum up the plans at the slider's position, and mark the user's prediction."""
     if guess == correct_answer:
-        verdict_place.success(escape_markdown(f"Your prediction was correct: {correct_answer}."))
+        advice = f"Your prediction was correct: {correct_answer}."
     else:
-        verdict_place.info(
-            escape_markdown(f"You predicted: {guess}. The correct answer is: {correct_answer}.")
-        )
+        advice = f"You predicted: {guess}. The correct answer is: {correct_answer}."
+    metrics = []
+    for preset, plan in plans.items():
+        label, count = lesson.key_figure(plan)
+        metrics.append(count_metric(preset, f"{label}, `{preset}`", count))
+    details = [lesson.describe_plans(plans), *(TERMS[term] for term in lesson.terms)]
+    return Verdict("neutral", lesson.headline(plans), metrics, advice, details)
 
-    _show_results(lesson, setting, device)
 
-
-def _show_results(lesson: Lesson, setting: LessonControls, device: DeviceSpec) -> None:
+def _show_results(
+    lesson: Lesson,
+    setting: LessonControls,
+    device: DeviceSpec,
+    guess: str,
+    headline: DeltaGenerator,
+) -> None:
     """Show each preset's plan, the latencies, the side notes and the kernels' source."""
+    correct_answer = lesson.correct_answer(lesson.plans(lesson.initial_controls, device))
     workload = lesson.workload(setting)
+    op = built_in_op(workload.op)
     can_measure = not unavailable_reason(lesson.device)
     recorded = (
         None if can_measure else current_user().library.find_launch_on_any_gpu(workload, device)
@@ -68,31 +110,34 @@ def _show_results(lesson: Lesson, setting: LessonControls, device: DeviceSpec) -
     if recorded and lesson.device == "cpu":
         device = recorded.spec  # Draw the plans for the CPU that was recorded.
     plans = lesson.plans(setting, device)
-    show_finding(lesson.describe_plans(plans))
+    card = show_verdict(_verdict(lesson, plans, guess, correct_answer), headline)
+    if card.actions.button("Open in Explore"):
+        open_in_page("explore", workload, KernelChoice("after"), device)
     for place, (name, plan) in zip(st.columns(len(plans)), plans.items(), strict=True):
         plot, caption = lesson.picture(plan)
-        title = f"{name} (refused)" if plan.violations else name
+        title = f"`{name}`: {op.preset_label(cast(PresetName, name), device)}"
+        if plan.violations:
+            title += " (refused)"
         with place:
             show_chart(plot, f"picture-{name}", title, caption)
+    show_captions([lesson.hint])
+    with st.expander(f"The problem: {lesson.title}"):
+        _show_problem(lesson, device, f"{lesson.name}.guess")
     refused = lesson.refused_launch(plans)
     if refused and isinstance(device, GpuSpec):
         trial_section("lesson.trial", refused, device, "Try this grid on the GPU")
     _show_latencies(lesson, setting, device)
     if lesson.has_timeline:
-        choices = choices_to_compare(built_in_op(workload.op), "after", KernelChoice("after"))
+        choices = choices_to_compare(op, "after", KernelChoice("after"))
         timeline_section("lesson.trace", workload, choices, True, recorded)
     for aside in lesson.asides(plans):
         _show_aside(aside)
     _show_kernel_sources(plans)
-    if st.button("Open in Explore", icon=":material/open_in_new:"):
-        open_in_page("explore", workload, KernelChoice("after"), device)
 
 
-def _prediction_buttons(lesson: Lesson) -> str | None:
-    """Draw a button for each possible answer, and return the user's prediction, if any."""
-    key = f"{lesson.name}.guess"
-    preserve_keys(key)
-    guess: str | None = st.session_state.get(key)
+def _prediction_buttons(lesson: Lesson, key: str) -> None:
+    """Draw a button for each possible answer, which stores that answer under `key`."""
+    guess = st.session_state.get(key)
     with st.container(border=True):
         st.markdown(f"**Predict.** {escape_markdown(lesson.prompt)}")
         with st.container(horizontal=True):
@@ -104,7 +149,6 @@ def _prediction_buttons(lesson: Lesson) -> str | None:
                     on_click=st.session_state.update,
                     args=({key: answer},),
                 )
-    return guess
 
 
 def _lesson_controls(lesson: Lesson) -> tuple[LessonControls, DeviceSpec]:
@@ -118,8 +162,6 @@ def _lesson_controls(lesson: Lesson) -> tuple[LessonControls, DeviceSpec]:
     value = slider.select_slider(
         lesson.slider_label, lesson.slider_values, lesson.initial_value, "{:,}".format, **binding
     )
-    if st.session_state.get(f"{lesson.name}.guess"):  # The hint would reveal the answer.
-        slider.caption(lesson.hint)
     variant = lesson.variants[0]
     if has_variants:
         binding = bind_to_url("variant", f"{lesson.name}.variant", variant, one_of(lesson.variants))
@@ -143,7 +185,8 @@ def _show_latencies(lesson: Lesson, setting: LessonControls, device: DeviceSpec)
             source_note += f" The charts above are for the {device.name}, which has no recording."
         show_captions([f"{reason} {source_note}"])
     if run:
-        show_finding(lesson.describe_run(run), "run")
+        verdict = Verdict.from_finding("neutral", lesson.describe_run(run))
+        show_verdict(verdict.with_details(*launch_report(run).note_texts("remark")), key="run")
         show_launch_charts(run)
     sweep_request = lesson.sweep_request()
     if not sweep_request:
@@ -152,7 +195,7 @@ def _show_latencies(lesson: Lesson, setting: LessonControls, device: DeviceSpec)
         "lesson.sweep", sweep_request, lesson.run_name(None), device
     )
     if sweep_run:
-        show_finding(lesson.describe_sweep(sweep_run), "sweep")
+        show_verdict(Verdict.from_finding("neutral", lesson.describe_sweep(sweep_run)), key="sweep")
         show_chart(latency_by_size_figure(sweep_run), "by-size")
 
 

@@ -15,6 +15,8 @@ from gridstride.explore.report.regridding import (
     regrid_finding,
     regrid_report,
 )
+from gridstride.explore.report.verdict import Verdict
+from gridstride.explore.report.verdicts.regridding import regrid_verdict
 from gridstride.explore.search.regridding import Regridding, tune_library_call_grids
 from gridstride.explore.workloads.distributions import shapes_as_text
 from gridstride.explore.workloads.shapes import read_shapes
@@ -27,7 +29,6 @@ from gridstride.pages.widgets.display import (
     download_button,
     escape_markdown,
     show_captions,
-    show_finding,
 )
 from gridstride.pages.widgets.jobs import (
     is_running,
@@ -43,34 +44,33 @@ from gridstride.pages.widgets.links import (
     linked_select,
     write_url_parameter,
 )
-from gridstride.pages.widgets.report import show_overview, show_picture, show_tables_and_remarks
+from gridstride.pages.widgets.report import show_main_tables, show_picture
+from gridstride.pages.widgets.verdict import VerdictCard
 from gridstride.pages.widgets.visitor import current_user
 
 JOB = "tune.regrid"
+_METHOD = (
+    "gridstride captures the call as a CUDA graph and finds the kernels whose output does not "
+    "depend on grid.x. It then times those kernels with a range of grid.x values. No source code "
+    "is needed."
+)
 
 
-def show_library_calls(
-    device: DeviceSpec,
-    headline: DeltaGenerator,
-    call_place: DeltaGenerator,
-    button_place: DeltaGenerator,
-) -> None:
+def show_library_calls(device: DeviceSpec, card: VerdictCard, call_place: DeltaGenerator) -> None:
     """Draw the controls for a library call, its regridding result and an equivalent script."""
     library_call = _call_controls(call_place)
     script = script_for_library_call(library_call)
-    st.caption(
-        "gridstride captures the call as a CUDA graph and finds the kernels whose output "
-        "does not depend on grid.x. It then times those kernels with a range of grid.x "
-        "values. No source code is needed."
-    )
     if isinstance(device, CpuSpec):
         result = None
         status = "Only GPU kernels have grids. Select a GPU as the device."
     elif device_kind_of(device) and not library_call.call.unavailable_reason:
-        result, status = _measured_result(library_call, button_place)
+        result, status = _measured_result(library_call, card.actions)
     else:
         result, status = _recorded_result(library_call, device)
-    show_finding(regrid_finding(result) if result else status, place=headline)
+    verdict = regrid_verdict(result) if result else Verdict.from_finding("neutral", status)
+    card.show(verdict.with_details(_METHOD))
+    if not device_kind_of(device):
+        download_button("Get the script", script, "regrid.py", card.actions)
     latest = latest_result(JOB)
     if result:
         _show_result(result)
@@ -127,7 +127,7 @@ def _measured_result(
 
     Return the result, if there is one, and a status to show otherwise.
     """
-    if button_place.button("Regrid", type="primary", width="stretch", disabled=is_running(JOB)):
+    if button_place.button("Regrid", type="primary", disabled=is_running(JOB)):
         work = with_spare_worker("gpu", partial(tune_library_call_grids, library_call, True))
         title = f"Trying other grid sizes for {library_call.name} with {library_call.dtype} inputs."
         start_job(JOB, work, library_call, title, saves_runs=False)
@@ -162,8 +162,7 @@ def _recorded_result(library_call: LibraryChoice, gpu: DeviceSpec) -> tuple[Regr
 
 def _show_result(result: Regridding) -> None:
     report = regrid_report(result)
-    show_overview(report)
     for picture in report.pictures:
         show_picture(picture)
-    show_tables_and_remarks(report)
+    show_main_tables(report)
     download_button("Download as Markdown, for an upstream issue", issue_text(result), "regrid.md")

@@ -12,7 +12,7 @@ from gridstride.explore.report.plan_text import (
     format_kernel_and_knobs,
     launch_rows,
 )
-from gridstride.explore.report.plots.grid import grid_caption, grid_figure
+from gridstride.explore.report.plots.grid import grid_caption, grid_figure, grid_title
 from gridstride.explore.report.plots.threads import threads_caption, threads_figure
 from gridstride.explore.report.plots.warp import access_caption, access_figure
 from gridstride.explore.report.plots.waves import (
@@ -21,6 +21,7 @@ from gridstride.explore.report.plots.waves import (
     waves_caption,
     waves_figure,
 )
+from gridstride.explore.report.terms import TERMS
 from gridstride.explore.runs.records.native import NativeRun
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.kernel import GpuKernel
@@ -39,7 +40,8 @@ def show_plan_charts(plan: Plan) -> DeltaGenerator:
         return st.container()
     left, right = st.columns(2, gap="medium")
     with left:
-        show_chart(grid_figure(plan), "grid", "The grid", grid_caption(plan))
+        caption = f"{grid_caption(plan)} An idle block is started, but has no elements to write."
+        show_chart(grid_figure(plan), "grid", grid_title(plan), caption)
     with right:
         if plan.occupancy.blocks_per_sm:
             show_chart(waves_figure(plan), "waves", "Waves over the SMs", waves_caption(plan))
@@ -57,6 +59,7 @@ def show_plan_charts(plan: Plan) -> DeltaGenerator:
     for place, (name, access) in zip(places, accesses.items(), strict=True):
         with place:
             show_chart(access_figure(access), name, f"One warp's {name}", access_caption(access))
+    st.caption(f"{TERMS['warp']} A lane is one of those threads. {TERMS['sector']}")
     if plan.occupancy.blocks_per_sm:
         with occupancy_place:
             show_chart(

@@ -171,7 +171,9 @@ def _parse_optional_count(name: str, text: str) -> int | None:
     return parse_count(name, text) if text.strip() else None
 
 
-def trial_section(key: str, probe: Probe, gpu: GpuSpec, label: str = "Try it") -> None:
+def trial_section(
+    key: str, probe: Probe, gpu: GpuSpec, label: str = "Try it", button_place: Any = st
+) -> None:
     """Show whether the CUDA driver agrees with the prediction for a launch.
 
     If `gpu` is installed, a button tries the launch on it. On a machine with no GPU, a recorded
@@ -192,7 +194,7 @@ def trial_section(key: str, probe: Probe, gpu: GpuSpec, label: str = "Try it") -
         help_text = (
             "Launch a test kernel with these values on the installed GPU, in a temporary process."
         )
-        if st.button(
+        if button_place.button(
             label, key=f"{key}.start", type="primary", help=help_text, disabled=is_running(key)
         ):
             start_job(key, partial(try_launch, probe), probe)
@@ -224,6 +226,7 @@ def occupancy_section(prediction: Prediction) -> None:
     """Plot how occupancy varies with block size, registers and shared memory."""
     st.markdown("**Occupancy**")
     caption = (
+        "Occupancy is the share of an SM's thread slots that the launch can fill. "
         "Each plot varies one quantity and keeps the others fixed. The markers show which "
         "resource limits occupancy, and the ring marks this launch. "
         f"A block can have at most {prediction.max_block_threads:,} threads."

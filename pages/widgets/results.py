@@ -5,7 +5,12 @@ from functools import partial
 
 import streamlit as st
 
-from gridstride.explore.model.estimate import describe_estimate, estimate_all, no_estimates_message
+from gridstride.explore.model.estimate import (
+    Estimate,
+    describe_estimate,
+    estimate_all,
+    no_estimates_message,
+)
 from gridstride.explore.report.exports import EXPORTS
 from gridstride.explore.report.findings import provenance_note, run_finding
 from gridstride.explore.report.launch_report import launch_report
@@ -21,18 +26,18 @@ from gridstride.pages.widgets.display import download_button, escape_markdown, s
 from gridstride.pages.widgets.navigation import page_file
 from gridstride.pages.widgets.report import (
     show_collapsed_tables,
-    show_overview,
+    show_main_tables,
     show_picture,
     show_table,
-    show_tables_and_remarks,
+    show_warnings,
 )
 from gridstride.pages.widgets.visitor import current_user
 
 
 def show_launch_charts(run: LaunchRun) -> None:
-    """Show a launch's labelled figures and main charts. The first two charts are side by side."""
+    """Show a launch's warnings and main charts. The first two charts are side by side."""
     report = launch_report(run)
-    show_overview(report)
+    show_warnings(report)
     pictures = [picture for picture in report.pictures if not picture.is_detail]
     if not pictures:
         return
@@ -44,44 +49,45 @@ def show_launch_charts(run: LaunchRun) -> None:
 
 
 def show_launch_tables(run: LaunchRun) -> None:
-    """Show the tables and remarks of a launch's report."""
+    """Show the tables of a launch's report."""
     report = launch_report(run)
-    show_tables_and_remarks(report)
+    show_main_tables(report)
     show_collapsed_tables(report, "launch")
 
 
-def estimate_section(
+def estimate_latencies(
     op: str,
     chosen_name: str,
     chosen_plans: WorkloadPlans,
     presets: Mapping[str, WorkloadPlans | InputError],
     run: LaunchRun | None,
-) -> None:
-    """Chart the estimated latency of the chosen configuration and the presets, by cause.
+) -> tuple[dict[str, Estimate], str]:
+    """Estimate the latency of the chosen configuration and the presets on a GPU, by name.
 
-    If the model cannot estimate for this GPU or workload, a caption gives the reason.
+    If the model cannot estimate for this GPU or workload, return no estimates and the reason.
     """
     library = current_user().library
     gpu = chosen_plans.per_call[0].gpu
     plans = presets if chosen_name in presets else {chosen_name: chosen_plans, **presets}
     if not (calibration := library.calibration(gpu, op)):
-        return show_captions([no_estimates_message(gpu)])
-    if chosen_plans.violations:  # An illegal launch has no latency to chart.
-        return None
+        return {}, no_estimates_message(gpu)
+    if chosen_plans.violations:  # An illegal launch has no latency.
+        return {}, ""
     cold_run = run if run and run.request.sampling.cold else None
     try:
         estimates = estimate_all(plans, calibration, library.recorded_latency, cold_run)
     except InputError as error:
-        return show_captions([str(error)])
-    if not estimates[chosen_name].latency_us.value:
-        return None
-    caption = describe_estimate(
-        chosen_name, {chosen_name: estimates[chosen_name]} if run else estimates
-    )
-    if estimates[chosen_name].source == "estimated":
-        caption += f" {estimates[chosen_name].error_band_text}"
+        return {}, str(error)
+    return (estimates if estimates[chosen_name].latency_us.value else {}), ""
+
+
+def show_estimates(chosen_name: str, estimates: Mapping[str, Estimate]) -> None:
+    """Chart each configuration's estimated latency, split by cause."""
+    chosen = estimates[chosen_name]
+    caption = describe_estimate(chosen_name, {chosen_name: chosen})
+    if chosen.source == "estimated":
+        caption += f" {chosen.error_band_text}"
     show_chart(breakdown_figure(estimates, chosen_name), "estimate", "Where the time goes", caption)
-    return None
 
 
 def show_saved_run(saved_run: SavedRun) -> None:

@@ -1,5 +1,8 @@
 """Deleting a run, a damaged file or an imported recording, and undoing that."""
 
+import time
+from dataclasses import dataclass, field
+
 import streamlit as st
 
 from gridstride.explore.runs.catalogue import Catalogue
@@ -12,6 +15,17 @@ OPEN_RUN_KEY = "runs.opened"
 COMPARED_RUN_KEY = "runs.against"
 FILTER_KEY = "runs.filter"
 _DELETED = "runs.deleted"
+_UNDO_SECONDS = 60
+
+
+@dataclass
+class _Deletion:
+    """The latest deletion, for as long as the page offers to undo it."""
+
+    file_id: str
+    label: str
+    deleted_at: float = field(default_factory=time.monotonic)
+    view: object = None  # This is what the page showed just after the deletion.
 
 
 def delete_control(run_id: str, catalogue: Catalogue, section: str) -> None:
@@ -27,7 +41,7 @@ def delete_control(run_id: str, catalogue: Catalogue, section: str) -> None:
     def delete() -> None:
         with toast_on_failure("The file could not be deleted."):
             catalogue.store.delete(file_id)
-            st.session_state[_DELETED] = file
+            st.session_state.update({_DELETED: _Deletion(*file), COMPARED_RUN_KEY: None})
 
     key = f"delete.{section}.{file_id}"
     with st.popover("Delete", icon=":material/delete:", key=key):
@@ -41,12 +55,21 @@ def delete_control(run_id: str, catalogue: Catalogue, section: str) -> None:
         st.button("Delete it", f"{key}.yes", type="primary", on_click=delete)
 
 
-def undo_control(catalogue: Catalogue) -> None:
-    """Offer to undo the latest deletion. `gridstride runs restore` can undo earlier ones."""
+def undo_control(catalogue: Catalogue, view: object) -> bool:
+    """Offer to undo the latest deletion, and return whether the offer was made.
+
+    `view` identifies what the page shows. The offer ends when that changes, or after a minute.
+    `gridstride runs restore` can still undo the deletion then.
+    """
     preserve_keys(_DELETED)
-    if not (deleted := st.session_state.get(_DELETED)):
-        return
-    file_id, file_label = deleted
+    deletion: _Deletion | None = st.session_state.get(_DELETED)
+    if not deletion:
+        return False
+    deletion.view = deletion.view or view
+    if deletion.view != view or time.monotonic() - deletion.deleted_at > _UNDO_SECONDS:
+        st.session_state[_DELETED] = None
+        return False
+    file_id = deletion.file_id
 
     def restore() -> None:
         st.session_state[_DELETED] = None
@@ -55,6 +78,6 @@ def undo_control(catalogue: Catalogue) -> None:
                 {OPEN_RUN_KEY: catalogue.store.restore(file_id), FILTER_KEY: ""}
             )
 
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.info(escape_markdown(f"Deleted {file_label}."))
-        st.button("Undo", f"undo.{file_id}", icon=":material/undo:", on_click=restore)
+    st.markdown(escape_markdown(f"Deleted {deletion.label}."), width="content")
+    st.button("Undo", f"undo.{file_id}", icon=":material/undo:", on_click=restore)
+    return True

@@ -7,6 +7,7 @@ which other axes are held.
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from gridstride.explore.execution.point import STATUS_LABELS, Point
 from gridstride.explore.formatting import format_interval
@@ -14,6 +15,7 @@ from gridstride.explore.report.codegen import code_formats_for
 from gridstride.explore.report.plots.sweep import sweep_figure
 from gridstride.explore.report.sweep_findings import sweep_finding
 from gridstride.explore.report.sweep_report import sweep_report
+from gridstride.explore.report.terms import TERMS
 from gridstride.explore.report.views import (
     SweepView,
     axes_to_fix,
@@ -32,12 +34,17 @@ from gridstride.explore.runs.records.sweep_run import SweepRun
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.knobs import Value
 from gridstride.pages.widgets.charts import show_chart
-from gridstride.pages.widgets.display import escape_markdown, show_captions, show_generated_code
+from gridstride.pages.widgets.display import (
+    download_button,
+    escape_markdown,
+    show_captions,
+    show_generated_code,
+)
 from gridstride.pages.widgets.plan_charts import show_point_charts
 from gridstride.pages.widgets.report import (
     show_collapsed_tables,
-    show_overview,
-    show_tables_and_remarks,
+    show_main_tables,
+    show_warnings,
 )
 
 _NO_AXIS = "none (line chart)"
@@ -51,38 +58,50 @@ def show_partial_sweep(sweep: Run) -> None:
         )
 
 
-def show_sweep(sweep: SweepRun | ImportedRun, key: str, running: bool = False) -> None:
+def show_sweep(
+    sweep: SweepRun | ImportedRun,
+    key: str,
+    running: bool = False,
+    actions: DeltaGenerator | None = None,
+) -> None:
     """Show a sweep's report, with the details of the selected or recommended point.
 
-    `key` must differ between sweeps, because a selected point is identified by its index.
+    `key` must differ between sweeps, because a selected point is identified by its index. If
+    `actions` is given, a button that downloads the recommended code is put there.
     """
     report = sweep_report(sweep)
     if not sweep.finished and isinstance(sweep, SweepRun) and not running:
         st.info("This sweep was stopped early. The points measured until then were saved.")
-    show_overview(report)
+    show_warnings(report)
+    chart_place = st.container(key="sweep")
     view = _view_controls(sweep, key)
-    hint = "Click a point to see its details."
+    hint = ""
     all_axes = plottable_axes(sweep, matching_point_indices(sweep, view.fixed_values))
     hidden_axes = [axis_label(axis) for axis in all_axes if axis not in (view.x, view.y)]
     if hidden_axes:
         *other_axes, last_axis = hidden_axes
         names = f"{', '.join(other_axes)} and {last_axis}" if other_axes else last_axis
-        hint = (
-            f"The chart has no axis for {names}. Each point therefore shows the best result over "
-            f"all the tested values of {names}. {hint}"
-        )
-    with st.container(key="sweep"):
+        hint = f"Each point shows the best result over all the tested values of {names}."
+    with chart_place:
         # A running sweep's points change their indices, so a new key resets the selection.
         chart_key = f"sweep-{hash((key, repr(view), len(sweep.points), sweep.finished))}"
         index = show_chart(sweep_figure(sweep, view), chart_key, caption=hint, selectable=True)
+        has_waves = not sweep.on_cpu and any(point.whole_waves for point in sweep.points)
+        definitions = f"{TERMS['wave']} {TERMS['SM']}" if has_waves else ""
+        st.caption(f"Click a point to see its details. {definitions}")
     best = recommend(sweep)
     selected = sweep.points[index] if isinstance(index, int) and index < len(sweep.points) else None
     if selected:
         _show_point(sweep, selected, "Selected")
-    show_tables_and_remarks(report)
+    show_captions(report.note_texts("summary"))
+    show_main_tables(report)
     if best:
         try:
-            show_generated_code(code_formats_for(best), best)
+            code_formats = code_formats_for(best)
+            show_generated_code(code_formats, best)
+            if actions:
+                code = code_formats[0].generate(best)
+                download_button("Get the code", code, code_formats[0].file_name, actions)
         except InputError as error:
             show_captions([f"No code could be generated. {error} Run the sweep again."])
     if best and not selected and best.request.target.has_known_accesses:

@@ -4,6 +4,7 @@ from functools import partial
 
 from gridstride.explore.model.forecast import describe_forecast
 from gridstride.explore.report.findings import run_finding
+from gridstride.explore.report.verdicts.run import run_verdict
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.autosave import SavedRun, dispatch_and_save, measure_and_save
 from gridstride.explore.runs.records.launch_run import LaunchRun
@@ -24,16 +25,22 @@ from gridstride.pages.widgets.results import (
     show_saved_run,
 )
 from gridstride.pages.widgets.sweep import show_partial_sweep, show_sweep
+from gridstride.pages.widgets.verdict import VerdictCard
 from gridstride.pages.widgets.visitor import current_user
 
 
 def tuning_section(
-    key: str, request: Request, sizes: RuleSizes | None, device: DeviceSpec, should_start: bool
+    key: str,
+    request: Request,
+    sizes: RuleSizes | None,
+    device: DeviceSpec,
+    should_start: bool,
+    card: VerdictCard | None = None,
 ) -> str:
     """Start the job if `should_start` is set, and show its progress or result.
 
-    With `sizes`, the job builds a dispatch rule. Return the sentence that sums up the result, or ""
-    if there is no result yet.
+    With `sizes`, the job builds a dispatch rule. The result's verdict is shown in `card`, or else
+    in a new card above the charts. Return the result's finding, or "" if there is no result yet.
     """
     store = current_user().store
     inputs = (request, sizes)
@@ -48,15 +55,18 @@ def tuning_section(
     result = job_result(key, inputs, show_partial_sweep)
     if not result:
         return ""
+    card = card or VerdictCard(key="measured")
     if sizes:
         rule, saved_run = result
+        card.show(run_verdict(rule))
         show_dispatch_rule(rule, saved_run)
         return run_finding(rule)
+    card.show(run_verdict(result.run))
     if isinstance(result.run, LaunchRun):
         show_launch_charts(result.run)
         show_launch_tables(result.run)
     else:
-        show_sweep(result.run, result.id)
+        show_sweep(result.run, result.id, actions=card.actions)
     show_saved_run(result)
     return run_finding(result.run)
 

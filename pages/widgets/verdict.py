@@ -18,6 +18,7 @@ from typing import Any
 import streamlit as st
 
 from gridstride.explore.report.report import Metric
+from gridstride.explore.report.terms import definitions_for
 from gridstride.explore.report.verdict import Tone, Verdict
 from gridstride.pages.widgets.display import escape_markdown
 
@@ -52,9 +53,15 @@ class VerdictCard:
         icon_place = self._text.container(key=f"tone-{verdict.tone}-{self._key}", width="content")
         icon_place.markdown(_ICONS[verdict.tone])
         sentences = self._text.container(gap=None)
-        sentences.container(key=f"finding-{self._key}").markdown(escape_markdown(verdict.headline))
-        if verdict.advice:
-            sentences.container(key=f"advice-{self._key}").markdown(escape_markdown(verdict.advice))
+        definitions = definitions_for(f"{verdict.headline} {verdict.advice} {verdict.fix}")
+        sentences.container(key=f"finding-{self._key}").markdown(
+            escape_markdown(verdict.headline), help="\n\n".join(definitions) or None
+        )
+        lines = [escape_markdown(line) for line in verdict.advice.splitlines()]
+        if verdict.fix:
+            lines.append(f"**Fix:** {escape_markdown(verdict.fix)}")
+        if lines:
+            sentences.container(key=f"advice-{self._key}").markdown("  \n".join(lines))
         show_metrics(verdict.metrics, self._metrics)
         if paragraphs := [escape_markdown(text) for text in verdict.details if text]:
             popover = self._details.popover("Details", type="tertiary")

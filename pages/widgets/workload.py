@@ -74,15 +74,12 @@ def workload_controls() -> Workload:
     op: Op = ops[linked_select(st, "Op", "op", "op", ops, next(iter(ops)), **widget_options)]
     read_settings = model_controls(op.settings_class, op.name)
     read_source = _shape_controls(op)
-    histogram = st.container()
     dtype, alignment = _dtype_and_alignment_controls(op)
 
     settings = validate_op_settings(op, read_settings())
     workload = make_workload(op, read_source(), dtype, alignment, settings)
-    with histogram:
-        summary = summarize_workload(workload)
-        show_chart(sizes_figure(element_counts(workload)), "sizes")
-        st.caption(escape_markdown(summary))
+    show_chart(sizes_figure(element_counts(workload)), "sizes")
+    st.caption(escape_markdown(summarize_workload(workload)))
     return workload
 
 

@@ -1,3 +1,4 @@
+import re
 import time
 
 from playwright import sync_api
@@ -47,7 +48,13 @@ def enter(page, label, text):
 
 
 def headline(page):
-    return page.locator(".st-key-finding-top")
+    """Locate the page's verdict, with its advice and figures if it has any."""
+    return page.locator(".st-key-verdict-top, .st-key-finding-top").first
+
+
+def tone(page, name):
+    """Locate the verdict's icon, if the verdict has this tone."""
+    return page.locator(f".st-key-tone-{name}-top")
 
 
 def chart(page, key):
@@ -97,7 +104,9 @@ def go_to(page, name):
 def reload(page):
     wait_until_idle(page)
     page.reload()
-    expect(page.locator(".st-key-top")).not_to_be_empty()
+    expect(
+        page.locator(".st-key-top, .st-key-verdict-top").filter(has_text=re.compile(".")).first
+    ).to_be_attached()
     wait_until_idle(page)
 
 

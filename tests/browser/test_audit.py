@@ -22,7 +22,7 @@ def test_an_uploaded_trace_stays_and_a_row_leads_to_launch_limits_and_to_explore
     expect_every_chart_drawn(page)
     file = {"name": "trace.json", "mimeType": "application/json", "buffer": trace(MODEL)}
     page.get_by_test_id("stMain").locator("input[type=file]").set_input_files(file)
-    expect(headline(page)).to_contain_text(re.compile("71% of .* too few blocks"))
+    expect(headline(page)).to_contain_text(re.compile("too few blocks take 71%"))
     pick(page, "Kernel", "2. pad_kernel")
     expect(page.get_by_text("net.py(7): f")).to_be_visible()
     reload(page)
@@ -36,12 +36,12 @@ def test_an_uploaded_trace_stays_and_a_row_leads_to_launch_limits_and_to_explore
     expect(page.get_by_role("textbox", name="Shapes")).to_have_value("64x500x100")
 
 
-def test_on_a_phone_the_bound_leads_the_table_and_a_ticked_row_opens(visit):
+def test_on_a_phone_the_bound_leads_the_table_and_a_clicked_row_opens(visit):
     page = visit("audit", viewport={"width": 390, "height": 1500})
     expect_every_chart_drawn(page)
-    table = page.get_by_test_id("stDataFrame")
+    table = page.locator(".sortable-table")
     expect(table.locator("th").first).to_have_text("max saving")
-    table.click(position={"x": 17, "y": 88})  # the second row's box
+    table.locator("tbody tr").nth(1).locator("td").nth(1).click()
     expect(page.get_by_role("combobox", name="Kernel")).to_have_value(re.compile(r"^2\. "))
 
 

@@ -46,7 +46,7 @@ def test_a_presets_knobs_are_shown_as_they_are_used_and_stay_out_of_the_link(vis
 def test_a_launch_on_the_cpu_keeps_the_cap(visit, op):
     page = visit(f"explore?op={op}&distribution=equal&count=2&size=400000&grid-cap=1")
     press(page, "Launch on the CPU")
-    expect(headline(page)).to_contain_text("Your launch took")
+    expect(headline(page)).to_contain_text("Your launch is")
     expect(page.get_by_role("combobox", name="Grid cap")).to_have_value("1")
 
 
@@ -78,7 +78,7 @@ def test_a_slow_browsers_progress_poll_does_not_undo_the_change_of_device(visit)
         press(page, "Launch on the CPU")
         expect(page.get_by_role("button", name="Cancel")).to_be_visible()
         page.wait_for_timeout(1000)
-    expect(headline(page)).to_contain_text("Your launch took")
+    expect(headline(page)).to_contain_text("Your launch is")
     assert stale_looks
 
 

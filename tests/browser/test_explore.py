@@ -15,7 +15,14 @@ def test_a_deep_link_to_a_fresh_server_is_drawn_and_follows_its_controls(visit):
     pick(page, "Grid cap", "777")
     expect(page.get_by_text("capped at 777 of 65,536")).to_be_visible()
     page.get_by_role("radio", name="best").click()
-    expect(headline(page)).to_contain_text(re.compile("limited only by memory bandwidth|best took"))
+    expect(headline(page)).to_contain_text(re.compile("limited only by memory bandwidth"))
+    # The presets' labels change with the op, and the selection must outlast that.
+    pick(page, "Op", "tile")
+    expect(page.get_by_role("radio", name="before")).to_contain_text("a row per thread")
+    enter(page, "Count", "3")
+    wait_until_idle(page)
+    expect(page.get_by_role("radio", name="best")).to_be_checked()
+    expect(page).to_have_url(re.compile("preset=best"))
 
 
 def test_launching_on_the_cpu_shows_checked_results(visit):
@@ -46,7 +53,7 @@ def test_a_launch_can_be_cancelled_and_the_next_one_works(visit):
     enter(page, "Count", "1")
     wait_until_idle(page)
     page.get_by_role("button", name="Launch", exact=True).click()
-    expect(headline(page)).to_contain_text(" took ")
+    expect(headline(page)).to_contain_text("Latency (measured)")
 
 
 def test_an_uploaded_file_of_shapes_is_used(visit):

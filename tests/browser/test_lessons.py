@@ -29,7 +29,7 @@ def test_the_primer_steps_through_its_words(visit):
     page.get_by_role("link", name="Lessons").click()
     expect(chart(page, "primer")).to_be_attached()
     page.get_by_role("radio", name="cap", exact=True).click()
-    expect(page.get_by_text("1 block of 8 threads")).to_be_visible()
+    expect(headline(page).get_by_test_id("stMetricValue")).to_have_text(["40", "1", "5"])
 
 
 @pytest.mark.parametrize("name", LESSONS)

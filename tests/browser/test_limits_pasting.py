@@ -1,7 +1,7 @@
 """Pastes on Launch limits add to what is known, and links carry what is not."""
 
 from benchmarks.browsing import wait_until_idle
-from tests.browser.driving import enter, expect, headline, pick, press, reload
+from tests.browser.driving import enter, expect, headline, pick, press, reload, tone
 
 TRITON_ERROR = "out of resource: shared memory, Required: 131072, Hardware limit: 101376"
 
@@ -66,13 +66,11 @@ def test_a_paste_picks_the_gpu_only_if_none_was_named(visit):
 def test_what_is_unknown_stays_so_after_an_edit_and_in_a_link(visit):
     page = visit("limits?mistake=Too many registers")  # whose registers are not the user's
     paste(page, "k<<<blocks, 1024, bytes>>>(x)")
-    expect(headline(page)).to_contain_text(
-        "grid, registers and shared memory limits could not be checked"
-    )
+    expect(tone(page, "unknown")).to_be_visible()
     enter(page, "block.x", "512")
     for shown in (page, visit(link_of(page))):
         expect(shown.locator(".st-key-unchecked")).to_contain_text("512 threads")
-        expect(headline(shown)).to_contain_text("grid, registers and shared memory limits")
+        expect(headline(shown)).to_contain_text("grid, registers, shared memory")
 
 
 def test_a_link_opened_after_a_paste_shows_its_own_launch(visit):

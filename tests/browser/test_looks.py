@@ -6,7 +6,7 @@ from itertools import combinations, product
 import pytest
 
 from benchmarks.browsing import wait_until_idle
-from tests.browser.driving import chart, expect, expect_every_chart_drawn, press
+from tests.browser.driving import chart, expect, expect_every_chart_drawn, headline, press
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 
@@ -22,13 +22,28 @@ def overlap(a, b):
     return across > 1 and min(a["bottom"], b["bottom"]) - max(a["top"], b["top"]) > 1
 
 
-def test_the_first_screen_explains_its_words_and_holds_the_whole_grid(visit):
-    page = visit(viewport={"width": 1280, "height": 800})
-    expect_every_chart_drawn(page)
-    terms = page.get_by_text("The grid cap limits the number of blocks")
-    expect(terms).to_contain_text("before is PyTorch's cat with no grid cap. after is")
-    for part in (terms, page.locator(".st-key-grid .chart")):
-        expect(part).to_be_in_viewport(ratio=1)
+LAPTOP = {"viewport": {"width": 1280, "height": 720}}
+
+
+@pytest.mark.parametrize(
+    ("path", "picture"),
+    [
+        ("explore", "grid"),
+        ("tune", "sweep"),
+        ("tune?goal=library", "regrid-1"),
+        ("limits", "gauges"),
+    ],
+)
+def test_the_first_screen_holds_a_short_verdict_its_figures_and_its_picture(visit, path, picture):
+    page = visit(path, **LAPTOP)
+    expect(chart(page, picture)).to_be_attached()
+    expect(page.locator(f".st-key-{picture} .chart")).to_be_in_viewport(ratio=1)
+    (sentence,) = boxes(page.locator(".st-key-finding-top p"))
+    assert sentence["height"] < 40  # one line
+    assert 2 <= headline(page).get_by_test_id("stMetric").count() <= 4
+    if path == "explore":
+        for label in ("Grain", "Alignment"):
+            expect(page.get_by_role("combobox", name=label)).to_be_in_viewport(ratio=1)
 
 
 def test_a_chart_whose_legend_wraps_is_not_cut_off(visit):
@@ -43,6 +58,7 @@ def test_a_chart_whose_legend_wraps_is_not_cut_off(visit):
 def test_the_primers_numbers_can_be_read_in_the_dark(visit, device):
     page = visit("lessons?word=thread&block=16", color_scheme="dark", **device)
     expect(chart(page, "primer")).to_be_attached()
+    assert page.locator(".chart").evaluate("chart => chart.scrollWidth <= chart.clientWidth")
     numbers = page.locator(".st-key-primer .heatmap-label text")
     assert not any(overlap(*pair) for pair in combinations(boxes(numbers), 2))
     fills = numbers.evaluate_all("all => all.map(each => getComputedStyle(each).fill)")
@@ -71,10 +87,12 @@ def test_nothing_overlaps_on_a_phone_and_a_swipe_over_a_chart_scrolls(visit):
 
 
 def test_the_cap_label_covers_no_tick(visit):
-    page = visit("lessons?chapter=cat")
+    page = visit("lessons?chapter=cat", **LAPTOP)
     press(page, "About half")
     expect_every_chart_drawn(page)
     wait_until_idle(page)
     picture = page.locator(".st-key-picture-after")
+    expect(picture).to_be_in_viewport(ratio=1)
+    assert boxes(picture.locator(".nsewdrag"))[0]["width"] > 190
     (label,) = boxes(picture.locator(".annotation .bg"))
     assert not any(overlap(label, tick) for tick in boxes(picture.locator(".ytick text")))

@@ -24,11 +24,11 @@ def test_no_chart_is_empty_and_no_button_is_disabled(visit, path):
 @pytest.mark.parametrize(
     ("path", "button", "then"),
     [
-        ("explore?op=fill&count=1", "Launch on the CPU", " took "),
-        ("explore?op=fill&count=1", "Tune this", "Recordings and estimates suggest"),
+        ("explore?op=fill&count=1", "Launch on the CPU", "Latency (measured)"),
+        ("explore?op=fill&count=1", "Tune this", "Latencies marked ≈ are estimates"),
         ("tune", "Use the CPU", "Ready to measure"),
         ("runs?run=h100-1", "Open in Explore", "blocks have no work"),
-        ("runs?run=h100-2", "Open in Tune", "Recorded on H100 80GB HBM3. Use grid cap"),
+        ("runs?run=h100-2", "Open in Tune", "Recorded on H100 80GB HBM3. It takes"),
     ],
 )
 def test_each_button_leads_somewhere(visit, path, button, then):

@@ -83,7 +83,7 @@ def test_a_double_click_launches_once(visit):
     for _ in range(2):
         page.mouse.click(box["x"] + 9, box["y"] + 9)
         page.wait_for_timeout(450)
-    expect(headline(page)).to_contain_text("took")
+    expect(headline(page)).to_contain_text("Latency (measured)")
     go_to(page, "Runs")
     assert len(listed(page)) == 2
 

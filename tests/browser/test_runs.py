@@ -70,7 +70,7 @@ def test_visitors_see_only_their_own_runs_and_the_owner_sees_all(visit):
     stranger, owner = visit(f"runs?run={run}"), visit(f"runs?run={run}", owner=True)
     expect(stranger.get_by_text(f"There is no run '{run}' here")).to_be_visible()
     expect(stranger.get_by_role("button", name="Delete")).to_have_count(0)
-    expect(headline(owner)).to_contain_text("after took")
+    expect(headline(owner)).to_contain_text("Latency (recorded)")
 
 
 def test_a_long_sweep_does_not_starve_a_launch_and_only_its_maker_can_cancel_it(visit):

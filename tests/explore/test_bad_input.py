@@ -12,7 +12,7 @@ from gridstride.explore.report.exports import EXPORTS
 from gridstride.explore.report.json_output import launch_json, sweep_json
 from gridstride.explore.report.run_report import run_report
 from gridstride.explore.report.run_tables import about_table, run_list_table
-from gridstride.explore.report.sweep_tables import mix_rows
+from gridstride.explore.report.sweep_tables import mix_table
 from gridstride.explore.request.axes import AXES, MAX_POINTS
 from gridstride.explore.request.source_request import source_tuning_request
 from gridstride.explore.request.value_lists import read_values
@@ -92,7 +92,7 @@ def test_results(name):
 @pytest.mark.parametrize("name", MIXES)
 def test_mixes(name):
     def use(mix):
-        assert len(mix_rows(mix)) == len(read_mix(mix_to_json(mix).encode()).cases)
+        assert len(mix_table(mix).text_rows()) == len(read_mix(mix_to_json(mix).encode()).cases)
         assert plan_workload(mix.heaviest.workload, KernelChoice(), H100).per_call
 
     read_or_refused(damaged(MIXES[name]), lambda d: read_mix(json.dumps(d).encode()), use, 200)

@@ -1,6 +1,7 @@
 """Helpers that drive pages without a browser, so that the tests also run on a GPU server."""
 
 import json
+import re
 from pathlib import Path
 
 from streamlit.testing.v1 import AppTest
@@ -44,9 +45,31 @@ def text_of(page):
     return " ".join(part.value for part in parts).replace("\\", "")
 
 
+def _component_data(page):
+    return [json.loads(component.proto.json) for component in page.get("bidi_component")]
+
+
 def figures_of(page):
     """Each chart's figure, as JSON."""
-    return [json.loads(chart.proto.json)["figure"] for chart in page.get("bidi_component")]
+    return [data["figure"] for data in _component_data(page) if "figure" in data]
+
+
+def tables_of(page):
+    """Each table's columns, by table id and column key. A column's first text is its heading."""
+    return {
+        data["id"]: {
+            column["key"]: [column["heading"], *column["texts"]] for column in data["columns"]
+        }
+        for data in _component_data(page)
+        if "columns" in data
+    }
+
+
+def tone_of(page, key="top"):
+    """The tone of the verdict with this key, such as "good" or "bad"."""
+    block_ids = (block.proto.id for block in page.get("flex_container"))
+    (tone,) = re.findall(rf"tone-(\w+)-{key}$", "\n".join(block_ids), re.MULTILINE)
+    return tone
 
 
 def link_of(page):

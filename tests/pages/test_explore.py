@@ -1,9 +1,20 @@
+import json
+
 import pytest
 
 from gridstride.explore.execution.devices import installed_gpu
 from gridstride.kernels.ops import all_ops
 from gridstride.kernels.planning.specs import canonical_gpu_name
-from tests.pages.driving import choose, figures_of, finish, opened, press, text_of
+from tests.pages.driving import (
+    choose,
+    figures_of,
+    finish,
+    opened,
+    press,
+    tables_of,
+    text_of,
+    tone_of,
+)
 
 
 @pytest.fixture
@@ -37,7 +48,7 @@ def test_it_launches_every_op(page, kind, op):
         choose(page, "Distribution", "own")
     launch(page)
     assert "Latencies were measured on" in text_of(page)
-    outputs = set(page.table[0].value["output"].str.replace("\\", ""))
+    outputs = set(tables_of(page)["results"]["status"][1:])
     assert outputs - {"n/a"} == {"correct"}
 
 
@@ -46,7 +57,7 @@ def test_a_result_is_not_shown_as_the_answer_to_other_settings(page):
     type_shapes(page, "1000")
     launch(page)
     choose(page, "Dtype", "uint8")
-    assert " took " not in page.markdown[0].value
+    assert not [metric for metric in page.metric if "measured" in metric.label]
     assert any("Previous launch" in expander.label for expander in page.expander)
 
 
@@ -91,14 +102,38 @@ def test_without_a_compiler_it_says_what_to_install_and_still_draws(page, monkey
 @pytest.mark.gpu
 def test_tracing_draws_two_timelines_and_leaves_the_latency_alone(page):
     launch(page)
-    headline = page.markdown[0].value
+    figures = [metric.value for metric in page.metric]
     press(page, "Trace")
     finish(page, "explore.trace")
     assert "almost all the running blocks were idle" in text_of(page)
     assert text_of(page).count("The trace covers") == 2
-    assert page.markdown[0].value == headline
+    assert [metric.value for metric in page.metric] == figures
 
 
 def test_the_devices_say_which_gpus_have_a_recording(no_gpu):
     listed = set(opened("explore").selectbox(key="device").options)
     assert {"H100 (has recording)", "H200 (has recording)", "RTX 3060 (estimated)"} <= listed
+
+
+@pytest.mark.parametrize(
+    ("link", "tone"),
+    [
+        ({"preset": "after"}, "warning"),
+        ({"preset": "best"}, "good"),
+        ({"preset": "after", "count": 90}, "warning"),
+        ({"preset": "best", "count": 90}, "good"),
+        ({"op": "pad", "preset": "before", "distribution": "own", "shapes": "1x128000x9"}, "bad"),
+    ],
+)
+def test_recorded_and_estimated_launches_get_a_tone_and_figures(no_gpu, link, tone):
+    page = opened("explore", **link)
+    assert tone_of(page) == tone
+    assert 2 <= len(page.metric) <= 4
+
+
+def test_no_bar_of_the_latency_breakdown_is_cut_off(no_gpu):
+    figures = map(json.loads, figures_of(opened("explore")))
+    breakdown = next(figure for figure in figures if figure["layout"].get("barmode") == "stack")
+    latencies = breakdown["data"][-1]["x"]
+    assert max(latencies) > 10 * sorted(latencies)[1]
+    assert breakdown["layout"]["xaxis"]["range"][1] > max(latencies)

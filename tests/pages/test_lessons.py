@@ -77,3 +77,15 @@ def test_a_lesson_says_when_its_pictures_and_latencies_are_of_different_gpus(gpu
     press(page, LESSONS["cat"].answers[0])
     assert f"These latencies were recorded on {recorded}" in text_of(page)
     assert ("The charts above are for the" in text_of(page)) == (gpu == "rtx3060")
+
+
+def test_next_leads_through_the_primer_and_on_from_a_lesson(no_gpu):
+    page = opened("lessons")
+    for stage in STAGES:
+        assert page.pills(key="word").value == stage.term
+        press(page, "Next")
+    first, second, *_ = LESSONS
+    assert page.radio(key="chapter").value == first
+    press(page, LESSONS[first].answers[0])
+    press(page, "Next")
+    assert page.radio(key="chapter").value == second

@@ -1,7 +1,7 @@
 import pytest
 
 from gridstride.explore.limits.mistakes import MISTAKES
-from tests.pages.driving import finish, opened, press, text_of
+from tests.pages.driving import finish, opened, press, text_of, tone_of
 
 
 def with_mistake(name):
@@ -11,9 +11,22 @@ def with_mistake(name):
 
 
 @pytest.mark.parametrize("name", MISTAKES)
-def test_each_mistake_gets_one_piece_of_advice(name):
+def test_each_mistake_is_marked_as_one(name):
+    assert tone_of(with_mistake(name)) == ("warning" if name == "Index overflow" else "bad")
+
+
+@pytest.mark.parametrize(("registers", "tone"), [("64", "good"), ("80", "bad"), ("", "unknown")])
+def test_legal_refused_and_unchecked_launches_differ_in_tone(registers, tone):
+    assert tone_of(opened("limits", **{"block.x": 1024, "registers": registers})) == tone
+
+
+@pytest.mark.parametrize(
+    "name", ["block.z past 64", "64 × 64 threads", "Too many registers", "Shared memory, no opt-in"]
+)
+def test_applying_the_suggested_fix_makes_the_launch_legal(name):
     page = with_mistake(name)
-    assert len(page.error) + len(page.warning) == 1
+    press(page, "Apply the fix")
+    assert tone_of(page) == "good"
 
 
 def test_a_fix_makes_the_launch_legal():

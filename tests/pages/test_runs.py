@@ -4,7 +4,16 @@ import pytest
 
 from gridstride.explore.runs.file import read_run
 from gridstride.pages.widgets.display import escape_markdown
-from tests.pages.driving import figures_of, finish, link_of, opened, press, text_of
+from tests.pages.driving import (
+    figures_of,
+    finish,
+    link_of,
+    opened,
+    press,
+    tables_of,
+    text_of,
+    tone_of,
+)
 from tests.terminal import answer
 
 FILES = sorted(Path(__file__).parents[1].glob("explore/runs/version_1/*.json"))
@@ -57,3 +66,28 @@ def test_an_unfolded_launch_has_its_pictures_and_timelines():
     text = text_of(opened("runs", run="h100-1"))
     assert "The grid" in text
     assert "Block timeline" in text
+
+
+def test_opening_another_run_ends_a_comparison():
+    page = opened("runs", run="h100-1", against="h200-1", recordings=True)
+    assert "comparison" in tables_of(page)
+    page.selectbox(key="runs.opened").set_value("h100-2").run()
+    assert "against" not in link_of(page)
+
+
+def test_runs_that_cannot_be_compared_offer_a_way_out():
+    page = opened("runs", run="h100-1", against="h100-5")
+    assert tone_of(page) == "unknown"
+    press(page, "Stop comparing")
+    assert "results" in tables_of(page)
+
+
+def test_undo_is_offered_only_until_another_run_is_opened(store):
+    for run_id in ("first", "second", "third"):
+        store.save(run_id, read_run(FILES[0].read_bytes()))
+    page = opened("runs", run="first")
+    press(page, "Delete it")
+    assert "Undo" in [button.label for button in page.run().button]
+    (other_id,) = {"second", "third"} - {link_of(page)["run"]}
+    page.selectbox(key="runs.opened").set_value(other_id).run()
+    assert "Undo" not in [button.label for button in page.button]

@@ -1,6 +1,17 @@
+import json
+
 import pytest
 
-from tests.pages.driving import choose, finish, opened, press, text_of
+from tests.pages.driving import (
+    choose,
+    figures_of,
+    finish,
+    opened,
+    press,
+    tables_of,
+    text_of,
+    tone_of,
+)
 
 SMALL = {"op": "fill", "distribution": "equal", "count": 1, "size": 300_000}
 
@@ -22,7 +33,7 @@ def test_several_draws_show_the_cost_on_each(pretend_gpu):
     press(page, "Measure")
     finish(page, "tune.job")
     assert "Latency on each workload" in text_of(page)
-    assert len(page.table[1].value) == 3
+    assert len(tables_of(page)["costs"]["workload"][1:]) == 3
 
 
 def test_with_no_gpu_a_sweep_is_estimated_and_not_saved(no_gpu, store):
@@ -62,3 +73,14 @@ def test_with_a_budget_every_knob_is_searched(pretend_gpu):
 
     assert unsearched()
     assert not unsearched(budget=5)
+
+
+def test_an_estimated_mix_marks_its_latencies_and_its_best_cell(no_gpu):
+    page = opened("tune", **{"for": "draws"}, draws=3, distribution="zipf")
+    finish(page, "tune.estimate")
+    assert tone_of(page) == "unknown"
+    costs = tables_of(page)["costs"]
+    assert all(cell.startswith("about ") for cell in costs["old_us"][1:] + costs["new_us"][1:])
+    heatmap = json.loads(figures_of(page)[0])
+    (mark,) = heatmap["layout"]["annotations"]
+    assert heatmap["data"][0]["z"][mark["y"]][mark["x"]] == 0  # This is log2 of the slowdown.

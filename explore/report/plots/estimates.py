@@ -24,12 +24,10 @@ _MIN_LEGEND_SHARE = 0.01  # A part is in the legend only if it exceeds this shar
 
 
 def breakdown_figure(estimates: Mapping[str, Estimate], chosen: str) -> Figure:
-    """Draw a stacked bar for each estimate. A bar far longer than the `chosen` one is cut off."""
+    """Draw a stacked bar for each estimate, all in full and on one scale."""
     names = list(estimates)
     latencies = [estimate.latency_us for estimate in estimates.values()]
-    chosen_us = estimates[chosen].latency_us.high
-    longest_us = max(latency.high for latency in latencies)
-    axis_end_us = longest_us if longest_us <= 4 * chosen_us else 2 * chosen_us
+    axis_end_us = max(latency.high for latency in latencies)
     unit, per_unit = time_unit(axis_end_us)
     sources = dict.fromkeys(estimate.provenance for estimate in estimates.values())
     title = reduce(title_with_source, sources, f"latency ({unit})")
@@ -65,22 +63,17 @@ def breakdown_figure(estimates: Mapping[str, Estimate], chosen: str) -> Figure:
         hoverinfo="skip",
     )
     for row, estimate in enumerate(estimates.values()):
-        _label_bar(plot, row, estimate, axis_end_us, per_unit)
+        _label_bar(plot, row, estimate, per_unit)
     plot.update_xaxes(range=[0, 1.02 * axis_end_us / per_unit], showgrid=False)
     plot.update_layout(margin={"l": 72, "r": 100})
     plot.update_yaxes(range=[len(names) - 0.5, -0.5], showgrid=False)
     return plot
 
 
-def _label_bar(
-    plot: Figure, row: int, estimate: Estimate, axis_end_us: float, us_per_unit: float
-) -> None:
-    """Write an estimate's latency after its bar, or at the chart's edge if the bar is cut off."""
+def _label_bar(plot: Figure, row: int, estimate: Estimate, us_per_unit: float) -> None:
+    """Write an estimate's latency after its bar."""
     text = (
         f"{source_style(estimate.provenance).sign} {estimate.latency_text.removeprefix('about ')}"
     )
-    position: dict[str, object] = {"x": estimate.latency_us.high / us_per_unit}
-    if estimate.latency_us.high > axis_end_us:
-        text = f"⋯ {text}"
-        position = {"x": 1, "xref": "paper"}
-    plot.add_annotation(text=text, y=row, xanchor="left", xshift=6, showarrow=False, **position)
+    end = estimate.latency_us.high / us_per_unit
+    plot.add_annotation(text=text, x=end, y=row, xanchor="left", xshift=6, showarrow=False)

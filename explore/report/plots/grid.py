@@ -7,6 +7,7 @@ import numpy as np
 from gridstride.explore.report.plots.binning import BlockBins, bin_blocks, even_edges
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import (
+    BUSY_COLOUR,
     BUSY_COLOUR_SCALE,
     IDLE_COLOUR,
     LIMIT_COLOUR,
@@ -45,11 +46,27 @@ def grid_caption(plan: Plan) -> str:
     )
 
 
-def grid_figure(plan: Plan) -> Figure:
-    """Draw a plan's blocks as a heatmap of the elements that they write, with idle ones grey."""
+def grid_title(plan: Plan) -> str:
+    """Return the chart's title, which says what a row stands for if each is an input tensor."""
+    return "The grid: each row of blocks is one tensor" if _has_row_per_tensor(plan) else "The grid"
+
+
+def _has_row_per_tensor(plan: Plan) -> bool:
+    return plan.kernel.has_row_per_tensor and plan.launches[0].rows > 1
+
+
+def grid_figure(plan: Plan, is_compact: bool = False) -> Figure:
+    """Draw a plan's blocks as a heatmap of the elements that they write, with idle ones grey.
+
+    A compact figure has no colour bar, so that three fit side by side.
+    """
     one_row = len(plan.launches) == 1 and plan.launches[0].rows == 1
     plot = _plot_1d_grid(plan) if one_row else _plot_2d_grid(plan)
-    plot.update_layout(margin={"l": 80, "r": 102})
+    plot.update_layout(height=280, margin={"l": 80, "r": 102, "t": 30})
+    if is_compact:
+        plot.data[-1]["showscale"] = False
+        add_legend_entry(plot, "with work", BUSY_COLOUR)
+        plot.update_layout(margin={"l": 58, "r": 8})
     plot.update_xaxes(showgrid=False, tickformat="~s", nticks=5, tickangle=0)
     plot.update_yaxes(showgrid=False, tickformat=",d", autorange="reversed")
     return plot
@@ -87,7 +104,9 @@ def _plot_2d_grid(plan: Plan) -> Figure:
     cells = bin_blocks(plan, even_edges(width, _MAX_BINS), _MAX_BANDS)
     uses_z = any(launch.grid[2] > 1 for launch in launches)
     row_title = "row (blockIdx.y, then .z)" if uses_z else "row (blockIdx.y)"
-    plot = new_figure("blockIdx.x", row_title)
+    if _has_row_per_tensor(plan):
+        row_title = "input tensor (blockIdx.y)"
+    plot = new_figure("block in the row (blockIdx.x)", row_title)
     has_gaps = max(cells.blocks.shape) <= _MAX_SEPARATED_CELLS
     if has_gaps:
         _draw_cells(plot, cells, gap=1)

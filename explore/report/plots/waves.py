@@ -25,18 +25,23 @@ def waves_caption(plan: Plan) -> str:
     last = last_wave_blocks(plan.launches[-1].blocks, waves.slots)
     wave_count = int(waves.edges[-1])
     return (
-        f"The GPU runs {count_noun(wave_count, 'wave')} of {waves.slots:,} blocks. The last wave "
-        f"is {format_percent(last / waves.slots)} full."
+        f"A wave is the {waves.slots:,} blocks that the SMs (the GPU's processors) run at once. "
+        f"This takes {count_noun(wave_count, 'wave')}, and the last is "
+        f"{format_percent(last / waves.slots)} full."
     )
 
 
 def occupancy_caption(plan: Plan) -> str:
     occupancy = plan.occupancy
-    return f"{occupancy.summary}. Each thread uses {plan.resources.registers} registers."
+    return (
+        f"The share of an SM's thread slots in use is {occupancy.summary}. Each thread uses "
+        f"{plan.resources.registers} registers."
+    )
 
 
 def waves_figure(plan: Plan) -> Figure:
-    return waves_plot(bin_waves(plan, _MAX_STEPS), plan.occupancy.blocks_per_sm)
+    plot = waves_plot(bin_waves(plan, _MAX_STEPS), plan.occupancy.blocks_per_sm)
+    return plot.update_layout(height=280, margin_t=30)
 
 
 def waves_plot(waves: WaveBins, per_sm: int) -> Figure:

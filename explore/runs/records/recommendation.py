@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gridstride.explore.execution.point import Point
-from gridstride.explore.request.axes import axis_label
+from gridstride.explore.request.axes import PRESET, axis_label
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.records.base import BaseRun
 from gridstride.explore.runs.records.sweep_run import START, SweepRun
@@ -54,8 +54,9 @@ class Recommendation:
 
     @property
     def swept_knobs(self) -> dict[str, Value]:
-        """The recommended value of each knob that the sweep varied."""
-        return {name: self.knobs.get(name, value) for name, value in self.point.values.items()}
+        """The recommended value of each swept knob, unless the preset chooses it for each call."""
+        values = {name: self.knobs.get(name, value) for name, value in self.point.values.items()}
+        return {name: value for name, value in values.items() if value != PRESET}
 
     @cached_property
     def plan(self) -> Plan:

@@ -35,6 +35,7 @@ OP = Op(
         "`before` is PyTorch's cat with no grid cap. `after` is PyTorch's cat with "
         "its cap of 32 blocks per SM. `best` is gridstride's kernel."
     ),
+    preset_labels={"before": "PyTorch, no cap", "after": "PyTorch, capped"},
     settings_class=CatSettings,
     call_class=CatCall,
     shape_for_size=shape_of_size,

@@ -34,6 +34,7 @@ class PerTensor(GpuKernel[CatCall]):
         "the largest tensor needs."
     )
     source = Path(__file__).with_suffix(".cu")
+    has_row_per_tensor = True
     grid_axis_names = ("largest_tensor_elements", "tensors")
 
     def defaults(self, call: CatCall, device: GpuSpec) -> Knobs:

@@ -31,6 +31,7 @@ OP = Op(
         "The `before` and `after` presets exist only on the CPU, because PyTorch changed only its "
         "CPU version of fill. `best` is gridstride's kernel."
     ),
+    preset_labels={},
     settings_class=OpSettings,
     call_class=FillCall,
     shape_for_size=shape_of_size,

@@ -37,6 +37,7 @@ OP = Op(
         "launches of at most 65,535 planes (channels), as PyTorch now does. `best` is "
         "gridstride's kernel."
     ),
+    preset_labels={"before": "PyTorch, one grid", "after": "PyTorch, split grid"},
     settings_class=PadSettings,
     call_class=PadCall,
     shape_for_size=shape_of_size,

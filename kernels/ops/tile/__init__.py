@@ -32,6 +32,7 @@ OP = Op(
         "`before` is Caffe2's tile with one row per thread. `after` is Caffe2's tile with one "
         "element per thread. `best` is gridstride's kernel."
     ),
+    preset_labels={"before": "a row per thread", "after": "an element each"},
     settings_class=TileSettings,
     call_class=TileCall,
     shape_for_size=shape_of_size,

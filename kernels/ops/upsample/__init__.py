@@ -46,6 +46,7 @@ OP = Op(
         "`before` is PyTorch's upsample with plain pointers. `after` is PyTorch's upsample with "
         "`__restrict__` pointers. `best` is gridstride's kernel."
     ),
+    preset_labels={"before": "plain pointers", "after": "restrict pointers"},
     settings_class=UpsampleSettings,
     call_class=UpsampleCall,
     shape_for_size=shape_of_size,

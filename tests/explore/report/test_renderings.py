@@ -17,7 +17,7 @@ from gridstride.explore.runs.file import read_run
 from gridstride.explore.runs.records.imported_run import ImportedRun
 from gridstride.kernels.runtime.statistics import Interval
 from tests.explore.runs import samples
-from tests.pages.driving import opened, text_of
+from tests.pages.driving import opened, tables_of, text_of
 from tests.terminal import gridstride
 
 STORED = Path(__file__).parents[1] / "runs"
@@ -53,8 +53,8 @@ def text_on_page(report):
     page.run()
     texts = [text_of(page), *(f"{metric.label}: {metric.value}" for metric in page.metric)]
     texts += [block.label for block in page.expander]
-    for frame in (element.value for element in (*page.table, *page.dataframe)):
-        texts += [*frame.columns, *frame.to_numpy().ravel()]
+    for columns in tables_of(page).values():
+        texts += map("".join, zip(*columns.values(), strict=True))
     return " ".join(texts)
 
 
@@ -73,8 +73,15 @@ def test_every_rendering_has_the_same_finding_notes_and_tables(name, store):
     assert report.metrics
     assert report.shown_tables
     for rendering, text in (plain_texts | rich_texts).items():
-        expected = [report.finding, *report.note_texts(), "The GPU was throttled."]
-        expected += [f"{metric.label}: {metric.text}" for metric in report.metrics]
+        expected = [*report.note_texts(), "The GPU was throttled."]
+        metrics = report.metrics
+        if rendering == "page":
+            # A page lays the finding out in parts, and leaves this count to the summary.
+            expected += re.split(r"[.:] ", report.finding)
+            metrics = [metric for metric in metrics if metric.id != "evaluated"]
+        else:
+            expected.append(report.finding)
+        expected += [f"{metric.label}: {metric.text}" for metric in metrics]
         for table in report.shown_tables:
             if table.prominence != "appendix" or rendering in rich_texts:
                 expected += [table.title, *map("".join, [table.headings, *table.text_rows(20)])]

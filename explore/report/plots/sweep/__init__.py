@@ -28,7 +28,12 @@ from gridstride.kernels.planning.knobs import Value
 _MAX_TICKS = 18
 _MAX_LABEL_LENGTH = 40
 _MAX_CELLS = 40_000
-_UNITS = {"grid_cap": "blocks", "block": "threads", "grain": "elements", "size": "elements"}
+_UNITS = {
+    "grid_cap": "blocks; 4/sm is 4 blocks per SM",
+    "block": "threads",
+    "grain": "elements",
+    "size": "elements",
+}
 
 
 def sweep_figure(sweep: RankedRun, view: SweepView) -> Figure:

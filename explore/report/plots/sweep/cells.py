@@ -21,6 +21,14 @@ _FAILURE_MARKERS: dict[Status, tuple[str, str]] = {
     "wrong": ("x-thin", LIMIT_COLOUR),
     "failed": ("asterisk", LIMIT_COLOUR),
 }
+# This is the style of the annotation that marks the fastest point. It suits both themes.
+FASTEST_LABEL_STYLE: dict[str, Any] = {
+    "bgcolor": "#00664A",
+    "bordercolor": "white",
+    "borderwidth": 2,
+    "borderpad": 3,
+    "font": {"color": "white", "size": 13},
+}
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,12 @@ def share_a_workload(sweep: RankedRun, cells: Sequence[SweepCell]) -> bool:
     """Tell whether any two of these cells timed the same workload, and so can be ranked."""
     groups = [sweep.ranking.group_of(cell.point) for cell in cells if cell.point.latency_us]
     return len(set(groups)) < len(groups)
+
+
+def fastest_cell(sweep: RankedRun, cells: Sequence[SweepCell]) -> SweepCell | None:
+    """Return the cell of the sweep's winner, if it has a single winner and that is on the chart."""
+    winner_index = sweep.ranking.winners.get(())
+    return next((cell for cell in cells if cell.index == winner_index), None)
 
 
 def add_markers(

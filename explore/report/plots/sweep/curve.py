@@ -1,9 +1,11 @@
 """Plots a sweep's latency along one axis, with its confidence interval or error band."""
 
+import math
 from collections.abc import Sequence
 from itertools import product
 
 from gridstride.explore.execution.point import Point
+from gridstride.explore.formatting import format_latency_for_source
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import (
     BUSY_COLOUR,
@@ -14,10 +16,12 @@ from gridstride.explore.report.plots.style import (
     source_style,
 )
 from gridstride.explore.report.plots.sweep.cells import (
+    FASTEST_LABEL_STYLE,
     SweepCell,
     add_failures,
     add_markers,
     copy_latency_by_column,
+    fastest_cell,
     share_a_workload,
 )
 from gridstride.explore.runs.records.ranked import RankedRun
@@ -32,7 +36,7 @@ _CROWDED_MARKER_COUNT = 80  # Markers are drawn smaller if there are at least th
 
 def curve_figure(sweep: RankedRun, cells: Sequence[SweepCell]) -> Figure:
     """Plot latency against the cells' columns, with failures marked above the curve."""
-    plot = new_figure("", _latency_title(sweep), height=400)
+    plot = new_figure("", _latency_title(sweep), height=315)
     timed = [
         (cell, _with_band(sweep, cell.point, cell.point.latency_us))
         for cell in cells
@@ -58,7 +62,9 @@ def curve_figure(sweep: RankedRun, cells: Sequence[SweepCell]) -> Figure:
 
     heights = [*lows, *highs, *guide_heights]
     top = max(heights, default=1.0)
-    if heights and top > _LOG_SCALE_RATIO * min(heights):
+    is_logarithmic = bool(heights) and top > _LOG_SCALE_RATIO * min(heights)
+    _mark_fastest(plot, sweep, cells, is_logarithmic)
+    if is_logarithmic:
         # Plotly's "D2" puts ticks at 1, 2 and 5 in each decade, and 1 puts one per decade.
         tick_step = "D2" if top < 1000 * min(heights) else 1
         plot.update_yaxes(type="log", dtick=tick_step, minorloglabels="complete", tickformat=",~r")
@@ -67,6 +73,27 @@ def curve_figure(sweep: RankedRun, cells: Sequence[SweepCell]) -> Figure:
         plot.update_yaxes(rangemode="tozero")
     add_failures(plot, cells, 1.08 * top)
     return plot
+
+
+def _mark_fastest(
+    plot: Figure, sweep: RankedRun, cells: Sequence[SweepCell], is_logarithmic: bool
+) -> None:
+    """Point to the fastest point with a dark tag, so that it is the first one seen."""
+    cell = fastest_cell(sweep, cells)
+    if not cell or not cell.point.latency_us or len(cells) < 2:
+        return
+    latency_us = cell.point.latency_us.value
+    plot.add_annotation(
+        x=cell.x,
+        # Plotly places an annotation on a logarithmic axis by its exponent.
+        y=math.log10(latency_us) if is_logarithmic else latency_us,
+        text=f"<b>★ best: {format_latency_for_source(latency_us, sweep.source_of(cell.point))}</b>",
+        ax=0,
+        ay=-40,
+        standoff=7,
+        arrowcolor=_BEST_COLOUR,
+        **FASTEST_LABEL_STYLE,
+    )
 
 
 def _latency_title(sweep: RankedRun) -> str:

@@ -16,10 +16,12 @@ from gridstride.explore.report.plots.style import (
     source_style,
 )
 from gridstride.explore.report.plots.sweep.cells import (
+    FASTEST_LABEL_STYLE,
     SweepCell,
     add_failures,
     add_markers,
     copy_latency_by_column,
+    fastest_cell,
     share_a_workload,
 )
 from gridstride.explore.runs.records.ranked import RankedRun
@@ -38,7 +40,7 @@ _LABEL_FONT = {"size": 11, "color": "#1B1C22"}
 def heatmap_figure(sweep: RankedRun, cells: Sequence[SweepCell], columns: int, rows: int) -> Figure:
     """Plot cells as a heatmap, with badges for ties and whole waves, and marks for failures."""
     min_width = min(180 + 22 * columns, 480)
-    plot = new_figure("", "", height=min(170 + 44 * rows, 720), meta={"min_width": min_width})
+    plot = new_figure("", "", height=min(150 + 40 * rows, 720), meta={"min_width": min_width})
     is_ranked = share_a_workload(sweep, cells)
     has_labels = columns <= _MAX_LABELLED_COLUMNS and rows <= _MAX_LABELLED_ROWS
     shades, labels = _shades_and_labels(sweep, cells, columns, rows, is_ranked)
@@ -63,6 +65,8 @@ def heatmap_figure(sweep: RankedRun, cells: Sequence[SweepCell], columns: int, r
     _add_badges(plot, "tied with the best", tied, has_labels, COLOURS_BY_NAME["best"], "circle")
     whole_waves = [cell for cell in timed if cell.point.whole_waves]
     _add_badges(plot, "whole waves", whole_waves, has_labels, BUSY_COLOUR, "square")
+    if fastest := fastest_cell(sweep, timed):
+        _mark_fastest(plot, fastest, labels[fastest.y][fastest.x] if has_labels else "")
     add_failures(plot, cells)
     copies = list(copy_latency_by_column(sweep, timed).values())
     if copies and not sweep.workload_axes:
@@ -70,6 +74,12 @@ def heatmap_figure(sweep: RankedRun, cells: Sequence[SweepCell], columns: int, r
             plot, f"a plain copy takes {format_latency(copies[0])}", _TRANSPARENT, size=1
         )
     return plot
+
+
+def _mark_fastest(plot: Figure, cell: SweepCell, label: str) -> None:
+    """Cover the fastest cell with a dark tag, so that it is the first one seen."""
+    text = f"<b>★ best<br>{label}</b>" if label else "<b>★</b>"
+    plot.add_annotation(x=cell.x, y=cell.y, text=text, showarrow=False, **FASTEST_LABEL_STYLE)
 
 
 def _shades_and_labels(
