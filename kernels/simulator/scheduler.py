@@ -5,6 +5,7 @@ branch therefore reach the code after it together, where their groups merge agai
 """
 
 from gridstride.kernels.simulator import calls
+from gridstride.kernels.simulator.barrier_errors import check_not_skipped, report_deadlock
 from gridstride.kernels.simulator.batch import Batch, LaunchStopped
 from gridstride.kernels.simulator.instructions.operands import reader
 from gridstride.kernels.simulator.module import DecodedFunction
@@ -78,7 +79,7 @@ class Scheduler:
                 self._polling = {}
                 self._stuck_at = {}
             if not released and self._waits.groups:
-                self._waits.report_deadlock()
+                report_deadlock(self._waits.groups)
             if not released:
                 return False
             self._continue(released)
@@ -105,7 +106,7 @@ class Scheduler:
         block = group.block
         self._count(group)
         if self._has_waiting_threads:
-            self._waits.check_not_skipped(group)
+            check_not_skipped(group, self._waits.groups)
         registers = group.registers
         undefined = registers.undefined
         steps = group.function.probing_steps if self._skipper else group.function.steps

@@ -20,7 +20,7 @@ from gridstride.kernels.simulator.ptx.syntax import Instruction, flatten
 from gridstride.kernels.simulator.registers import Step, ThreadGroup
 from gridstride.kernels.simulator.results import UnsupportedError
 
-_UFUNCS: dict[str, np.ufunc] = {
+COMBINING_UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
     "min": np.minimum,
     "max": np.maximum,
@@ -40,10 +40,12 @@ _SMALLEST_NORMAL_FLOAT = np.finfo(np.float32).tiny
 
 def atomic(instruction: Instruction, needs_result: bool) -> Step:
     location = instruction.location
-    address = memory_address(instruction, *_UFUNCS, *_SEQUENTIAL)
+    address = memory_address(instruction, *COMBINING_UFUNCS, *_SEQUENTIAL)
     read_address = split_reader(address, location)
     dtype = element_dtype(instruction)
-    name = next(part for part in instruction.parts if part in _UFUNCS or part in _SEQUENTIAL)
+    name = next(
+        part for part in instruction.parts if part in COMBINING_UFUNCS or part in _SEQUENTIAL
+    )
     update = _choose_update(instruction, name, needs_result)
 
     first_value = instruction.operands.index(address) + 1
@@ -113,8 +115,8 @@ def _choose_update(instruction: Instruction, name: str, needs_result: bool) -> C
             lambda old, value: compute(old[None], value[None])[0], *arguments
         )
     if not needs_result:
-        return _UFUNCS[name].at
-    return lambda *arguments: _update_in_rounds(_UFUNCS[name], *arguments)
+        return COMBINING_UFUNCS[name].at
+    return lambda *arguments: _update_in_rounds(COMBINING_UFUNCS[name], *arguments)
 
 
 def _update_one_by_one(

@@ -7,6 +7,7 @@ import numpy as np
 
 from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.batch import Batch
+from gridstride.kernels.simulator.instructions.atomics import COMBINING_UFUNCS
 from gridstride.kernels.simulator.instructions.decode import unsupported
 from gridstride.kernels.simulator.instructions.operands import (
     Reader,
@@ -20,14 +21,6 @@ from gridstride.kernels.simulator.ptx.syntax import Instruction
 from gridstride.kernels.simulator.registers import BOOL, UINT32
 
 _LANE_BITS = np.uint32(1) << np.arange(WARP_SIZE, dtype=np.uint32)
-_REDUCTIONS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
 
 
 @dataclass(frozen=True)
@@ -147,7 +140,7 @@ def _match(
 def _reduce(
     instruction: Instruction, _batch: Batch, lanes: Lanes, values: np.ndarray, members: np.ndarray
 ) -> list[np.ndarray]:
-    name = next(part for part in instruction.parts if part in _REDUCTIONS)
+    name = next(part for part in instruction.parts if part in COMBINING_UFUNCS)
     limits = np.iinfo(values.dtype)
     all_bits = ~values.dtype.type(0)
     identity = {"min": limits.max, "max": limits.min, "and": all_bits}.get(name, 0)
@@ -156,5 +149,5 @@ def _reduce(
         voters = voters[:, :1]
     takes_part = voters[:, :, None] & _LANE_BITS != 0
     terms = np.where(takes_part, _as_warps(values, lanes)[:, None, :], values.dtype.type(identity))
-    totals = _REDUCTIONS[name].reduce(terms, axis=2, dtype=values.dtype)
+    totals = COMBINING_UFUNCS[name].reduce(terms, axis=2, dtype=values.dtype)
     return [np.broadcast_to(totals, (len(totals), WARP_SIZE)).reshape(lanes.shape)]

@@ -176,8 +176,16 @@ def test_every_swept_configuration_is_correct_on_a_gpu(workload, kernel):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("preset", ["after", "best"])
-@pytest.mark.parametrize("op", all_ops())
+@pytest.mark.parametrize(
+    ("op", "preset"),
+    # On a GPU, fill has only the `best` preset.
+    [
+        (op, preset)
+        for op in all_ops()
+        for preset in ("after", "best")
+        if (op, preset) != ("fill", "after")
+    ],
+)
 def test_a_lessons_launch_runs_on_a_gpu(op, preset):
     plan = OpTarget(lesson_workload(op)).plan(KernelChoice(preset), GPU)
     run = measure(source_launch_request(describe_plan(plan), GPU))
