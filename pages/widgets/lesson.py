@@ -121,8 +121,12 @@ def _show_results(
         with place:
             show_chart(plot, f"picture-{name}", title, caption)
     show_captions([lesson.hint])
-    with st.expander(f"The problem: {lesson.title}"):
-        _show_problem(lesson, device, f"{lesson.name}.guess")
+    expander = st.expander(
+        f"The problem: {lesson.title}", key=f"{lesson.name}.problem", on_change="rerun"
+    )
+    if expander.open:
+        with expander:
+            _show_problem(lesson, device, f"{lesson.name}.guess")
     refused = lesson.refused_launch(plans)
     if refused and isinstance(device, GpuSpec):
         trial_section("lesson.trial", refused, device, "Try this grid on the GPU")
@@ -225,13 +229,16 @@ def _show_aside(aside: Aside) -> None:
 
 def _show_kernel_sources(plans: Mapping[str, Plan]) -> None:
     """Show each distinct kernel source in a tab, named after the presets that use it."""
+    # Highlighted code is slow to redraw, so it is drawn only on request.
+    expander = st.expander("The kernels' source", key="lesson.sources", on_change="rerun")
+    if not expander.open:
+        return
     presets_by_source: dict[str, list[str]] = {}
     for name, plan in plans.items():
         presets_by_source.setdefault(plan.kernel.source.read_text(encoding="utf-8"), []).append(
             name
         )
-    st.markdown("**The kernels**")
-    tabs = st.tabs([", ".join(names) for names in presets_by_source.values()])
+    tabs = expander.tabs([", ".join(names) for names in presets_by_source.values()])
     for tab, source in zip(tabs, presets_by_source, strict=True):
         tab.code(source, language="cpp", line_numbers=True)
 

@@ -84,3 +84,12 @@ def test_an_estimated_mix_marks_its_latencies_and_its_best_cell(no_gpu):
     heatmap = json.loads(figures_of(page)[0])
     (mark,) = heatmap["layout"]["annotations"]
     assert heatmap["data"][0]["z"][mark["y"]][mark["x"]] == 0  # This is log2 of the slowdown.
+
+
+def test_a_knob_that_the_preset_chooses_for_each_call_is_not_recommended_as_a_value(no_gpu):
+    link = {"goal": "sweep", "x": "grid_cap", "y": "grain", "grain-values": "preset"}
+    page = opened("tune", op="fill", **link, **{"grid-cap": 1})
+    finish(page, "tune.estimate")
+    (headline,) = (text.value for text in page.markdown if text.value.startswith("Try "))
+    assert "grid cap" in headline
+    assert "preset" not in headline
