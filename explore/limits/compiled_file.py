@@ -7,7 +7,6 @@ folders, and guesses the constants and template arguments that its build system 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
 from gridstride.explore.limits.inspection import Inspection, inspect_source
@@ -32,7 +31,7 @@ from gridstride.kernels.targets.source.description import (
 from gridstride.kernels.targets.source.source_unit import SourceUnit
 
 _MAX_COMPILE_ATTEMPTS = 6
-_LIBRARY_NAMESPACES = ("cub::", "thrust::")
+LIBRARY_NAMESPACES = ("cub::", "thrust::")
 _UNDEFINED_IDENTIFIER = re.compile(r'identifier "(\w+)" is undefined')
 _CONSTANT_NAME = re.compile(r"[A-Z][A-Z\d_]+|(?i:\w*(block|tile|unroll|vector)\w*)")
 
@@ -67,22 +66,7 @@ class CompiledFile:
     @property
     def kernels(self) -> list[ListedKernel]:
         """The file's kernels. A template that it never instantiates gets guessed arguments."""
-        kernels = [
-            ListedKernel(name, registers) for name, registers in self.inspection.built.kernels
-        ]
-        if not self.source.is_cpp:
-            return kernels
-        instantiated = {kernel.name.partition("<")[0] for kernel in kernels}
-        for guess in find_kernel_declarations(self.source.code):
-            if not guess.template_arguments or guess.kernel.partition("<")[0] in instantiated:
-                continue
-            built = self.build_kernel(guess.kernel)
-            if built.errors:
-                kernels.append(ListedKernel(guess.kernel, None, str(built.errors[0])))
-            else:
-                note = "with guessed template arguments"
-                kernels.append(ListedKernel(guess.kernel, built.registers, note))
-        return kernels
+        return list_kernels(self.source, self.inspection.built, self.build_kernel)
 
     def first_kernel(self, file_name: str) -> str:
         """Return the first kernel's name. Raises InputError if the file has none or is invalid."""
@@ -102,7 +86,7 @@ class CompiledFile:
             for guess in find_kernel_declarations(self.source.code)
         ]
         compiled = [name for name, _ in self.inspection.built.kernels]
-        return names or [name for name in compiled if not name.startswith(_LIBRARY_NAMESPACES)]
+        return names or [name for name in compiled if not name.startswith(LIBRARY_NAMESPACES)]
 
     def build_kernel(self, kernel: str) -> BuildResult:
         """Compile one kernel of the file."""
@@ -150,7 +134,36 @@ class CompiledFile:
         return infer_description(compiled, launches, name_file)
 
 
-@lru_cache(maxsize=32)
+def list_kernels(
+    source: SourceUnit,
+    whole_file: BuildResult,
+    build: Callable[[str], BuildResult],
+    chosen: str = "",
+) -> list[ListedKernel]:
+    """List the kernels that compiling a whole file gave, and the templates that it did not use.
+
+    `build` compiles one kernel. An unused template is listed as the instance `chosen` if that is
+    one of its instances, and otherwise with guessed arguments.
+    """
+    kernels = [ListedKernel(name, registers) for name, registers in whole_file.kernels]
+    if not source.is_cpp:
+        return kernels
+    instantiated = {kernel.name.partition("<")[0] for kernel in kernels}
+    for guess in find_kernel_declarations(source.code):
+        template = guess.kernel.partition("<")[0]
+        if not guess.template_arguments or template in instantiated:
+            continue
+        is_chosen = chosen.startswith(f"{template}<")
+        name = chosen if is_chosen else guess.kernel
+        built = build(name)
+        if built.errors:
+            kernels.append(ListedKernel(name, None, str(built.errors[0])))
+        else:
+            note = "never launched in this file" if is_chosen else "with guessed template arguments"
+            kernels.append(ListedKernel(name, built.registers, note))
+    return kernels
+
+
 def infer_from_source(
     source: SourceUnit, kernel: str, constants: tuple[tuple[str, int | str], ...], gpu: GpuSpec
 ) -> InferredDescription:

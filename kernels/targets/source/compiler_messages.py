@@ -1,7 +1,7 @@
 """Parsing the logs of NVRTC, nvcc and ptxas into messages with a line number and a likely fix."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from gridstride.kernels.runtime.nvcc import NVCC_INSTALL_HINT
@@ -58,6 +58,9 @@ class CompilerMessage:
     line: int | None  # The line in the user's source, or None if the message is about another file.
     is_error: bool
     text: str
+    # A message about another file has that file's path, as the compiler gave it, and its line.
+    other_file: str = ""
+    other_line: int | None = None
 
     def __str__(self) -> str:
         return f"Line {self.line:,}: {self.text}" if self.line else self.text
@@ -70,8 +73,11 @@ def parse_log(log: str) -> list[tuple[str, CompilerMessage]]:
     """
     messages = []
     for file, *line_notations, severity, text in _MESSAGE.findall(log):
-        line = int("".join(line_notations)) if file == SOURCE_FILE_NAME else None
-        messages.append((file, CompilerMessage(line, severity != "warning", _with_hint(text))))
+        line = int("".join(line_notations)) if file else None
+        message = CompilerMessage(line, severity != "warning", _with_hint(text))
+        if file != SOURCE_FILE_NAME:
+            message = replace(message, line=None, other_file=file, other_line=line)
+        messages.append((file, message))
     for _, text in _ASSEMBLER_ERROR.findall(log):
         messages.append(("", CompilerMessage(None, True, _with_hint(text))))
     return messages
@@ -103,7 +109,7 @@ def compile_errors(log: str, code: str, kernel: str) -> tuple[CompilerMessage, .
             "in `saxpy<float>`."
         )
     elif file:
-        text = f"In {PurePath(file).name}: {first.text}"
+        return (replace(first, text=f"In {PurePath(file).name}: {first.text}"),)
     else:
         text = first.text
     return (CompilerMessage(None, True, text),)

@@ -4,7 +4,7 @@ A `-D` option cannot override a declaration, so the declared value is replaced i
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import pairwise
 
@@ -61,6 +61,11 @@ def constant_usage(name: str, texts: tuple[str, ...]) -> str:
     if re.search(rf"\b(?:{types})\s+{name}\s*[,)>=;]", code):
         return "parameter"
     return "defined" if re.search(rf"\b{name}\b", code) else "unused"
+
+
+def declared_values(name: str, texts: Iterable[str]) -> list[str]:
+    """Return the value that each declaration of a constant in these source files gives it."""
+    return [text[start:end].strip() for text in texts for start, end in _value_spans(name, text)]
 
 
 def rewrite_constants(text: str, values: Mapping[str, str]) -> str:

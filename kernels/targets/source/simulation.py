@@ -32,6 +32,13 @@ _MAX_DENSE_BYTES = 2**20
 REPEATED_ELEMENTS = 257 * 256
 
 
+def with_line_info(source: SourceUnit) -> SourceUnit:
+    """Return the source as the simulator compiles it, with each instruction's line in the PTX."""
+    if source.is_cpp and not {"-lineinfo", "--lineinfo"} & set(source.options):
+        return replace(source, options=(*source.options, "-lineinfo"))
+    return source
+
+
 class SimulatedKernel:
     """One kernel of a source, compiled for a GPU and loaded into a simulated device.
 
@@ -39,8 +46,7 @@ class SimulatedKernel:
     """
 
     def __init__(self, source: SourceUnit, gpu: GpuSpec) -> None:
-        if source.is_cpp and not {"-lineinfo", "--lineinfo"} & set(source.options):
-            source = replace(source, options=(*source.options, "-lineinfo"))
+        source = with_line_info(source)
         self.gpu = gpu
         self.built = build_kernel(source, gpu.architecture)
         if self.built.errors:
