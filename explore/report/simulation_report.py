@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from gridstride.explore.formatting import format_grid_and_block
+from gridstride.explore.report.line_details import COST_UNITS, format_cost
 from gridstride.explore.report.plots.simulation import simulation_pictures
 from gridstride.explore.report.problems import describe_problem, messages_table
 from gridstride.explore.report.report import Metric, Report, make_notes
@@ -24,7 +25,6 @@ from gridstride.kernels.units import count_noun, format_percent
 Sources = Mapping[str, str]
 
 _MAX_SOURCE_CHARACTERS = 34
-_UNITS = {"global": "sector", "shared": "wavefront"}
 _DIVERGED_LANES = 28  # A line with fewer active lanes than this is listed.
 
 
@@ -80,7 +80,8 @@ def _coverage(result: LaunchResult, gpu: GpuSpec) -> str:
     )
 
 
-def _total(lines: Sequence[LineCounts], space: str) -> AccessCounts:
+def space_total(lines: Sequence[LineCounts], space: str) -> AccessCounts:
+    """Add up the lines' accesses to one state space, such as "global"."""
     total = AccessCounts()
     for line in lines:
         for (access_space, _), counts in line.accesses.items():
@@ -92,7 +93,7 @@ def _total(lines: Sequence[LineCounts], space: str) -> AccessCounts:
 def _metrics(result: LaunchResult) -> list[Metric]:
     metrics = []
     for space, noun in (("global", "sectors"), ("shared", "wavefronts")):
-        total = _total(result.lines, space)
+        total = space_total(result.lines, space)
         if total.transactions:
             ratio = total.transactions / total.fewest_transactions
             text = f"{total.transactions:,.0f} ({ratio:.1f}× the fewest possible)"
@@ -130,14 +131,13 @@ class _LineRow:
 
     @property
     def cost(self) -> str | None:
-        if not self.counts or self.space not in _UNITS:
+        if not self.counts or self.space not in COST_UNITS:
             return None
-        per_request = f"{self.counts.transactions / self.counts.requests:.3g}"
-        return f"{per_request} {_UNITS[self.space]}{'' if per_request == '1' else 's'}"
+        return format_cost(self.space, self.counts)
 
     @property
     def fewest(self) -> float | None:
-        if not self.counts or self.space not in _UNITS:
+        if not self.counts or self.space not in COST_UNITS:
             return None
         return self.counts.fewest_transactions / self.counts.requests
 
@@ -207,7 +207,8 @@ def launch_json(result: LaunchResult, count: int = 1) -> dict[str, Any]:
 
 def _line_json(line: LineCounts) -> dict[str, Any]:
     fewest = {
-        space: round(_total([line], space).fewest_transactions) for space in ("global", "shared")
+        space: round(space_total([line], space).fewest_transactions)
+        for space in ("global", "shared")
     }
     return {
         "line": line.location.line,

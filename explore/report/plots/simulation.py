@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from gridstride.explore.report.line_details import request_cost
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import (
     BUSY_COLOUR,
@@ -23,6 +24,7 @@ from gridstride.kernels.simulator.results import (
     WarpRequest,
     format_index,
 )
+from gridstride.kernels.units import count_noun
 
 _MAX_BARS = 12
 _UNITS = {"global": "sectors", "shared": "wavefronts"}
@@ -51,9 +53,12 @@ def simulation_pictures(result: LaunchResult) -> list[Picture]:
 def request_picture(title: str, space: str, request: WarpRequest) -> Picture:
     """Draw one warp's lanes against the sectors or the banks that they touch."""
     lanes = [lane for lane, offset in enumerate(request.offsets) if offset is not None]
-    offsets = np.array([request.offsets[lane] for lane in lanes])
+    offsets = np.array([request.offsets[lane] for lane in lanes]) + request.misalignment
     if space == "shared":
-        caption = "Each column is a bank. Different words in one bank are served one after another."
+        caption = (
+            "Each column is a bank, and different words in one bank are served one after another. "
+            f"The fullest bank has {count_noun(request_cost(space, request), 'word')}."
+        )
         return Picture(
             "warp", title, partial(_banks_figure, lanes, offsets, request.width), caption
         )
