@@ -1,185 +1,133 @@
-"""The Your kernel page: compile, check and tune CUDA source that the user supplies.
+"""The Your kernel page: a workbench with CUDA source on the left and its explanation on the right.
 
-The form holds a description: the source, its arguments and how to launch it. Nothing is compiled
-until the user presses a button. Only the owner, who has the start-up token, may use this page.
+Device code that the owner types or uploads is compiled and simulated at once, in a subprocess.
+Saved source, a program's host code and any launch on a GPU all wait for a click. Only the owner,
+who has the start-up token, may use this page.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from gridstride.explore.execution.devices import installed_gpu, unavailable_reason
-from gridstride.explore.limits.compiled_file import guess_constants, infer_from_source
-from gridstride.explore.limits.inspection import Inspection, inspect_source
-from gridstride.explore.limits.kernel_check import KernelCheck, compiled_resources_row
-from gridstride.explore.model.forecast import describe_forecast
-from gridstride.explore.reading.documents import MAX_BYTES
+from gridstride.explore.limits.compiled_file import guess_constants
+from gridstride.explore.limits.kernel_check import KernelCheck
 from gridstride.explore.report.codegen.pull_request import KERNEL_FILE
-from gridstride.explore.report.version_comparison import (
-    DEFAULT_ALLOWED_SLOWDOWN,
-    judge_versions,
-    parse_earlier_version,
-    with_earlier_version,
-)
-from gridstride.explore.request.source_request import (
-    source_launch_request,
-    source_tuning_request,
-    starting_plan,
-)
-from gridstride.explore.search.sizes import RuleSizes
-from gridstride.explore.workloads.inference.writing import InferredDescription
+from gridstride.explore.report.line_details import lines_to_explain
+from gridstride.explore.report.report import Metric
+from gridstride.explore.report.verdict import Verdict
+from gridstride.explore.request.source_request import starting_plan
 from gridstride.explore.workloads.kernel_declarations import launch_warnings
 from gridstride.explore.workloads.kernel_file import description_to_toml
 from gridstride.kernels.errors import InputError
-from gridstride.kernels.planning.knobs import parse_knob_value
-from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.runtime.sampling import SamplingOptions
-from gridstride.kernels.targets.source.description import (
-    LAUNCH_KNOBS,
-    KernelDescription,
-    check_headers_and_options,
-)
-from gridstride.kernels.targets.source.source_unit import SourceUnit
+from gridstride.kernels.simulator.ptx.syntax import Location
+from gridstride.kernels.units import format_latency
 from gridstride.pages.widgets import kernel_controls as form
-from gridstride.pages.widgets.device import TimingOptions, gpu_control, timing_controls
-from gridstride.pages.widgets.dispatch import sizes_control
+from gridstride.pages.widgets import workbench_lines as lines
+from gridstride.pages.widgets import workbench_measuring as measuring
+from gridstride.pages.widgets import workbench_program as programs
+from gridstride.pages.widgets import workbench_source as source
+from gridstride.pages.widgets import workbench_tabs as tabs
+from gridstride.pages.widgets.device import gpu_control
 from gridstride.pages.widgets.display import (
     download_button,
     escape_markdown,
     show_captions,
     show_finding,
-    show_rows,
 )
-from gridstride.pages.widgets.jobs import (
-    is_running,
-    latest_result,
-)
-from gridstride.pages.widgets.kernel_drafts import draft_picker, save_draft
-from gridstride.pages.widgets.kernel_files import loading_controls
-from gridstride.pages.widgets.kernel_form import (
-    BLANK_FORM,
-    description_from_form,
-    format_definitions,
-    inferred_fields,
-    parse_definitions,
-    parse_folders,
-)
+from gridstride.pages.widgets.jobs import is_running
+from gridstride.pages.widgets.kernel_drafts import save_draft
+from gridstride.pages.widgets.kernel_files import load_requested_source, open_menu, restore_button
+from gridstride.pages.widgets.kernel_form import format_definitions, parse_definitions
 from gridstride.pages.widgets.page import show_page
 from gridstride.pages.widgets.probe import occupancy_section
 from gridstride.pages.widgets.tab_state import preserve_keys
-from gridstride.pages.widgets.tuning import show_previous_tuning, tuning_section
-from gridstride.pages.widgets.uploads import upload_control
+from gridstride.pages.widgets.verdict import VerdictCard
 from gridstride.pages.widgets.visitor import current_user, token_control
+from gridstride.pages.widgets.workbench_analysis import (
+    RUNNING_TASK,
+    Analysis,
+    analyse_form,
+    last_result,
+    rerun_when_ended,
+)
+from gridstride.pages.widgets.workbench_launch import note_kernel_switch, request_new_launch
+from gridstride.pages.widgets.workbench_pin import (
+    Pinnable,
+    is_pinned,
+    pin_button,
+    show_pinned_comparison,
+)
+from gridstride.pages.widgets.workbench_verdict import Shown, choose_shown
 
-# Keys in the session state.
-JOB = "custom.job"
-GUESS_REQUESTED = "custom.guess"
-GUESSED_CONSTANTS = "custom.likely_constants"
-IS_SINGLE_LAUNCH = "custom.launching"  # True after Launch is pressed, False after Tune.
+Action = Literal["compile", "run", "launch", "tune"]
 
-MAX_COMPILER_MESSAGES = 8
-MAX_SOURCE_LINE_CHARS = 300
-MAX_LISTING_CHARS = 100_000
+_ACTION = "workbench.action"
+_TAB = "workbench.tab"
+_TAB_OPENED_BY = {"run": "Output", "launch": "GPU", "tune": "GPU"}
+_MAX_COMPILER_MESSAGES = 8
+_EDITOR_HEIGHT = 500
+_PINNED_EDITOR_HEIGHT = 340  # This leaves room for the comparison on the first screen.
 
 
 def kernel_page(headline: DeltaGenerator) -> None:
-    """Draw the form, compile its source, and show the verdict and any measurements."""
+    """Analyse the source, and draw it beside its verdict, figures and pictures."""
     if not current_user().is_owner:
         ask_for_token(headline)
         return
-    with st.sidebar:
-        loading_controls()
-        drafts_place = st.container()
-        gpu = gpu_control(st)
-        timing = timing_controls(st, st, on_cpu=False)
-        compiler_fields = form.compiler_controls()
-        read_sizes = sizes_control("custom.sizes", "n = 2^12..2^24")
-        save_place = st.container()
-    result_place = st.container()
-    code, kernel_names = form.source_controls()
-    save_draft()  # Save early too, because the browser may be closed during a long compile.
-    with drafts_place:
-        draft_picker()
-    preserve_keys(IS_SINGLE_LAUNCH)
-    button_row = st.container(key="after-edits")  # edits.js finds these buttons by this key.
-    kernel_place, *button_places = button_row.columns([3, 1, 1, 1], vertical_alignment="bottom")
-    kernel = form.kernel_control(kernel_place, kernel_names)
-    messages_place = st.container()
-    table_place = st.container()
-    values_place, constants_place, sweep_place = st.columns([1, 1, 2])
-    should_compile, should_measure = action_buttons(*button_places)
+    st.html(Path(__file__).with_suffix(".css"))
+    preserve_keys(_TAB)
+    form.init_form()
+    events = source.take_edits()
+    load_requested_source()
+    save_draft()  # Save early too, because the browser may be closed during the analysis.
 
-    fields = {**compiler_fields, "code": code, "kernel": kernel}
-    try:
-        inspection = compile_form(fields, gpu, should_compile)
-    finally:  # Draw the rest of the form even if the input is invalid.
-        fields["constants"] = form.constants_control(constants_place)
-        with table_place:
-            fields["arguments"] = arguments_section()
-        fields |= form.launch_controls(values_place, sweep_place)
-        with st.expander("Compare with an earlier version"):
-            help_text = (
-                "Upload an earlier version of this kernel as a source file, a description file "
-                "or a saved run. When you press "
-                "Launch, gridstride times the two versions alternately."
-            )
-            earlier = upload_control(
-                "Earlier version", "custom.earlier", bytes, MAX_BYTES, help_text
-            )
-        save_draft()
-    if inspection and inspection.built.messages:
-        with messages_place:
-            show_compiler_messages(inspection, code)
-    if not code.strip():
-        show_finding(
-            "Paste a CUDA kernel, or start from an example in the sidebar.", place=headline
-        )
-        return
-    if not inspection and not fields["arguments"]:
-        show_finding(
-            "Press Compile to fill in the kernel's arguments. Then check that they are right.",
-            place=headline,
-        )
-        return
-    try:
-        description = description_from_form(fields, st.session_state.get(form.ARRAY_FILES, {}))
-        download_button(
-            "Save the description",
-            description_to_toml(description),
-            KERNEL_FILE,
-            place=save_place,
-            key="custom.save",
-            width="stretch",
-        )
-        sizes = read_sizes(source_tuning_request(description, gpu))
-        if earlier:
-            earlier_version = parse_earlier_version(earlier.read(), earlier.name, description)
-            description = with_earlier_version(description, earlier_version)
-    except InputError:
-        # A compile error takes priority over an error in the form, and is reported below.
-        if not inspection or not inspection.built.errors:
-            show_compiled_kernel(inspection, gpu)  # This is useful even without a valid launch.
-            raise
-    if inspection and inspection.built.errors:
-        show_finding(inspection.built.problem, place=headline)
-        return
-    for warning in launch_warnings(description):
-        result_place.warning(escape_markdown(warning))
-    if not inspection:
-        show_finding(
-            "Review the source, then press Compile. Nothing runs until you press a button.",
-            place=headline,
-        )
-        return
-    verdict = KernelCheck(starting_plan(description, gpu), inspection.built)
-    with result_place:
-        should_start = should_measure and not verdict.problem
-        measured_finding = show_measurement(description, sizes, timing, should_start)
-    show_finding(measured_finding or verdict.finding, place=headline)
-    show_compiled_kernel(inspection, gpu, verdict)
+    left, right = st.container(key="workbench").columns(2, gap="medium")
+    toolbar = left.container(horizontal=True, key="toolbar", gap="xsmall")
+    open_menu(toolbar)
+    kernel_place = toolbar.container(horizontal=True, key="kernel-choice", gap="xsmall")
+    gpu = gpu_control(toolbar.container(key="gpu-choice", width=170))
+
+    action = take_action(events.asked_to_run)
+    if action == "run":
+        try:
+            programs.start_program(gpu)
+        except InputError as error:
+            headline.error(escape_markdown(str(error)))
+    run = programs.current_run(gpu)
+    analysis = analyse_form(gpu, bool(action), needs_description=action in ("launch", "tune"))
+    is_program_running = bool(run and run.is_running)
+    shown = choose_shown(analysis, run)
+    selected = follow_click(shown, events.clicked_line)
+
+    form.kernel_control(kernel_place, [item.name for item in analysis.kernels], note_kernel_switch)
+    with left:
+        show_source(analysis, shown, selected, kernel_place)
+        show_status(analysis)
+    options = folded_settings(analysis)
+    with right:
+        card = VerdictCard(st.container(key="stale" if analysis.activity else "current"))
+        if analysis.description:
+            for warning in launch_warnings(analysis.description):
+                st.warning(escape_markdown(warning))
+        show_tabs(analysis, shown, selected, run, options, action)
+    card.show(with_latency(shown, options))
+    pinnable = Pinnable(shown.result, shown.description) if shown.result else None
+    action_buttons(
+        card.actions.container(key="after-edits", horizontal=True, gap="xsmall", width="content"),
+        analysis,
+        pinnable,
+        is_program_running,
+    )
+    with left:
+        show_pinned_comparison(pinnable, options)
+    save_draft()
+    rerun_when_ended(
+        st.session_state.get(RUNNING_TASK), run.task if run and is_program_running else None
+    )
 
 
 def ask_for_token(headline: DeltaGenerator) -> None:
@@ -194,190 +142,277 @@ def ask_for_token(headline: DeltaGenerator) -> None:
     token_control()
 
 
-def action_buttons(
-    compile_place: DeltaGenerator, launch_place: DeltaGenerator, tune_place: DeltaGenerator
-) -> tuple[bool, bool]:
-    """Draw the Compile button and, if a GPU is installed, the Launch and Tune buttons.
-
-    Return whether to compile and whether to start measuring in this rerun.
-    """
-    gpu = installed_gpu()
-    compile_pressed = compile_place.button(
-        "Compile",
-        type="secondary" if gpu else "primary",
-        width="stretch",
-        help="Compile the kernel without launching it.",
-    )
-    should_measure = False
-    if gpu:
-        is_busy = is_running(JOB)
-        help_text = (
-            "Time the starting configuration. If you upload an earlier version, the two versions "
-            "are timed alternately."
-        )
-        launch_pressed = launch_place.button(
-            "Launch", help=help_text, width="stretch", disabled=is_busy
-        )
-        tune_pressed = tune_place.button("Tune", type="primary", width="stretch", disabled=is_busy)
-        should_measure = launch_pressed or tune_pressed
-        if should_measure:
-            st.session_state[IS_SINGLE_LAUNCH] = launch_pressed
-    should_compile = compile_pressed or should_measure
-    if should_compile:
-        st.session_state[form.COMPILE_ENABLED] = True
-    return should_compile, should_measure
+def take_action(pressed_ctrl_enter: bool) -> Action | None:
+    """Return what the user asked for with a button or with Ctrl+Enter, and open its tab."""
+    state = st.session_state
+    action: Action | None = state.pop(_ACTION, None)
+    if pressed_ctrl_enter and not action:
+        action = "run" if ctrl_enter_runs_program() else "compile"
+    if action:
+        state[form.COMPILE_ENABLED] = True
+    if action in _TAB_OPENED_BY:
+        state[_TAB] = _TAB_OPENED_BY[action]
+    if action in ("launch", "tune"):
+        state[measuring.IS_SINGLE_LAUNCH] = action == "launch"
+    return action
 
 
-def arguments_section() -> list[dict[str, Any]]:
-    """Draw the table of kernel arguments and the button that fills it in. Return its rows."""
-    st.markdown("**Arguments**, in the order of the kernel's parameters")
-    rows = form.arguments_table()
-    st.button(
-        "Fill in from the kernel",
-        help=(
-            "Work out the arguments by simulating the kernel, starting from its `<<<>>>` line if "
-            "the source has one. This replaces the contents of the table."
-        ),
-        on_click=st.session_state.update,
-        args=({GUESS_REQUESTED: True, form.COMPILE_ENABLED: True},),
-    )
-    return rows
+def ctrl_enter_runs_program() -> bool:
+    """Return whether the page, as it was last drawn, said that Ctrl+Enter runs the host code."""
+    return bool(st.session_state.get(form.OFFERS_TO_RUN)) and programs.is_whole_program()
 
 
-def compile_form(fields: dict[str, Any], gpu: GpuSpec, pressed: bool) -> Inspection | None:
-    """Compile the form's source for a GPU, and guess its arguments or missing constants.
-
-    Return None until the user has pressed a button. After that, every edit is compiled.
-    """
-    code = fields["code"]
-    kernel = fields["kernel"]
-    if not st.session_state.get(form.COMPILE_ENABLED) or not (kernel or pressed):
+def follow_click(shown: Shown, clicked_line: int | None) -> Location | None:
+    """Select a line that was clicked, if it has something to show. Return the selected line."""
+    if not shown.result:
         return None
-    if not kernel:
-        raise InputError(
-            "No `__global__` function was found in the source. Paste one, or type its name in "
-            "the Kernel box."
+    clicked = Location(source.shown_file(), clicked_line or 0)
+    selected = lines.selected_line(shown.result)
+    if shown.is_stale or clicked not in lines_to_explain(shown.result):
+        return selected
+    lines.select_line(clicked)
+    st.session_state[_TAB] = "Lines"
+    return clicked
+
+
+def show_source(
+    analysis: Analysis, shown: Shown, selected: Location | None, file_place: DeltaGenerator
+) -> None:
+    """Draw the editor, with the compiler's messages and the simulator's counts at their lines."""
+    marks = source.compiler_marks(analysis.built.messages if analysis.built else ())
+    result = None if shown.is_stale else shown.result
+    if shown.program:
+        results = [launch.result for launch in shown.program.launches]
+        marks += source.simulation_marks(results, shown.program.errors)
+    elif result:
+        marks += source.simulation_marks([result], [])
+    files_with_errors = [file for file, mark in marks if mark.kind == "error"]
+    first_file = next(iter(files_with_errors), selected.file if result and selected else None)
+    source.file_control(file_place, first_file)
+    height = _PINNED_EDITOR_HEIGHT if is_pinned() else _EDITOR_HEIGHT
+    source.show_editor(marks, result, selected if result else None, height)
+
+
+def show_status(analysis: Analysis) -> None:
+    """Say what is running or what an edit will do, and offer to save the kernel."""
+    row = st.container(horizontal=True, vertical_alignment="center", key="status", gap="small")
+    is_enabled = st.session_state.get(form.COMPILE_ENABLED, False)
+    offers_to_run = is_enabled and programs.is_whole_program()
+    st.session_state[form.OFFERS_TO_RUN] = offers_to_run
+    if offers_to_run:
+        hint = "Ctrl+Enter runs the program's host code."
+    elif is_enabled:
+        hint = "Edits are simulated at once. Click a line to draw it."
+    else:
+        hint = "Ctrl+Enter compiles this source."
+    if analysis.activity:
+        hint = f"{analysis.activity}… {hint if offers_to_run else ''}"
+    row.container(key="busy" if analysis.activity else "idle").caption(hint)
+    restore_button(row)
+    if analysis.description:
+        download_button(
+            "Save the description",
+            description_to_toml(analysis.description),
+            KERNEL_FILE,
+            place=row,
+            key="custom.save",
+            type="tertiary",
         )
-    current = form.field_values("constants", "start.block", "start.grain")
-    constant_texts = parse_definitions(current["constants"], "the constants")
-    constants = {name: parse_knob_value(name, text) for name, text in constant_texts.items()}
-    starting_knobs = {
-        name: parse_knob_value(name, current[f"start.{name}"] or LAUNCH_KNOBS[name])
-        for name in ("block", "grain")
-    }
-    options = tuple(fields["options"].split())
-    check_headers_and_options(fields["headers"], options)
-    headers = tuple(fields["headers"].items())
-    source = SourceUnit(code, "", (), headers, parse_folders(fields["include"]), options)
-    with st.spinner("Compiling"):
-        inspection = inspect_source(
-            source.specialize(kernel, constants, starting_knobs), gpu.architecture
-        )
-    if not inspection.built.errors:
-        guess_arguments(partial(infer_from_source, source, kernel, tuple(constants.items()), gpu))
-    elif not constants and (guessed := guess_constants(inspection.built, code)):
-        guessed_texts = {name: str(value) for name, value in guessed.items()}
-        st.session_state[GUESSED_CONSTANTS] = format_definitions(guessed_texts)
-    return inspection
 
 
-def guess_arguments(infer: Callable[[], InferredDescription]) -> None:
-    """Fill in the form's arguments, launch sizes and sweep by simulating the kernel with `infer`.
-
-    An earlier guess is updated when the kernel changes, unless the user has edited the table of
-    arguments and has not asked for a new guess. Values and sizes that the user typed are preserved.
-    """
-    size_fields = ("grid", "block", "shared", "start.block", "sweep")
-    current = form.field_values("arguments", "values", *size_fields)
-    last_guess = st.session_state.get(form.LAST_GUESS, {})
-    is_requested = st.session_state.pop(GUESS_REQUESTED, False)
-    is_edited = current["arguments"] and current["arguments"] != last_guess.get("arguments")
-    if is_edited and not is_requested:
-        return
-    with st.spinner("Simulating the kernel to work out its arguments"):
-        launch = infer().keys
-    guess = inferred_fields(launch)
-    if guess == last_guess and current["arguments"] and not is_requested:
-        return
-    values: dict[str, str] = {}
-    if current["values"] != last_guess.get("values"):
-        values = parse_definitions(current["values"], "the values")
-    for name, text in launch["values"].items():
-        values.setdefault(name, text)
-    edited_sizes = {
-        name: current[name]
-        for name in size_fields
-        if current[name] != last_guess.get(name, BLANK_FORM[name])
-    }
-    st.session_state[form.LAST_GUESS] = guess
-    form.fill_form(guess | edited_sizes | {"values": format_definitions(values)})
+def folded_settings(analysis: Analysis) -> measuring.MeasuringOptions | None:
+    """Draw the settings that are folded away. Return the measuring options, if valid."""
+    problem_place = st.container()
+    with st.expander("Arguments, sizes and constants"):
+        form.argument_controls(request_new_launch)
+    tuning_place = st.expander("Tuning and tolerance")
+    with tuning_place:
+        form.tuning_controls()
+    form.compiler_controls()
+    options = None
+    try:
+        options = measuring.measuring_controls(tuning_place)
+        if analysis.description and not analysis.problem:
+            options.check(analysis.description, analysis.gpu)
+    except InputError as error:
+        problem_place.error(escape_markdown(str(error)))
+    curves = st.expander("How occupancy would change", key="workbench.curves", on_change="rerun")
+    if curves.open:
+        with curves:
+            show_occupancy_curves(analysis)
+    return options
 
 
-def show_compiler_messages(inspection: Inspection, code: str) -> None:
-    """Show the first compiler messages with their source lines, and offer any guessed constants."""
-    lines = code.splitlines()
-    for message in inspection.built.messages[:MAX_COMPILER_MESSAGES]:
-        show_alert = st.error if message.is_error else st.warning
-        show_alert(escape_markdown(str(message)))
-        if message.line and message.line <= len(lines):
-            st.code(f"{message.line}  {lines[message.line - 1][:MAX_SOURCE_LINE_CHARS]}", "cpp")
-    if constants := st.session_state.pop(GUESSED_CONSTANTS, ""):
+def launch_check(analysis: Analysis) -> KernelCheck | None:
+    """Return the check of the described launch against the GPU's limits, once it has compiled."""
+    if not analysis.description or not analysis.compiled:
+        return None
+    return KernelCheck(starting_plan(analysis.description, analysis.gpu), analysis.compiled.built)
+
+
+def show_occupancy_curves(analysis: Analysis) -> None:
+    try:
+        if check := launch_check(analysis):
+            occupancy_section(check.prediction)
+        else:
+            st.caption("These plots need a kernel that compiles, and its launch.")
+    except InputError as error:
+        show_captions([str(error)])
+
+
+def show_tabs(
+    analysis: Analysis,
+    shown: Shown,
+    selected: Location | None,
+    run: programs.ProgramRun | None,
+    options: measuring.MeasuringOptions | None,
+    action: Action | None,
+) -> None:
+    """Draw the tabs under the verdict. Only the open one is computed, apart from the GPU's."""
+    names = ["Lines", "Grid", "Output", "Kernels", "PTX", "SASS", "GPU"]
+    places = dict(zip(names, st.tabs(names, key=_TAB, on_change="rerun"), strict=True))
+    with places["GPU"]:  # A running job must be polled whichever tab is open.
+        show_gpu_tab(analysis, options, should_start=action in ("launch", "tune"))
+    name = next(name for name, place in places.items() if place.open)
+    compiled = analysis if analysis.compiled else last_result() or analysis
+    with places[name]:
+        if name == "Lines":
+            show_lines_tab(analysis, shown, selected)
+        elif name == "Grid":
+            show_grid_tab(analysis, shown)
+        elif name == "Output":
+            show_output_tab(shown, run)
+        elif name == "Kernels":
+            tabs.show_kernels(compiled)
+        elif name == "PTX":
+            tabs.show_ptx(compiled)
+        elif name == "SASS":
+            tabs.show_sass(compiled)
+
+
+def show_lines_tab(analysis: Analysis, shown: Shown, selected: Location | None) -> None:
+    if shown.result:
+        lines.show_line(shown.result, selected)
+    messages = analysis.built.messages if analysis.built else ()
+    with st.container(key="messages", gap="xsmall"):
+        for index, message in enumerate(messages[:_MAX_COMPILER_MESSAGES]):
+            place = source.compiler_location(message)
+            locations = [place] if place else []
+            lines.problem_button(str(message), message.is_error, locations, f"message.{index}")
+    host_errors = shown.program.errors if shown.program else []
+    if not shown.is_stale:
+        errors = shown.result.errors if shown.result else []
+        findings = shown.result.findings if shown.result else []
+        lines.show_problems([*host_errors, *errors, *findings])
+
+
+def show_grid_tab(analysis: Analysis, shown: Shown) -> None:
+    if shown.program:
         st.button(
-            "Guess the missing constants", on_click=form.fill_form, args=({"constants": constants},)
+            "Change this launch",
+            help="Close the program's run, and simulate one kernel with sizes that you choose.",
+            on_click=programs.discard_run,
         )
+    else:
+        form.launch_controls()
+    if shown.result:
+        tabs.show_grid_charts(shown.result, analysis.gpu)
+    if not shown.program:
+        tabs.full_simulation_control()
 
 
-def show_measurement(
-    description: KernelDescription,
-    sizes: RuleSizes | None,
-    timing: TimingOptions,
-    should_start: bool,
-) -> str:
-    """Start a launch or a search if `should_start` is set, and show its progress or result.
+def show_output_tab(shown: Shown, run: programs.ProgramRun | None) -> None:
+    if run and shown.program:
+        programs.show_program(run, shown.program)
+    elif programs.is_whole_program():
+        st.caption("Press Run program to see what the program prints, and each of its launches.")
+    elif shown.result:
+        programs.show_printed_text(shown.result.stdout, "The kernel printed nothing.")
+    if programs.is_whole_program():
+        programs.arguments_control()
 
-    Return the sentence for the page's headline, or "" if there is no result yet.
-    """
+
+def show_gpu_tab(
+    analysis: Analysis, options: measuring.MeasuringOptions | None, should_start: bool
+) -> None:
     gpu = installed_gpu()
     if not gpu:
         advice = (
-            "You can still compile the kernel for any GPU. To tune it, save the description and "
-            "open it on a machine that has a GPU."
+            "To time or tune this kernel, save the description and open it on a machine that has "
+            "a GPU."
         )
         show_captions([f"{unavailable_reason('gpu')} {advice}"])
-        return ""
-    current_version = description.model_copy(update={"earlier": None})
-    tune_request = source_tuning_request(current_version, gpu, timing.cold, timing.time_limit)
-    request = tune_request
-    if st.session_state.get(IS_SINGLE_LAUNCH):
-        sizes = None
-        sampling = SamplingOptions(timing.cold)
-        request = source_launch_request(
-            description, gpu, sampling=sampling, time_limit=timing.time_limit
-        )
-    summary = tuning_section(JOB, request, sizes, gpu, should_start)
-    if summary:
-        st.divider()
-    elif not is_running(JOB):
-        show_captions([describe_forecast(tune_request, gpu, sizes)])
-        show_previous_tuning(JOB)
-    if summary and request.also:  # An earlier version was timed too.
-        return judge_versions(latest_result(JOB).run, DEFAULT_ALLOWED_SLOWDOWN).finding
-    return summary
-
-
-def show_compiled_kernel(
-    inspection: Inspection | None, gpu: GpuSpec, verdict: KernelCheck | None = None
-) -> None:
-    """Show the compiled kernel's resource use, PTX and SASS, and its occupancy if that is known."""
-    if not inspection:
         return
-    rows = verdict.rows if verdict else [compiled_resources_row(inspection.built, gpu)]
-    show_rows(rows, f"Compiled for the {gpu.name}")
-    if verdict:
-        occupancy_section(verdict.prediction)
-    listings = (inspection.built.ptx, inspection.sass)
-    for tab, code in zip(st.tabs(["PTX", "SASS"]), listings, strict=True):
-        tab.code(code[:MAX_LISTING_CHARS], None, height=340)
+    if not analysis.description or not options:
+        st.caption("A kernel can be measured once it compiles and its settings are valid.")
+        return
+    try:
+        check = launch_check(replace(analysis, gpu=gpu)) if should_start else None
+        if check and check.problem:
+            raise InputError(check.problem)
+        measuring.show_measurement(analysis.description, options, gpu, bool(check))
+    except InputError as error:
+        st.error(escape_markdown(str(error)))
+
+
+def with_latency(shown: Shown, options: measuring.MeasuringOptions | None) -> Verdict:
+    """Return the verdict, with the launch's latency among its figures if that has been measured."""
+    latency = measuring.measured_latency(shown.description, options)
+    gpu = installed_gpu()
+    if not latency or not gpu:
+        return shown.verdict
+    text = format_latency(latency.value)
+    help_text = f"This was measured on the {gpu.name}. The GPU tab has the details."
+    metric = Metric("latency", "Latency (measured)", latency.value, text, help_text)
+    return replace(shown.verdict, metrics=[metric, *shown.verdict.metrics])
+
+
+def action_buttons(
+    place: Any, analysis: Analysis, pinnable: Pinnable | None, is_program_running: bool
+) -> None:
+    """Draw the next actions. edits.js holds a click on them until the server has every edit."""
+
+    def button(label: str, action: Action, help_text: str, **options: Any) -> None:
+        clicked = {_ACTION: action}
+        place.button(
+            label, help=help_text, on_click=st.session_state.update, args=(clicked,), **options
+        )
+
+    if not form.whole_form()["code"].strip():
+        return
+    if not st.session_state.get(form.COMPILE_ENABLED):
+        button("Compile", "compile", "Compile the source and simulate its kernel.", type="primary")
+    elif is_program_running:
+        place.button("Stop", on_click=programs.discard_run)
+    elif programs.is_whole_program():
+        help_text = "Run `main` on this machine, with your rights, and simulate its launches."
+        button("Run program", "run", help_text, type="primary")
+    repair_button(place, analysis)
+    if pinnable:
+        pin_button(place, pinnable)
+    if installed_gpu():
+        is_busy = is_running(measuring.JOB)
+        help_text = (
+            "Time this launch on the GPU. If you upload an earlier version, the two versions are "
+            "timed alternately."
+        )
+        button("Launch", "launch", help_text, disabled=is_busy)
+        button("Tune", "tune", "Find the fastest configuration on the GPU.", disabled=is_busy)
+
+
+def repair_button(place: Any, analysis: Analysis) -> None:
+    """Offer to guess what is missing, if that may be why the analysis failed."""
+    fields = form.whole_form()
+    if analysis.built and (guessed := guess_constants(analysis.built, fields["code"])):
+        constants = parse_definitions(fields["constants"], "the constants")
+        constants |= {name: str(value) for name, value in guessed.items()}
+        place.button(
+            "Guess the missing constants",
+            on_click=form.fill_form,
+            args=({"constants": format_definitions(constants)},),
+        )
+    elif analysis.compiled and analysis.problem:
+        place.button("Work out the launch", on_click=request_new_launch)
 
 
 show_page("kernel", kernel_page)

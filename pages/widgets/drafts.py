@@ -91,9 +91,13 @@ class Drafts(Generic[D]):
         st.session_state.pop(self._writable_key, None)
         self._remember(None, unedited or self._state.content)
 
+    def is_unchanged(self, content: D) -> bool:
+        """Return whether the document is as it was when it was last opened or saved."""
+        return content == self._state.content
+
     def save(self, content: D) -> None:
         """Save the document if it has changed."""
-        if content == self._state.content:
+        if self.is_unchanged(content):
             return
         draft_id = st.session_state.setdefault(self._writable_key, secrets.token_hex(4))
         dated = content.model_copy(update={"saved": datetime.now(UTC)})

@@ -86,6 +86,7 @@ function update(host) {
   const { text, revision, readOnly } = host.spec;
   if (host.revision !== revision) {
     host.revision = revision;
+    host.badgeWidth = 0;
     if (editor.getValue() !== text) {
       host.isReplacing = true;
       // A later replacement can be undone with Ctrl+Z.
@@ -127,7 +128,9 @@ function drawMarks(host) {
     return session.addMarker(new ace.Range(line - 1, 0, line - 1, Infinity), className, "fullLine");
   });
 
-  const badgeWidth = Math.max(0, ...Object.values(badges).map((badge) => badge.length + 1));
+  // The margin does not shrink while the text is edited, so the code does not jump from side to side.
+  const badgeWidth = Math.max(host.badgeWidth ?? 0, ...Object.values(badges).map((badge) => badge.length + 1));
+  host.badgeWidth = badgeWidth;
   const numberWidth = () => String(session.getLength()).length;
   session.gutterRenderer = {
     getWidth: (_session, _lastLine, config) => (badgeWidth + numberWidth()) * config.characterWidth,

@@ -1,29 +1,50 @@
 """The controls of the form on the Your kernel page.
 
 Each field's value is in the session state under `custom.<field name>`, and `BLANK_FORM` lists the
-fields. A function that draws a control returns what the user entered, without validating it.
+fields. The page reads them from there, so it can analyse the form before it draws the controls.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
-from gridstride.explore.workloads.kernel_declarations import find_kernel_declarations
+from gridstride.kernels.planning.call import MAX_ALIGNMENT
 from gridstride.kernels.planning.dtypes import ALL_DTYPES
-from gridstride.kernels.targets.source.description import MAX_CODE_BYTES
-from gridstride.pages.widgets.kernel_form import BLANK_FORM, COLUMNS, ROLES
+from gridstride.pages.widgets.kernel_form import BLANK_FORM, COLUMNS, ROLES, rows_as_text
 from gridstride.pages.widgets.tab_state import preserve_keys, preserved_control
 
 # Keys in the session state.
-COMPILE_ENABLED = "custom.compiling"  # True once the user has asked to compile this source.
+COMPILE_ENABLED = "custom.compiling"  # This is False while saved source awaits the user's review.
 ARRAY_FILES = "custom.files"  # The uploaded .npy files, by name.
 EXAMPLE = "custom.example"  # The selected example.
 LOADED_EXAMPLE = "custom.example.loaded"  # The example that was last loaded into the form.
-LAST_GUESS = "custom.last_guess"  # The fields that were last guessed from the compiled kernel.
+LOADED_CODE = "custom.loaded_code"  # The source that was last loaded, before any edits.
+LAST_GUESS = "custom.last_guess"  # The fields as an example or a guess last filled them in.
 _ROWS = "custom.arguments"
 _TABLE_VERSION = "custom.table"  # A counter in the table's key. Increasing it replaces the table.
+
+# These keys hold what the page remembers about the current source. Loading another clears them.
+LAST_RESULT = "workbench.last_result"
+EARLIER_TEXTS = "workbench.earlier_texts"  # The source and its headers at the last rerun.
+EARLIER_KERNELS = "workbench.earlier_kernels"  # The kernels that were last found in them.
+SHOWN_FILE = "workbench.shown_file"  # The header in the editor, or "" for the main file.
+SELECTED_LINE = "workbench.selected_line"
+SIMULATE_IN_FULL = "workbench.simulate_in_full"
+OFFERS_TO_RUN = "workbench.offers_to_run"  # The page says that Ctrl+Enter runs the host code.
+_SOURCE_KEYS = (
+    LAST_RESULT,
+    EARLIER_TEXTS,
+    EARLIER_KERNELS,
+    SHOWN_FILE,
+    SELECTED_LINE,
+    SIMULATE_IN_FULL,
+    OFFERS_TO_RUN,
+)
+
+_ALIGNMENTS = [str(2**power) for power in reversed(range(MAX_ALIGNMENT.bit_length()))]
 
 
 def fill_form(values: Mapping[str, Any]) -> None:
@@ -33,6 +54,14 @@ def fill_form(values: Mapping[str, Any]) -> None:
         st.session_state[_TABLE_VERSION] = st.session_state.get(_TABLE_VERSION, 0) + 1
 
 
+def replace_form(values: Mapping[str, Any], may_compile: bool) -> None:
+    """Put a different source in the form. Unless `may_compile` is set, it waits for a click."""
+    fill_form(values)
+    st.session_state[COMPILE_ENABLED] = may_compile
+    for key in _SOURCE_KEYS:
+        st.session_state.pop(key, None)
+
+
 def init_form() -> None:
     """Make the form's fields survive a reload, and start with a blank form in a new session."""
     preserve_keys(
@@ -40,127 +69,128 @@ def init_form() -> None:
         ARRAY_FILES,
         LAST_GUESS,
         LOADED_EXAMPLE,
+        LOADED_CODE,
+        SHOWN_FILE,
+        SELECTED_LINE,
         *(f"custom.{name}" for name in BLANK_FORM),
     )
     if _ROWS not in st.session_state:
         fill_form(BLANK_FORM)
 
 
-def field_values(*names: str) -> dict[str, Any]:
-    """Return the current values of the named fields."""
-    return {name: st.session_state.get(f"custom.{name}", BLANK_FORM[name]) for name in names}
+def whole_form() -> dict[str, Any]:
+    """Return the current value of every field."""
+    form = {
+        name: st.session_state.get(f"custom.{name}", blank) for name, blank in BLANK_FORM.items()
+    }
+    return form | {"kernel": form["kernel"] or ""}
 
 
-def source_controls() -> tuple[str, list[str]]:
-    """Draw the source editor. Return the source and the kernel names to offer for it."""
-    code = st.container(key="source").text_area(
-        "CUDA C++",
-        height=250,
-        placeholder="__global__ void scale(float* x, float by, int n) { … }",
-        help=(
-            "Paste a kernel, a whole file with its host code, or PTX. If the code needs headers, "
-            "upload them in the sidebar."
-        ),
-        on_change=st.session_state.update,
-        args=({EXAMPLE: None},),  # Edited source is no longer the example.
-        **_field_state("code"),
-    )
-    declared = [
-        declaration.kernel for declaration in find_kernel_declarations(code[:MAX_CODE_BYTES])
-    ]
-    selected = st.session_state["custom.kernel"]
-    if not _may_be_in_source(selected, code, declared):
-        selected = declared[0] if declared else None
-        st.session_state["custom.kernel"] = selected
-    names = [name for name in (selected, *declared) if name]
-    return code, list(dict.fromkeys(names))
+def source_texts() -> tuple[str, ...]:
+    """Return the text of the source and of each of its headers."""
+    form = whole_form()
+    return form["code"], *form["headers"].values()
 
 
-def _may_be_in_source(kernel: str | None, code: str, declared: list[str]) -> bool:
-    """Return whether the source could still define the kernel that the user selected or typed.
-
-    `declared` lists the kernels that were detected in the source, and may be incomplete.
-    """
-    name = (kernel or "").partition("<")[0].strip()
-    if not name:
-        return False
-    if not declared:
-        return True
-    is_in_namespace = any(other.partition("<")[0].endswith(f"::{name}") for other in declared)
-    if is_in_namespace and name not in declared:
-        return False
-    return all(part in code for part in name.split("::"))
-
-
-def compiler_controls() -> dict[str, Any]:
-    """Draw the compiler's controls. Return its options, include folders and uploaded headers."""
+def compiler_controls() -> None:
     with st.expander("Compiler"):
-        options = st.text_input(
+        st.text_input(
             "Compiler options",
             help="Example: `--use_fast_math -std=c++20`.",
             **_field_state("options"),
         )
         help_text = "List folders on the machine that runs the app, separated by semicolons."
-        include = st.text_input("Include folders", help=help_text, **_field_state("include"))
-    return {"options": options, "include": include, **field_values("headers")}
+        st.text_input("Include folders", help=help_text, **_field_state("include"))
 
 
-def kernel_control(place: Any, kernels: list[str]) -> str:
+def kernel_control(place: Any, kernels: Sequence[str], on_change: Callable[[], None]) -> None:
+    """Draw the box that selects a kernel. It also accepts a name such as `saxpy<__half>`."""
+    selected = whole_form()["kernel"]
+    st.session_state["custom.kernel"] = selected or None
+    place.selectbox(
+        "Kernel",
+        [name for name in dict.fromkeys([*kernels, selected]) if name],
+        None,
+        placeholder="Kernel",
+        accept_new_options=True,
+        label_visibility="collapsed",
+        on_change=on_change,
+        **_field_state("kernel"),
+    )
+
+
+def launch_controls() -> None:
+    """Draw the fields that shape the launch: its grid, block, grid cap and alignment."""
+    form = whole_form()
+    controls = st.container(key="launch-controls", gap="xsmall")
+    sizes = controls.container(horizontal=True, gap="xsmall")
     help_text = (
-        "If the kernel is a template, include its arguments, as in `saxpy<__half>`. An "
-        "argument can be a name that you defined under Constants."
+        "Enter up to three sizes (x, y, z), separated by commas. A size can be an expression, "
+        "which can use the values under Arguments, sizes and constants."
     )
-    return (
-        place.selectbox(
-            "Kernel",
-            kernels,
-            None,
-            placeholder="Select or type a name",
-            accept_new_options=True,
-            help=help_text,
-            **_field_state("kernel"),
-        )
-        or ""
-    )
-
-
-def constants_control(place: Any) -> str:
+    sizes.text_input("Grid", help=help_text, **_field_state("grid"))
+    help_text = "Enter up to three sizes, such as `32, 8` or `32, block / 32`."
+    sizes.text_input("Block", help=help_text, width=170, **_field_state("block"))
+    knobs = controls.container(horizontal=True, gap="xsmall")
+    expressions = " ".join(form[name] for name in ("grid", "block", "kernel", "values", "shared"))
+    for name, (label, help_text) in _KNOB_FIELDS.items():
+        if name == "grid_cap" or re.search(rf"\b{name}\b", expressions):
+            knobs.text_input(label, help=help_text, **_field_state(f"start.{name}"))
     help_text = (
-        "Define constants for macros, `constexpr` values or template parameters. You can "
-        "sweep these constants and use them in size expressions."
+        "Each array starts at a multiple of this many bytes. `cudaMalloc` gives 256, and a slice "
+        "of a tensor may give less."
     )
-    text: str = place.text_area(
+    knobs.selectbox("Alignment", _ALIGNMENTS, help=help_text, **_field_state("alignment"))
+
+
+def argument_controls(on_guess: Callable[[], None]) -> None:
+    """Draw the table of arguments, and the values and constants that it can refer to."""
+    st.caption("List the arguments in the order of the kernel's parameters.")
+    _arguments_table()
+    st.button(
+        "Fill in from the kernel",
+        help=(
+            "Work out the arguments by simulating the kernel, starting from its `<<<>>>` line if "
+            "the source has one. This replaces the table, the grid and the block."
+        ),
+        on_click=on_guess,
+    )
+    values_place, constants_place, shared_place = st.columns(3)
+    values_place.text_area(
+        "Values",
+        placeholder="n = 2^24",
+        height=122,
+        help=(
+            "Define named values for size expressions. An expression can also use `block`, "
+            "`grain`, `sms`, `blocks` and your constants. The available operations are + - * / "
+            "^, ceil, min and max."
+        ),
+        **_field_state("values"),
+    )
+    constants_place.text_area(
         "Constants",
         placeholder="TILE = 32",
         height=122,
-        help=help_text,
+        help=(
+            "Define constants for macros, `constexpr` values or template parameters. You can "
+            "sweep these constants and use them in size expressions."
+        ),
         **_field_state("constants"),
     )
-    return text
+    help_text = "Enter a number or an expression, such as `block * 4`."
+    shared_place.text_input("Dynamic shared bytes", help=help_text, **_field_state("shared"))
 
 
-_LAUNCH_FIELDS = {
-    "grid": (
-        "Grid",
-        "Enter up to three sizes (x, y, z), separated by commas. The grid cap limits only grid.x.",
-    ),
-    "block": ("Block", "Enter up to three sizes, such as `32, block / 32`."),
-    "shared": ("Dynamic shared bytes", "Enter a number or an expression, such as `block * 4`."),
-}
-_BASELINE_FIELDS = {
-    "start.block": (
-        "Block size",
-        "This is the starting value of `block`, the knob for the number of threads per block.",
-    ),
-    "start.grain": (
-        "Grain",
-        "This is the starting value of `grain`, the knob for the number of elements per thread.",
-    ),
-    "start.grid_cap": (
+_KNOB_FIELDS = {
+    "block": ("Block size", "This is the value of `block`, the number of threads per block."),
+    "grain": ("Grain", "This is the value of `grain`, the number of elements per thread."),
+    "grid_cap": (
         "Grid cap",
-        "Enter the grid cap that you use today. The speed-up is measured against a launch with "
-        "this cap.",
+        "This limits the blocks along grid.x, as in `1024` or `4/sm`. A capped kernel needs a "
+        "grid-stride loop. Tuning measures its speed-up against a launch with this cap.",
     ),
+}
+_TOLERANCE_FIELDS = {
     "rtol": (
         "rtol",
         "This is the relative tolerance for each element. The default is 4e-3 for float16, 3e-2 "
@@ -181,21 +211,10 @@ _BASELINE_FIELDS = {
 }
 
 
-def launch_controls(values_place: Any, sweep_place: Any) -> dict[str, Any]:
-    """Draw the launch, search and tolerance fields, and return their text by field name."""
-    texts: dict[str, Any] = {}
-    texts["values"] = values_place.text_area(
-        "Values",
-        placeholder="n = 2^24",
-        height=122,
-        help=(
-            "Define named values for size expressions. An expression can also use `block`, "
-            "`grain`, `sms`, `blocks` and your constants. The available operations are + - * / "
-            "^, ceil, min and max."
-        ),
-        **_field_state("values"),
-    )
-    texts["sweep"] = sweep_place.text_area(
+def tuning_controls() -> None:
+    """Draw the fields that say what to search, and how closely the outputs must agree."""
+    sweep_place, restrictions_place, budget_place = st.columns([2, 1, 1])
+    sweep_place.text_area(
         "Values to sweep",
         placeholder="grid_cap = 1..8/sm, none\nblock = 128, 256, 512",
         height=122,
@@ -205,34 +224,27 @@ def launch_controls(values_place: Any, sweep_place: Any) -> dict[str, Any]:
         ),
         **_field_state("sweep"),
     )
-    texts |= _text_row(_LAUNCH_FIELDS, [2, 1, 1])
-    with st.expander("Restrictions and time budget"):
-        restrictions_place, budget_place = st.columns([3, 1])
-        help_text = (
-            "Enter one condition per line. A configuration that fails any of them is skipped."
-        )
-        texts["restrictions"] = restrictions_place.text_area(
-            "Restrictions",
-            placeholder="TILE % ROWS == 0",
-            help=help_text,
-            **_field_state("restrictions"),
-        )
-        help_text = "Search for this many seconds. Leave this empty to try every configuration."
-        texts["budget"] = budget_place.text_input(
-            "Time budget (s)", help=help_text, **_field_state("budget")
-        )
-    with st.expander("Baseline and tolerance"):
-        st.caption(
-            "The baseline is the configuration whose output is assumed to be correct. It "
-            "uses the knob values below and has no grid cap. All other configurations are "
-            "checked against its output."
-        )
-        texts |= _text_row(_BASELINE_FIELDS, [1] * len(_BASELINE_FIELDS))
-    return texts
+    restrictions_place.text_area(
+        "Restrictions",
+        placeholder="TILE % ROWS == 0",
+        height=122,
+        help="Enter one condition per line. A configuration that fails any of them is skipped.",
+        **_field_state("restrictions"),
+    )
+    help_text = "Search for this many seconds. Leave this empty to try every configuration."
+    budget_place.text_input("Time budget (s)", help=help_text, **_field_state("budget"))
+    st.caption(
+        "Each configuration's output is checked against the baseline's. The baseline is the launch "
+        "on the Grid tab, with no grid cap."
+    )
+    for place, (name, (label, help_text)) in zip(
+        st.columns(len(_TOLERANCE_FIELDS)), _TOLERANCE_FIELDS.items(), strict=True
+    ):
+        place.text_input(label, help=help_text, **_field_state(name))
 
 
-def arguments_table() -> list[dict[str, Any]]:
-    """Draw the editable table of kernel arguments, and return its rows."""
+def _arguments_table() -> None:
+    """Draw the editable table of kernel arguments. If it has been edited, rerun the page."""
     key = f"{_TABLE_VERSION}.{st.session_state.get(_TABLE_VERSION, 0)}"
     # Streamlit stores edits relative to the initial rows, so those must not change while the table
     # is shown.
@@ -280,6 +292,9 @@ def arguments_table() -> list[dict[str, Any]]:
                 "many elements into the array that pointer is."
             )
         ),
+        "alignment": text_column(
+            help="Enter a number of bytes to replace the launch's alignment for this array."
+        ),
         "fold": text_column(
             help=(
                 "If each block writes a partial result, enter the operation that combines the "
@@ -296,19 +311,10 @@ def arguments_table() -> list[dict[str, Any]]:
         hide_index=True,
         placeholder="",
     )
-    rows: list[dict[str, Any]] = edited.to_dict("records")
-    st.session_state[_ROWS] = rows
-    return rows
-
-
-def _text_row(fields: Mapping[str, tuple[str, str]], widths: list[int]) -> dict[str, str]:
-    """Draw a row of text fields from their labels and help texts. Return their text by name."""
-    return {
-        name: place.text_input(label, help=help_text, **_field_state(name))
-        for place, (name, (label, help_text)) in zip(
-            st.columns(widths), fields.items(), strict=True
-        )
-    }
+    rows = rows_as_text(edited.to_dict("records"))
+    if rows != rows_as_text(st.session_state[_ROWS]):
+        st.session_state[_ROWS] = rows
+        st.rerun()  # The analysis used the rows as they were before this edit.
 
 
 def _field_state(name: str) -> dict[str, Any]:

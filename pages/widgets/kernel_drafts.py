@@ -1,6 +1,7 @@
 """Saving the form on Your kernel as it is edited, and opening it again."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import streamlit as st
 
@@ -8,14 +9,14 @@ from gridstride.kernels.units import count_noun
 from gridstride.pages.widgets.drafts import Draft, Drafts
 from gridstride.pages.widgets.kernel_controls import (
     ARRAY_FILES,
-    COMPILE_ENABLED,
     EXAMPLE,
     LAST_GUESS,
+    LOADED_CODE,
     LOADED_EXAMPLE,
-    field_values,
-    fill_form,
+    replace_form,
+    whole_form,
 )
-from gridstride.pages.widgets.kernel_form import BLANK_FORM, COLUMNS
+from gridstride.pages.widgets.kernel_form import BLANK_FORM, rows_as_text
 
 _TEXT_FIELDS = [name for name, blank in BLANK_FORM.items() if isinstance(blank, str)]
 _PICKER = "custom.draft_picker"
@@ -40,14 +41,14 @@ _DRAFTS = Drafts("kernel", KernelDraft)
 
 def resume_draft() -> None:
     """Fill the form from the draft that the URL names or, in a new tab, from the latest draft."""
-    is_blank = not field_values("code")["code"]
+    is_blank = not whole_form()["code"]
     if draft := _DRAFTS.resume(or_latest=is_blank and "example" not in st.query_params):
         _load_into_form(draft)
 
 
 def save_draft() -> None:
     """Save the form, unless nothing has ever been typed as its source."""
-    if field_values("code")["code"].strip() or _DRAFTS.current_id:
+    if whole_form()["code"].strip() or _DRAFTS.current_id:
         _DRAFTS.save(_form_as_draft())
 
 
@@ -59,13 +60,24 @@ def start_new_draft(is_example: bool = False) -> None:
     _DRAFTS.start_new(_form_as_draft() if is_example else None)
 
 
-def draft_picker() -> None:
-    """Let the user open another saved kernel. Drafts are read only while the list is expanded."""
+def is_unedited_example() -> bool:
+    """Return whether the form holds only what an example put there, so that it has no draft."""
+    return _DRAFTS.current_id is None and _DRAFTS.is_unchanged(_form_as_draft())
+
+
+@contextmanager
+def automatic_change() -> Iterator[None]:
+    """Change the form without making an unedited example count as the user's own kernel."""
+    was_unedited = is_unedited_example()
+    yield
+    if was_unedited:
+        start_new_draft(is_example=True)
+
+
+def draft_picker(on_open: Callable[[], None]) -> None:
+    """Let the user open another saved kernel."""
     other_ids = [draft_id for draft_id in _DRAFTS.ids() if draft_id != _DRAFTS.current_id]
     if not other_ids:
-        return
-    picker = st.expander("Earlier kernels", key=_PICKER, on_change="rerun")
-    if not picker.open:
         return
     drafts = {draft_id: _DRAFTS.read(draft_id) for draft_id in other_ids}
     labels = {
@@ -79,9 +91,10 @@ def draft_picker() -> None:
     def open_picked() -> None:
         if (draft_id := st.session_state[key]) and (draft := _DRAFTS.open(draft_id)):
             _load_into_form(draft)
+            on_open()
 
-    picker.selectbox(
-        "Open a saved kernel",
+    st.selectbox(
+        "Earlier kernels",
         list(labels),
         None,
         format_func=labels.__getitem__,
@@ -102,28 +115,23 @@ def _label(draft: KernelDraft) -> str:
 
 
 def _form_as_draft() -> KernelDraft:
-    form = field_values(*BLANK_FORM)
+    form = whole_form()
     return KernelDraft(
         texts={name: form[name] or "" for name in _TEXT_FIELDS},
         headers=form["headers"],
-        arguments=[_cells_as_text(row) for row in form["arguments"]],
+        arguments=rows_as_text(form["arguments"]),
         array_files=st.session_state.get(ARRAY_FILES, {}),
         last_guess=st.session_state.get(LAST_GUESS, {}),
         example=st.session_state.get(EXAMPLE),
     )
 
 
-def _cells_as_text(row: dict[str, Any]) -> dict[str, str]:
-    """Return a row with "" in each empty cell, for which the table gives None or NaN."""
-    return {name: row[name] if isinstance(row.get(name), str) else "" for name in COLUMNS}
-
-
 def _load_into_form(draft: KernelDraft) -> None:
     """Replace the form's content with a draft, without compiling it."""
     texts = {name: draft.texts.get(name, BLANK_FORM[name]) for name in _TEXT_FIELDS}
-    arguments = [_cells_as_text(row) for row in draft.arguments]
-    fill_form({**texts, "headers": dict(draft.headers), "arguments": arguments})
-    st.session_state[COMPILE_ENABLED] = False
+    fields = {**texts, "headers": dict(draft.headers), "arguments": rows_as_text(draft.arguments)}
+    replace_form(fields, may_compile=False)
+    st.session_state[LOADED_CODE] = texts["code"] if draft.example else ""
     st.session_state[ARRAY_FILES] = dict(draft.array_files)
     st.session_state[LAST_GUESS] = draft.last_guess
     st.session_state[EXAMPLE] = draft.example

@@ -13,14 +13,19 @@ from gridstride.explore.request.value_lists import split_value_list
 from gridstride.explore.workloads.kernel_file import resolve_include_folders, validate_description
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.numbers import reject_split_thousands, split_at_commas
+from gridstride.kernels.planning.call import MAX_ALIGNMENT
+from gridstride.kernels.planning.knobs import Knobs, parse_knob_value
 from gridstride.kernels.targets.source.description import (
     LAUNCH_KNOBS,
     ArgumentDescription,
     KernelDescription,
+    check_headers_and_options,
 )
+from gridstride.kernels.targets.source.source_unit import SourceUnit
 from gridstride.kernels.verify.arrays import Role
 
-COLUMNS = ("name", "dtype", "role", "length", "value", "initial", "expected", "fold", "offset")
+_ARRAY_COLUMNS = ("initial", "expected", "fold", "offset", "alignment")
+COLUMNS = ("name", "dtype", "role", "length", "value", *_ARRAY_COLUMNS)
 SCALAR = "scalar"
 GLOBAL = "global "  # This prefix on a role marks a global array.
 ROLES = [*get_args(Role), SCALAR, *(GLOBAL + role for role in get_args(Role))]
@@ -43,8 +48,15 @@ BLANK_FORM: Mapping[str, Any] = {
     "grid": "ceil(n / (block * grain))",
     "block": "block",
     "shared": "0",
+    "alignment": str(MAX_ALIGNMENT),
     **{f"start.{name}": str(value) for name, value in LAUNCH_KNOBS.items()},
 }
+
+# An example or a guess fills in these fields, which may not suit a different kernel.
+GUESSED_FIELDS = (
+    *("arguments", "values", "grid", "block", "shared", "sweep", "restrictions", "fixed_inputs"),
+    *("rtol", "atol", *(f"start.{name}" for name in LAUNCH_KNOBS)),
+)
 
 
 def inferred_fields(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,6 +82,7 @@ def form_from_description(description: KernelDescription) -> dict[str, Any]:
         "values": format_definitions(description.values),
         "constants": format_definitions(description.constants),
         "sweep": format_definitions(sweep),
+        "alignment": str(description.alignment),
         "rtol": "" if description.rtol is None else f"{description.rtol!r}",
         "atol": "" if description.atol is None else f"{description.atol!r}",
         "budget": f"{description.budget:g}" if description.budget else "",
@@ -85,7 +98,7 @@ def description_from_form(form: Mapping[str, Any], files: Mapping[str, str]) -> 
     """Parse the form's fields into a description. Raise `InputError` if any is invalid."""
     rows = [_filled_cells(row) for row in form["arguments"]]
     sweep = parse_definitions(form["sweep"], "the values to sweep")
-    optional_names = ("shared", "rtol", "atol", "budget")
+    optional_names = ("shared", "alignment", "rtol", "atol", "budget")
     return validate_description(
         {
             **{name: form[name] for name in ("code", "kernel", "headers")},
@@ -105,6 +118,36 @@ def description_from_form(form: Mapping[str, Any], files: Mapping[str, str]) -> 
             "files": files,
         }
     )
+
+
+def source_from_form(form: Mapping[str, Any]) -> SourceUnit:
+    """Return the form's source, with no kernel selected and no constants set."""
+    options = tuple(form["options"].split())
+    check_headers_and_options(form["headers"], options)
+    headers = tuple(form["headers"].items())
+    return SourceUnit(form["code"], "", (), headers, parse_folders(form["include"]), options)
+
+
+def constants_from_form(form: Mapping[str, Any]) -> Knobs:
+    texts = parse_definitions(form["constants"], "the constants")
+    return {name: parse_knob_value(name, text) for name, text in texts.items()}
+
+
+def kernel_source_from_form(form: Mapping[str, Any]) -> SourceUnit:
+    """Return what the form's starting configuration compiles."""
+    knobs = {
+        name: parse_knob_value(name, form[f"start.{name}"].strip() or LAUNCH_KNOBS[name])
+        for name in ("block", "grain")
+    }
+    return source_from_form(form).specialize(form["kernel"], constants_from_form(form), knobs)
+
+
+def rows_as_text(rows: Iterable[Mapping[str, Any]]) -> list[dict[str, str]]:
+    """Return the table's rows with "" in each empty cell, for which the table gives None or NaN."""
+    return [
+        {name: row[name] if isinstance(row.get(name), str) else "" for name in COLUMNS}
+        for row in rows
+    ]
 
 
 def _filled_cells(row: Mapping[str, Any]) -> dict[str, str]:
@@ -139,7 +182,7 @@ def argument_rows(
 
 
 def _row_from_argument(argument: ArgumentDescription) -> dict[str, str]:
-    row = {name: getattr(argument, name) or "" for name in COLUMNS}
+    row = {name: str(getattr(argument, name) or "") for name in COLUMNS}
     if not argument.role:
         row["role"] = SCALAR
         row["initial"] = ""
@@ -187,7 +230,7 @@ def _argument_from_row(row: dict[str, str]) -> dict[str, str]:
     fields = dict(row)
     is_scalar = row["role"] == SCALAR if "role" in row else "value" in row
     if is_scalar:
-        unused = ["role", "length", "initial", "expected", "fold", "offset"]
+        unused = ["role", "length", *_ARRAY_COLUMNS]
     else:
         unused = ["value"]
         if "role" in row:

@@ -25,7 +25,8 @@ from gridstride.pages.widgets.uploads import ParsedUpload
 from gridstride.pages.widgets.visitor import current_user
 from gridstride.pages.widgets.workload import CUSTOM_SHAPES
 
-PENDING_DESCRIPTION_KEY = "handed.description"
+PENDING_DESCRIPTION_KEY = "handed.description"  # This source came from a run, and needs a review.
+PENDING_BUILT_IN_KEY = "handed.built_in_description"
 MIX_KEY = "tune.mix"
 
 
@@ -67,8 +68,8 @@ def open_request(request: Request, device: DeviceSpec) -> None:
 
 
 def open_description(description: KernelDescription, gpu: GpuSpec) -> None:
-    """Switch to the workbench with this kernel loaded and this GPU selected."""
-    st.session_state[PENDING_DESCRIPTION_KEY] = description
+    """Switch to the workbench with a built-in kernel, which it analyses at once for this GPU."""
+    st.session_state[PENDING_BUILT_IN_KEY] = description
     values = {"gpu": canonical_gpu_name(gpu)}
     st.switch_page(page_file("kernel"), query_params=as_url_parameters(values))
 

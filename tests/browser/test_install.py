@@ -12,7 +12,7 @@ from benchmarks.browsing import run_app_server
 from gridstride.explore.commands.doctor import Installation, diagnose_cuda
 from gridstride.explore.lessons import LESSONS
 from gridstride.pages.widgets.navigation import TITLES
-from tests.browser.driving import expect, expect_every_chart_drawn, headline, press
+from tests.browser.driving import expect, expect_every_chart_drawn, press
 
 pytestmark = pytest.mark.install
 
@@ -97,9 +97,7 @@ def test_each_page_is_served_as_a_first_deep_link_even_with_no_compiler(installe
     with run_app_server(program=[installed], CXX="no-such-compiler") as fresh:
         page = visit(name + query, owner=True, at=fresh)
         if name == "kernel":
-            expect(headline(page)).to_contain_text("press Compile")
-            press(page, "Compile")
-            expect(page.get_by_test_id("stAlert")).to_contain_text("gridstride doctor")
+            expect(page.locator(".st-key-verdict-top")).to_contain_text("gridstride doctor")
             return
         if name == "exercises":
             press(page, "Check")

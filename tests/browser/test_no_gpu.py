@@ -4,7 +4,8 @@ import pytest
 
 from benchmarks.browsing import wait_until_idle
 from gridstride.kernels.ops import all_ops
-from tests.browser.driving import expect, expect_nothing_missing, headline, press
+from tests.browser.driving import expect, expect_nothing_missing, headline
+from tests.browser.workbench import wait_for_analysis
 
 PAGES = [
     *(f"explore?op={name}" for name in all_ops()),
@@ -16,7 +17,7 @@ PAGES = [
 def test_no_chart_is_empty_and_no_button_is_disabled(visit, path):
     page = visit(path, owner=True)
     if path.startswith("kernel"):
-        press(page, "Compile")
+        wait_for_analysis(page)
     expect_nothing_missing(page)
     assert "measured on" not in page.locator("body").inner_text()
 

@@ -22,9 +22,9 @@ from tests.browser.driving import (
     reload,
     upload,
 )
-from tests.browser.test_kernel import paste
 from tests.browser.test_runs import SMALL, launch
 from tests.browser.test_tune import LONG_SWEEP
+from tests.browser.workbench import expect_source, paste, type_over, wait_for_analysis
 from tests.conftest import TOKEN
 from tests.explore.runs import samples
 from tests.explore.workloads.test_mixes import cat
@@ -137,20 +137,18 @@ def test_a_trace_stays_and_follows_its_dtype_until_it_is_removed(visit):
 
 def test_source_outlasts_a_reload_even_before_its_field_is_left(visit):
     page = visit("kernel", owner=True)
-    source = page.get_by_role("textbox", name="CUDA C++")
     paste(page, SAXPY)
-    press(page, "Compile")
-    expect(headline(page)).to_contain_text("registers")
     reload(page)
-    expect(headline(page)).to_contain_text("registers")
-    source.fill(f"{SAXPY}// unsent")
+    expect(headline(page)).to_contain_text("saxpy")
+    type_over(page, f"{SAXPY}// unsent")
     page.reload()
-    expect(source).to_have_value(f"{SAXPY}// unsent")
-    wait_until_idle(page, 1)
-    source.fill(f"{SAXPY}// on the way out")
-    go_to(page, "Runs")
+    expect_source(page, f"{SAXPY}// unsent")
+    wait_for_analysis(page)
+    type_over(page, f"{SAXPY}// on the way out")
+    page.get_by_role("link", name="Runs", exact=True).click()
+    expect(page).to_have_title("Runs · gridstride")
     go_to(page, "Your kernel")
-    expect(source).to_have_value(f"{SAXPY}// on the way out")
+    expect_source(page, f"{SAXPY}// on the way out")
 
 
 def test_each_tab_reloads_to_its_own_source(visit):
@@ -160,28 +158,21 @@ def test_each_tab_reloads_to_its_own_source(visit):
     paste(second, "// second")
     wait_until_idle(second)
     reload(first)
-    expect(first.get_by_role("textbox", name="CUDA C++")).to_have_value("// first")
+    expect_source(first, "// first")
 
 
 def test_the_saved_description_has_the_last_edit_however_slow_the_server(visit, server):
     page = visit("kernel?example=saxpy", owner=True)
-    expect(headline(page)).to_contain_text("press Compile")
-    wait_until_idle(page)
+    wait_for_analysis(page)
     os.kill(server.pid, signal.SIGSTOP)
     threading.Timer(2, os.kill, (server.pid, signal.SIGCONT)).start()
-    page.get_by_role("textbox", name="CUDA C++").fill(f"{SAXPY}// the last edit")
+    type_over(page, f"{SAXPY}// the last edit")
     assert b"the last edit" in downloaded(page, "Save the description")
 
 
-@pytest.mark.parametrize(
-    ("path", "label", "text"),
-    [
-        ("kernel?example=saxpy", "CUDA C++", "// mine"),
-        ("limits?mistake=An empty grid", "grid.x", "7"),
-    ],
-)
-def test_a_browser_that_is_behind_does_not_pick_the_example_over_an_edit(visit, path, label, text):
-    page, sent = visit(path, owner=True), []
+def test_a_browser_that_is_behind_does_not_pick_the_example_over_an_edit(visit):
+    page, sent = visit("limits?mistake=An empty grid", owner=True), []
+    label, text = "grid.x", "7"
 
     def recording(line):
         server = line.connect_to_server()

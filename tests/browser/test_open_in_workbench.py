@@ -2,11 +2,11 @@
 
 import re
 
-from tests.browser.driving import expect
+from tests.browser.driving import expect, headline
 
 
 def test_the_owner_opens_the_kernel_for_the_same_gpu(visit):
     page = visit("explore?op=tile&preset=after&device=a100", owner=True)
     page.get_by_role("button", name="Open this kernel in the workbench").click()
     expect(page).to_have_url(re.compile(r"/kernel\?.*gpu=a100", re.I))
-    expect(page.get_by_text("tile_element_per_thread").first).to_be_attached()
+    expect(headline(page)).to_contain_text("tile_element_per_thread")  # It has been simulated.

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.browsing import run_app_server, wait_until_idle
 from tests.browser.driving import enter, expect, headline, pick, press
-from tests.browser.test_kernel import paste
 from tests.browser.test_tune import ONE_FILL
+from tests.browser.workbench import paste, unfold
 from tests.conftest import new_home
 
 SWEEP = f"{ONE_FILL}&goal=sweep&x=block&block-values=64,128,256"
@@ -110,6 +110,7 @@ def test_an_edit_does_not_relabel_the_running_job(start_job, path, button, edit)
 
 def test_a_job_that_ends_after_an_edit_still_offers_its_result(start_job, gate_file):
     page = start_job(KERNEL, "Tune")
+    unfold(page, "Tuning and tolerance")
     pick(page, "GPU cache", "warm")
     wait_until_idle(page)
     gate_file.unlink()

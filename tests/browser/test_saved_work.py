@@ -10,7 +10,14 @@ from benchmarks.browsing import run_app_server, track_reruns, wait_until_idle
 from gridstride.explore.lessons import LESSONS
 from gridstride.explore.lessons.exercises import EXERCISES
 from tests.browser.driving import downloaded, enter, expect, go_to, headline, pick, press, upload
-from tests.browser.test_kernel import paste
+from tests.browser.workbench import (
+    expect_source,
+    open_example,
+    open_menu,
+    paste,
+    source_of,
+    unfold,
+)
 from tests.conftest import TOKEN
 from tests.explore.workloads.test_mixes import MIX
 from tests.kernels.targets.describing import SAXPY
@@ -40,10 +47,6 @@ def reopen(browser):
             return reopened
 
         yield open_again
-
-
-def source(page):
-    return page.get_by_role("textbox", name="CUDA C++")
 
 
 def top_text(page):
@@ -106,28 +109,25 @@ def test_a_kernel_outlasts_a_restart_and_is_not_compiled_until_asked(visit, reop
     with run_app_server() as first:
         page = visit("kernel", owner=True, at=first)
         paste(page, SAXPY)
-        press(page, "Compile")
-        expect(headline(page)).to_contain_text("registers")
+        unfold(page, "Arguments, sizes and constants")
         enter(page, "Dynamic shared bytes", "128")
         description = downloaded(page, "Save the description")
     with run_app_server() as second:
         page = reopen(page, second.url("kernel"))
-        assert source(page).input_value() == SAXPY
+        assert source_of(page) == SAXPY
         assert downloaded(page, "Save the description") == description
-        expect(page.get_by_role("tab", name="PTX")).to_have_count(0)
+        expect(page.get_by_test_id("stMetric")).to_have_count(0)
         press(page, "Compile")
-        expect(page.get_by_role("tab", name="PTX")).to_be_visible()
+        expect(page.get_by_test_id("stMetric").first).to_be_visible()
 
 
 def test_source_is_saved_while_its_field_still_has_the_focus(visit):
     page = visit("kernel", owner=True)
-    wait_until_idle(page)
-    source(page).fill("// never left")
-    wait_until_idle(page, 2)
-    expect(source(page)).to_be_focused()
+    paste(page, "// never left")
+    expect(page.locator(".code-editor textarea")).to_be_focused()
     other = visit("kernel", owner=True)
     wait_until_idle(other)
-    assert source(other).input_value() == "// never left"
+    assert source_of(other) == "// never left"
 
 
 def test_two_tabs_keep_both_kernels(visit, reopen, server):
@@ -136,24 +136,22 @@ def test_two_tabs_keep_both_kernels(visit, reopen, server):
     wait_until_idle(first)
     second = visit("kernel", beside=first)
     paste(second, second_code := "__global__ void second() {}")
-    expect(second.get_by_text("Earlier kernels")).to_be_visible()
     page = reopen(first, first.url)
-    assert source(page).input_value() == first_code
+    assert source_of(page) == first_code
     page = reopen(page, server.url("kernel"))
-    assert source(page).input_value() == second_code
-    page.get_by_text("Earlier kernels").click()
-    pick(page, "Open a saved kernel", "first")
-    expect(source(page)).to_have_value(first_code)
+    assert source_of(page) == second_code
+    open_menu(page)
+    pick(page, "Earlier kernels", "first")
+    expect_source(page, first_code)
 
 
 def test_looking_at_an_example_does_not_replace_the_saved_kernel(visit, reopen, server):
     page = visit("kernel", owner=True)
     paste(page, "// mine")
     wait_until_idle(page)
-    page.get_by_role("radio", name="reduction").click()
-    expect(source(page)).not_to_have_value("// mine")
-    wait_until_idle(page)
-    assert source(reopen(page, server.url("kernel"))).input_value() == "// mine"
+    open_example(page, "reduction")
+    assert source_of(page) != "// mine"
+    assert source_of(reopen(page, server.url("kernel"))) == "// mine"
 
 
 def test_the_owners_work_is_gone_from_a_browser_that_loses_the_token(visit):
@@ -210,6 +208,6 @@ def test_work_that_cannot_be_saved_stays_in_the_tab_with_a_warning(visit, server
         paste(page, "// mine")
         wait_until_idle(page)
         assert page.locator(".st-key-top").get_by_test_id("stAlertContentWarning").count() == 1
-        expect(source(page)).to_have_value("// mine")
+        expect_source(page, "// mine")
     finally:
         blocker.unlink()

@@ -53,7 +53,7 @@ def test_a_run_that_holds_source_is_never_run_from_here(store, pretend_gpu):
     page = opened("runs", run="kept")
     assert "Run again" not in [button.label for button in page.button]
     press(page, "Open in Your kernel")
-    assert "__global__" in page.text_area(key="custom.code").value
+    assert "__global__" in page.session_state["custom.code"]
     assert "press Compile" in text_of(page)
     assert not pretend_gpu.requests
 

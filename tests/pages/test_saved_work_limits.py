@@ -81,7 +81,9 @@ def test_other_accounts_cannot_read_saved_work():
 
 
 def save_kernel(code):
-    opened("kernel").text_area(key="custom.code").set_value(code).run()
+    page = opened("kernel")
+    page.session_state["custom.code"] = code
+    page.run()
 
 
 @pytest.mark.parametrize(
@@ -91,7 +93,7 @@ def test_a_damaged_draft_is_passed_over(damage):
     save_kernel("// sound")
     (SavedWork.of_owner().folder / "draft.kernel.0badc0de.json").write_bytes(damage)
     page = opened("kernel", draft="0badc0de")
-    assert page.text_area(key="custom.code").value == "// sound"
+    assert page.session_state["custom.code"] == "// sound"
 
 
 def test_only_the_latest_drafts_are_kept(monkeypatch):

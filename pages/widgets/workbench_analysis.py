@@ -1,0 +1,203 @@
+"""Analysing the workbench's form: listing its kernels, compiling one, and simulating its launch.
+
+Each step is a background task whose result is cached by its inputs. A rerun takes the steps in
+order, and waits only briefly. If a step is still running, the page is drawn with the last result,
+and is rerun when that step ends.
+"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from gridstride.explore.execution.analysis_tasks import Call, Task
+from gridstride.explore.limits import source_analysis as steps
+from gridstride.explore.limits.compiled_file import ListedKernel
+from gridstride.explore.limits.source_analysis import RUNNER, CompiledKernel
+from gridstride.explore.workloads.kernel_declarations import find_kernel_declarations
+from gridstride.kernels.errors import InputError
+from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.simulator.results import LaunchResult
+from gridstride.kernels.targets.source.building import BuildResult
+from gridstride.kernels.targets.source.description import KernelDescription
+from gridstride.kernels.targets.source.source_unit import SourceUnit
+from gridstride.pages.widgets import workbench_launch as launch
+from gridstride.pages.widgets.kernel_controls import (
+    ARRAY_FILES,
+    COMPILE_ENABLED,
+    LAST_RESULT,
+    SIMULATE_IN_FULL,
+    whole_form,
+)
+from gridstride.pages.widgets.kernel_form import (
+    constants_from_form,
+    description_from_form,
+    kernel_source_from_form,
+    source_from_form,
+)
+from gridstride.pages.widgets.tab_state import preserve_keys, restore_controls
+
+T = TypeVar("T")
+
+RUNNING_TASK = "workbench.task"  # The step that the last rerun left running, if any.
+
+_WAIT_SECONDS = 0.8
+_FIRST_WAIT_SECONDS = 3  # A page that has no result to show waits longer for one.
+_POLL_SECONDS = 0.25
+
+
+@dataclass
+class Analysis:
+    """What is known about the form so far. A field is empty if its step was not reached."""
+
+    gpu: GpuSpec
+    source: SourceUnit | None = None  # This has its kernel and constants set, once they are known.
+    kernels: list[ListedKernel] = field(default_factory=list)
+    built: BuildResult | None = None  # The last report from the compiler, with any errors.
+    compiled: CompiledKernel | None = None
+    description: KernelDescription | None = None
+    result: LaunchResult | None = None
+    problem: str = ""  # Why the analysis stopped, unless that was a compile error.
+    activity: str = ""  # The step that is still running, such as "Compiling".
+
+
+class _StillRunningError(Exception):
+    """A step did not end within the time that a rerun may wait."""
+
+
+def analyse_form(gpu: GpuSpec, is_requested: bool, needs_description: bool) -> Analysis:
+    """Take as many steps as can be taken now. Source that awaits review is not compiled.
+
+    `is_requested` retries steps that failed. With `needs_description`, every step before the
+    simulation is waited for, however long it takes.
+    """
+    preserve_keys(LAST_RESULT)
+    analyser = _Analyser(gpu, is_requested, needs_description)
+    analysis = analyser.analysis
+    try:
+        analyser.run()
+    except _StillRunningError:
+        return analysis
+    except InputError as error:
+        analysis.problem = str(error)
+    _replace_running_task(None)
+    if analysis.result:
+        st.session_state[LAST_RESULT] = analysis
+    return analysis
+
+
+def last_result() -> Analysis | None:
+    """Return the last analysis of this source that reached a simulated result."""
+    analysis: Analysis | None = st.session_state.get(LAST_RESULT)
+    return analysis
+
+
+class _Analyser:
+    """The steps of one rerun."""
+
+    def __init__(self, gpu: GpuSpec, is_requested: bool, needs_description: bool) -> None:
+        self.analysis = Analysis(gpu)
+        self._is_requested = is_requested
+        self._must_wait = needs_description
+        self._deadline = time.monotonic() + (
+            _WAIT_SECONDS if last_result() else _FIRST_WAIT_SECONDS
+        )
+
+    def run(self) -> None:
+        analysis = self.analysis
+        gpu = analysis.gpu
+        if launch.follow_source_constants():
+            self._draw_soon()
+        form = whole_form()
+        if not form["code"].strip():
+            return
+        analysis.source = source_from_form(form)
+        if not st.session_state.get(COMPILE_ENABLED):
+            if form["arguments"]:
+                analysis.description = _description()
+            return
+        if not self._list_kernels(analysis.source, form):
+            return
+        launch.follow_kernel_list([kernel.name for kernel in analysis.kernels])
+
+        analysis.source = kernel_source_from_form(whole_form())
+        compiled = self._take("Compiling", steps.compile_call(analysis.source, gpu))
+        analysis.built = compiled.built
+        if compiled.built.errors:
+            return
+        analysis.compiled = compiled
+        if launch.needs_describing(compiled):
+            form = whole_form()
+            call = steps.describe_call(
+                source_from_form(form), form["kernel"], constants_from_form(form), gpu
+            )
+            launch.fill_in_launch(self._take("Working out a launch", call), compiled)
+            self._draw_soon()
+            analysis.source = kernel_source_from_form(whole_form())
+        analysis.description = _description()
+        self._must_wait = False
+        in_full = bool(st.session_state.get(SIMULATE_IN_FULL))
+        call_to_simulate = steps.simulate_call(analysis.description, gpu, in_full)
+        analysis.result = self._take("Simulating", call_to_simulate)
+
+    def _list_kernels(self, source: SourceUnit, form: dict[str, Any]) -> bool:
+        """Find the source's kernels, and return False if it does not compile."""
+        analysis = self.analysis
+        declared = find_kernel_declarations(source.code)
+        is_plain = source.is_cpp and not source.headers and not source.folders
+        has_one_kernel = len(declared) == source.code.count("__global__") == 1
+        if is_plain and has_one_kernel and not declared[0].template_arguments:
+            analysis.kernels = [ListedKernel(declared[0].kernel, None)]  # This saves a compile.
+            return True
+        call = steps.list_call(source, constants_from_form(form), form["kernel"], analysis.gpu)
+        listing = self._take("Compiling", call)
+        analysis.kernels = list(listing.kernels)
+        if listing.built.errors:
+            analysis.built = listing.built
+            return False
+        if not listing.kernels:
+            raise InputError("The source has no `__global__` function. Add the kernel to analyse.")
+        return True
+
+    def _draw_soon(self) -> None:
+        """Stop waiting, because a field has been changed, and a new edit could undo that."""
+        self._deadline = 0
+
+    def _take(self, activity: str, call: Call[T]) -> T:
+        task = RUNNER.cached(call, self._is_requested)
+        if not task.wait(0):
+            _replace_running_task(task)
+        seconds = None if self._must_wait else max(self._deadline - time.monotonic(), 0)
+        if not task.wait(seconds) or task.is_cancelled:
+            self.analysis.activity = activity
+            raise _StillRunningError
+        return task.result()
+
+
+def _description() -> KernelDescription:
+    return description_from_form(whole_form(), st.session_state.get(ARRAY_FILES, {}))
+
+
+def _replace_running_task(task: Task[Any] | None) -> None:
+    """Record the task that this tab is waiting for, and end the one that it was waiting for."""
+    earlier = st.session_state.get(RUNNING_TASK)
+    st.session_state[RUNNING_TASK] = task
+    if earlier and earlier is not task:
+        earlier.cancel()
+
+
+def rerun_when_ended(*tasks: Task[Any] | None) -> None:
+    """Rerun the page when any of these tasks ends."""
+    if awaited := [task for task in tasks if task]:
+        st.fragment(_poll, run_every=_POLL_SECONDS)(awaited, count())
+
+
+def _poll(tasks: list[Task[Any]], poll_counter: Iterator[int]) -> None:
+    is_timer_rerun = next(poll_counter) > 0  # The first call is part of the page's own rerun.
+    if is_timer_rerun:
+        restore_controls()
+        if any(task.wait(0) for task in tasks):
+            st.rerun()

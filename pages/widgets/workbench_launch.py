@@ -1,0 +1,158 @@
+"""Keeping the workbench's kernel name, constants and launch in step with its source.
+
+A field belongs to gridstride while it still holds what an example or a guess put there, which
+`LAST_GUESS` records. Once the user has changed it, it is replaced only if they ask for that.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import streamlit as st
+
+from gridstride.explore.limits.source_analysis import CompiledKernel, function_name
+from gridstride.explore.workloads.inference.writing import InferredDescription
+from gridstride.kernels.targets.source.arrays import save_npy_file
+from gridstride.kernels.targets.source.constants import constant_usage, declared_values
+from gridstride.pages.widgets.kernel_controls import (
+    ARRAY_FILES,
+    COMPILE_ENABLED,
+    EARLIER_KERNELS,
+    EARLIER_TEXTS,
+    LAST_GUESS,
+    fill_form,
+    source_texts,
+    whole_form,
+)
+from gridstride.pages.widgets.kernel_drafts import automatic_change
+from gridstride.pages.widgets.kernel_form import (
+    BLANK_FORM,
+    GUESSED_FIELDS,
+    format_definitions,
+    inferred_fields,
+    parse_definitions,
+    rows_as_text,
+)
+
+_GUESS_REQUESTED = "custom.guess"
+_KERNEL_SWITCHED = "custom.kernel_switched"
+
+
+def request_new_launch() -> None:
+    """Work out the launch again in this rerun, even if the user has edited it."""
+    st.session_state.update({_GUESS_REQUESTED: True, COMPILE_ENABLED: True})
+
+
+def note_kernel_switch() -> None:
+    st.session_state[_KERNEL_SWITCHED] = True
+
+
+def follow_source_constants() -> bool:
+    """Let an edit of a constant in the source replace the form's value, which would override it.
+
+    Return whether the form was changed.
+    """
+    form = whole_form()
+    texts = source_texts()
+    earlier_texts = st.session_state.get(EARLIER_TEXTS, texts)
+    constants = parse_definitions(form["constants"], "the constants")
+    st.session_state[EARLIER_TEXTS] = texts
+    updated = dict(constants)
+    for name in constants if texts != earlier_texts else ():
+        values = declared_values(name, texts)
+        if values and values != declared_values(name, earlier_texts):
+            if len(set(values)) == 1 and re.fullmatch(r"[\w.+-]+", values[0]):
+                updated[name] = values[0]
+            else:
+                del updated[name]
+    if updated != constants:
+        fill_form({"constants": format_definitions(updated)})
+    return updated != constants
+
+
+def follow_kernel_list(names: Sequence[str]) -> None:
+    """Select a kernel if the selected one has gone from the source, as it does in a rename."""
+    selected = whole_form()["kernel"]
+    earlier_names = st.session_state.get(EARLIER_KERNELS, ())
+    st.session_state[EARLIER_KERNELS] = list(names)
+    function = function_name(selected)
+    instances = [name for name in names if function_name(name) == function]
+    was_removed = selected in earlier_names and selected not in names
+    # PTX and cubins accept a name without its namespaces, or a mangled one.
+    is_other_spelling = function.startswith("_Z") or (
+        any(function_name(name).endswith(f"::{function}") for name in names)
+        and "__global__" not in "".join(source_texts())
+    )
+    if (instances or is_other_spelling) and not was_removed:
+        return
+    new_names = [name for name in names if name not in earlier_names]
+    with automatic_change():
+        fill_form({"kernel": (instances or new_names or names)[0]})
+
+
+def is_guessed() -> bool:
+    """Return whether the arguments were worked out by simulation, and have not been edited."""
+    return "signature" in st.session_state.get(LAST_GUESS, {}) and not _has_edited_arguments()
+
+
+def _has_edited_arguments() -> bool:
+    guessed_rows = st.session_state.get(LAST_GUESS, {}).get("arguments", [])
+    return rows_as_text(whole_form()["arguments"]) != rows_as_text(guessed_rows)
+
+
+def needs_describing(compiled: CompiledKernel) -> bool:
+    """Return whether the form's launch should be replaced by one that is worked out anew."""
+    rows = rows_as_text(whole_form()["arguments"])
+    last_guess = st.session_state.get(LAST_GUESS, {})
+    if st.session_state.get(_GUESS_REQUESTED):
+        return True
+    if not rows:
+        return bool(compiled.built.parameters or last_guess.get("signature") != compiled.signature)
+    if _has_edited_arguments():
+        return False
+    if "signature" in last_guess:
+        return bool(last_guess["signature"] != compiled.signature)
+    # An example's launch is kept for as long as it fits, so that its results stay comparable.
+    described = {row["name"].partition(".")[0]: None for row in rows if "global" not in row["role"]}
+    return tuple(described) != compiled.parameter_names or _KERNEL_SWITCHED in st.session_state
+
+
+def fill_in_launch(inferred: InferredDescription, compiled: CompiledKernel) -> None:
+    """Put an inferred launch in the form. Values that the user typed are kept."""
+    form = whole_form()
+    last_guess = st.session_state.get(LAST_GUESS, {})
+    is_requested = st.session_state.pop(_GUESS_REQUESTED, False)
+    st.session_state.pop(_KERNEL_SWITCHED, None)
+    guess: dict[str, Any] = {name: BLANK_FORM[name] for name in GUESSED_FIELDS}
+    guess |= inferred_fields(inferred.keys)
+    edited = {
+        name: form[name]
+        for name in GUESSED_FIELDS
+        if name != "arguments" and form[name] != last_guess.get(name, BLANK_FORM[name])
+    }
+    if is_requested:
+        edited = {
+            name: text for name, text in edited.items() if name not in ("grid", "block", "shared")
+        }
+    if "values" in edited:
+        typed = parse_definitions(edited["values"], "the values")
+        missing = {
+            name: text for name, text in inferred.keys["values"].items() if name not in typed
+        }
+        edited["values"] = format_definitions(typed | missing)
+    if form["constants"] == last_guess.get("constants"):
+        guess["constants"] = _constants_in_use(form)
+    files = {name: save_npy_file(name, content) for name, content in inferred.files.items()}
+    with automatic_change():
+        st.session_state[ARRAY_FILES] = st.session_state.get(ARRAY_FILES, {}) | files
+        st.session_state[LAST_GUESS] = guess | {"signature": compiled.signature}
+        fill_form(guess | edited)
+
+
+def _constants_in_use(form: dict[str, Any]) -> str:
+    """Return the form's constants, without those that the source no longer mentions."""
+    constants = parse_definitions(form["constants"], "the constants")
+    texts = (*source_texts(), form["kernel"])
+    return format_definitions(
+        {name: text for name, text in constants.items() if constant_usage(name, texts) != "unused"}
+    )

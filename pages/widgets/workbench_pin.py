@@ -1,0 +1,54 @@
+"""Pinning a result on the workbench, and comparing later results with it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+from gridstride.explore.report.pinned_comparison import pinned_comparison
+from gridstride.kernels.simulator.results import LaunchResult
+from gridstride.kernels.targets.source.description import KernelDescription
+from gridstride.pages.widgets.display import escape_markdown
+from gridstride.pages.widgets.tab_state import preserve_keys
+from gridstride.pages.widgets.table import show_sortable_table
+from gridstride.pages.widgets.workbench_measuring import MeasuringOptions, measured_latency
+
+_PINNED = "workbench.pinned"
+
+
+@dataclass(frozen=True)
+class Pinnable:
+    """A simulated launch. One that a whole program made has no description."""
+
+    result: LaunchResult
+    description: KernelDescription | None
+
+
+def pin_button(place: Any, shown: Pinnable) -> None:
+    place.button(
+        "Pin",
+        key="workbench.pin",
+        icon=":material/push_pin:",
+        help="Keep this result, so that you can see what your next edit changes.",
+        on_click=st.session_state.update,
+        args=({_PINNED: shown},),
+    )
+
+
+def is_pinned() -> bool:
+    return _PINNED in st.session_state
+
+
+def show_pinned_comparison(shown: Pinnable | None, options: MeasuringOptions | None) -> None:
+    preserve_keys(_PINNED)
+    pinned: Pinnable | None = st.session_state.get(_PINNED)
+    if not pinned or not shown:
+        return
+    with st.container(key="pinned", gap=None):
+        with st.container(
+            horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"
+        ):
+            st.markdown(f"**Compared with the pinned {escape_markdown(pinned.result.kernel)}**")
+            st.button("Unpin", type="tertiary", on_click=st.session_state.pop, args=(_PINNED, None))
+        latencies = [measured_latency(item.description, options) for item in (pinned, shown)]
+        show_sortable_table(pinned_comparison(pinned.result, shown.result, *latencies), "changes")

@@ -1,0 +1,133 @@
+"""The workbench's tabs about the launch as a whole: its grid, its kernels and its listings."""
+
+import streamlit as st
+
+from gridstride.explore.formatting import format_grid_and_block
+from gridstride.explore.limits import source_analysis as steps
+from gridstride.explore.limits.compiled_file import ListedKernel
+from gridstride.explore.limits.kernel_check import compiled_resources_row
+from gridstride.explore.limits.prediction import Prediction
+from gridstride.explore.report.plots.simulated_grid import (
+    simulated_grid_figure,
+    simulated_waves_figure,
+)
+from gridstride.explore.report.plots.waves import occupancy_figure
+from gridstride.explore.report.table import Column, Table
+from gridstride.kernels.errors import InputError
+from gridstride.kernels.planning.geometry import Probe
+from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.simulator.results import LaunchResult
+from gridstride.kernels.units import count_noun, format_percent
+from gridstride.pages.widgets.charts import show_chart
+from gridstride.pages.widgets.display import escape_markdown, show_rows
+from gridstride.pages.widgets.kernel_controls import SIMULATE_IN_FULL, fill_form, whole_form
+from gridstride.pages.widgets.table import show_sortable_table
+from gridstride.pages.widgets.workbench_analysis import Analysis
+from gridstride.pages.widgets.workbench_launch import note_kernel_switch
+
+_MAX_LISTING_CHARS = 100_000
+_LISTING_HEIGHT = 340
+
+
+def launch_prediction(result: LaunchResult, gpu: GpuSpec) -> Prediction:
+    geometry = result.geometry
+    return Prediction(gpu, Probe(geometry.grid, geometry.block, geometry.resources))
+
+
+def show_grid_charts(result: LaunchResult, gpu: GpuSpec) -> None:
+    """Draw a simulated launch's grid, its waves and its occupancy."""
+    if not result.blocks:
+        st.caption("No block ran, so there is no grid to draw.")
+        return
+    geometry = result.geometry
+    prediction = launch_prediction(result, gpu)
+    occupancy = prediction.occupancy
+    idle_blocks = sum(block.weight for block in result.blocks if block.is_idle)
+    idle = format_percent(min(idle_blocks / geometry.blocks, 1)) if idle_blocks else "none"
+    caption = f"{format_grid_and_block(geometry.grid, geometry.block)} threads; {idle} idle."
+    if result.sampled:
+        caption += f" Drawn from a sample of {result.simulated_blocks:,} blocks."
+    show_chart(simulated_grid_figure(result), "grid", "The grid (simulated)", caption)
+    caption = (
+        f"A wave is the {prediction.blocks_per_wave:,} blocks that the SMs (the GPU's processors) "
+        f"run at once. This takes {count_noun(prediction.waves, 'wave')}, and the last is "
+        f"{format_percent(prediction.last_wave_share)} full."
+    )
+    waves = simulated_waves_figure(result, occupancy.blocks_per_sm, gpu.sms)
+    show_chart(waves, "waves", "Waves over the SMs", caption)
+    caption = (
+        f"The share of an SM's thread slots in use is {occupancy.summary}. Each thread uses "
+        f"{geometry.resources.registers} registers."
+    )
+    show_chart(occupancy_figure(occupancy), "occupancy", "Occupancy", caption)
+
+
+def full_simulation_control() -> None:
+    state = st.session_state
+    is_on = bool(state.get(SIMULATE_IN_FULL))
+    st.toggle(
+        "Simulate every block",
+        is_on,
+        key=f"workbench.in_full.{is_on}",
+        on_change=state.update,
+        args=({SIMULATE_IN_FULL: not is_on},),
+        help=(
+            "A large launch is normally sampled, which can miss a bug in another block. Running "
+            f"every block is slower, and stops after {steps.SIMULATION_SECONDS} s."
+        ),
+    )
+
+
+def show_kernels(analysis: Analysis) -> None:
+    """List the source's kernels with their registers, and the selected one's resources."""
+    selected = whole_form()["kernel"]
+    built = analysis.compiled.built if analysis.compiled else None
+
+    def registers(kernel: ListedKernel) -> int | None:
+        return built.registers if built and kernel.name == selected else kernel.registers
+
+    def open_kernel(name: str) -> None:
+        if name != selected:
+            fill_form({"kernel": name})
+            note_kernel_switch()
+
+    columns: list[Column[ListedKernel]] = [
+        Column("kernel", "kernel", lambda kernel: kernel.name),
+        Column("registers", "registers", registers),
+        Column("note", "note", lambda kernel: kernel.note),
+    ]
+    if analysis.kernels:
+        show_sortable_table(
+            Table("kernels", "", analysis.kernels, columns),
+            "kernel-list",
+            max_height=220,
+            on_open=open_kernel,
+            row_ids=[kernel.name for kernel in analysis.kernels],
+            open_id=selected,
+        )
+    if built:
+        title = f"Compiled for the {analysis.gpu.name}"
+        show_rows([compiled_resources_row(built, analysis.gpu)], title)
+
+
+def show_ptx(analysis: Analysis) -> None:
+    if analysis.compiled:
+        _show_listing(analysis.compiled.ptx or "// A cubin holds no PTX.")
+
+
+def show_sass(analysis: Analysis) -> None:
+    """Disassemble the kernel, which is too slow to do before it is asked for."""
+    if not analysis.compiled or not analysis.source:
+        return
+    task = steps.RUNNER.cached(steps.disassemble_call(analysis.source, analysis.gpu))
+    try:
+        with st.spinner("Disassembling"):
+            sass = task.result()
+    except InputError as error:
+        st.warning(escape_markdown(str(error)))
+        return
+    _show_listing(sass)
+
+
+def _show_listing(text: str) -> None:
+    st.code(text[:_MAX_LISTING_CHARS], None, height=_LISTING_HEIGHT)

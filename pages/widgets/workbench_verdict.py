@@ -1,0 +1,99 @@
+"""Choosing what the workbench shows, and its verdict, from how far the analysis has come."""
+
+from dataclasses import dataclass, replace
+
+import streamlit as st
+
+from gridstride.explore.report.verdict import Verdict
+from gridstride.explore.report.verdicts.simulation import launch_verdict, program_verdict
+from gridstride.kernels.errors import InputError
+from gridstride.kernels.simulator.program import ProgramResult
+from gridstride.kernels.simulator.results import LaunchResult
+from gridstride.kernels.targets.source.description import KernelDescription
+from gridstride.pages.widgets.kernel_controls import COMPILE_ENABLED, whole_form
+from gridstride.pages.widgets.workbench_analysis import Analysis, last_result
+from gridstride.pages.widgets.workbench_launch import is_guessed
+from gridstride.pages.widgets.workbench_program import ProgramRun, is_whole_program, shown_launch
+from gridstride.pages.widgets.workbench_source import compiler_location
+
+_STALE = "The figures and pictures are from the last version that ran."
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The result on the right of the page. It is stale if it belongs to an earlier edit."""
+
+    verdict: Verdict
+    result: LaunchResult | None = None
+    description: KernelDescription | None = None
+    program: ProgramResult | None = None
+    is_stale: bool = False
+
+
+def choose_shown(analysis: Analysis, run: ProgramRun | None) -> Shown:
+    """Show a program's run if there is one, or else the newest simulation of the kernel."""
+    gpu = analysis.gpu
+    has_compile_errors = bool(analysis.built and analysis.built.errors)
+    if run and run.is_running:
+        advice = "Its host code is running on this machine, and its launches are being simulated."
+        return Shown(Verdict("neutral", "The program is running.", advice=advice))
+    if run and not has_compile_errors:
+        try:
+            program = run.task.result()
+        except InputError as error:
+            return Shown(Verdict("bad", "The program could not be run.", advice=str(error)))
+        result = shown_launch(run, program)
+        return Shown(program_verdict(program, result, gpu), result, program=program)
+    if analysis.result:
+        return Shown(
+            _with_caveat(launch_verdict(analysis.result, gpu)),
+            analysis.result,
+            analysis.description,
+        )
+
+    verdict = _verdict_without_result(analysis)
+    last = last_result()
+    if not last or not last.result or not whole_form()["code"].strip():
+        return Shown(verdict)
+    last_verdict = _with_caveat(launch_verdict(last.result, last.gpu))
+    if analysis.activity:
+        verdict = last_verdict
+    else:
+        advice = f"{verdict.advice}\n{_STALE}".strip()
+        verdict = replace(verdict, metrics=last_verdict.metrics, advice=advice)
+    return Shown(verdict, last.result, last.description, is_stale=True)
+
+
+def _with_caveat(verdict: Verdict) -> Verdict:
+    """Say so if the launch was guessed, because arrays that were sized to fit hide an overrun."""
+    if not is_guessed():
+        return verdict
+    if is_whole_program():
+        caveat = "The array lengths are guessed. Press Run program to check the real ones."
+    else:
+        caveat = (
+            "The launch and the array lengths are guessed. Check them under Grid and Arguments."
+        )
+    if verdict.tone != "good":
+        return verdict.with_details(caveat)
+    return replace(verdict, tone="unknown" if is_whole_program() else "good", advice=caveat)
+
+
+def _verdict_without_result(analysis: Analysis) -> Verdict:
+    if analysis.built and analysis.built.errors:
+        error = analysis.built.errors[0]
+        place = compiler_location(error)
+        where = f" at {place}" if place else ""
+        return Verdict("bad", f"The source does not compile{where}.", advice=error.text)
+    if analysis.problem and analysis.compiled:
+        headline = "The kernel compiles, but this launch could not be simulated."
+        return Verdict("unknown", headline, advice=analysis.problem)
+    if analysis.problem:
+        return Verdict.from_finding("bad", analysis.problem)
+    if analysis.activity:
+        return Verdict("neutral", f"{analysis.activity}…")
+    if whole_form()["code"].strip() and not st.session_state.get(COMPILE_ENABLED):
+        advice = "It was opened from a saved copy, so nothing is compiled until you ask."
+        return Verdict("neutral", "Review this source, then press Compile.", advice=advice)
+    advice = "You can also upload your files or choose an example, under Open."
+    return Verdict("neutral", "Type or paste a CUDA kernel in the editor.", advice=advice)
