@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 _PRIVATE_SLOT_BITS = 20
 _FIRST_PRIVATE_SLOT = 16
 _PRIVATE_ADDRESS_LIMIT = 2**31
+_HEARTBEAT_SECONDS = 1.5
 
 
 class LaunchStopped(Exception):
@@ -68,6 +70,8 @@ class LaunchState:
     output: list[str] = field(default_factory=list)
     output_length: int = 0
     fault: str = ""
+    heartbeat: Callable[[float], None] | None = None  # This gets the seconds so far, now and then.
+    last_heartbeat: float = 0
 
     @property
     def row_length(self) -> int:
@@ -75,8 +79,12 @@ class LaunchState:
         return round_up(self.geometry.block_threads, WARP_SIZE)
 
     def check_time(self) -> None:
-        if time.monotonic() > self.started + self.seconds:
+        elapsed = time.monotonic() - self.started
+        if elapsed > self.seconds:
             raise TimeLimitError
+        if self.heartbeat and elapsed > self.last_heartbeat + _HEARTBEAT_SECONDS:
+            self.last_heartbeat = elapsed
+            self.heartbeat(elapsed)
 
     def thread_id(self, block: int, thread: int) -> ThreadId:
         return ThreadId(unravel(block, self.geometry.grid), unravel(thread, self.geometry.block))

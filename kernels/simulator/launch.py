@@ -1,6 +1,7 @@
 """Simulating one launch: checking it, running its blocks in batches, and assembling the result."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ _SAMPLE_INSTRUCTIONS = 4_000_000
 # A sampled run is meant to be quick, so it reports what it has seen after this long.
 _SAMPLE_SECONDS = 10
 _MAX_BLOCKS_KEPT = 8_192
+_SLOW_LAUNCH_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class SimulationOptions:
     With `sample`, a large launch runs only some of its blocks, so its output is incomplete.
     `spilled_bytes` comes from the compiler. `progress` gets the blocks done and the total.
     A `probe` runs the blocks at the grid's edges and `extra_blocks`, or all if that is None.
+    With `samples_if_late`, a full run that reaches its time limit samples the remaining blocks and
+    returns. `on_slow` is called at most once, with the fewest seconds that a long run can take.
     """
 
     sample: bool = False
@@ -65,6 +69,8 @@ class SimulationOptions:
     progress: Callable[[int, int], None] | None = None
     probe: bool = False
     extra_blocks: Sequence[int] | None = ()
+    samples_if_late: bool = False
+    on_slow: Callable[[float], None] | None = None
 
 
 def simulate_launch(
@@ -128,6 +134,8 @@ class _LaunchRunner:
         )
         seconds = min(options.seconds, _SAMPLE_SECONDS) if options.sample else options.seconds
         self._state = LaunchState(module, geometry, gpu, parameters, races, seconds)
+        self._state.heartbeat = self._report_progress
+        self._on_slow = None if options.sample else options.on_slow
         self._loops = [loop for function in self._functions for loop in function.loops.values()]
         self._resident_blocks = resident_blocks(gpu, geometry)
         self._batch_blocks = self._choose_batch_size()
@@ -143,7 +151,10 @@ class _LaunchRunner:
                 self._run_blocks()
                 result.sampled = result.simulated_blocks < self._blocks
         except TimeLimitError:
-            result.sampled = self._options.sample and result.simulated_blocks > 0
+            if self._options.samples_if_late:
+                self._sample_remaining_blocks()
+            may_sample = self._options.sample or self._options.samples_if_late
+            result.sampled = may_sample and result.simulated_blocks > 0
             if not result.sampled:
                 raise TimeLimitError(
                     f"The simulation of {result.kernel} reached its time limit of "
@@ -151,6 +162,33 @@ class _LaunchRunner:
                     f"{count_noun(self._blocks, 'block')}. Use smaller sizes, or raise the limit."
                 ) from None
         self._fill_result()
+
+    def _report_progress(self, elapsed: float) -> None:
+        done = self._result.simulated_blocks
+        if self._options.progress:
+            self._options.progress(done, self._blocks)
+        least_seconds = elapsed * self._blocks / min(done + self._batch_blocks, self._blocks)
+        if self._on_slow and least_seconds > _SLOW_LAUNCH_SECONDS:
+            self._on_slow(least_seconds)
+            self._on_slow = None
+
+    def _sample_remaining_blocks(self) -> None:
+        """Run some of the blocks that had not started at the time limit, in a little extra time."""
+        result = self._result
+        state = self._state
+        started = result.simulated_blocks
+        if result.blocks_before_time_limit is None:
+            result.blocks_before_time_limit = started
+        if any(loop.polls for loop in self._loops):
+            return  # A block may wait for one that never ran.
+        # A block may read what a block that never finished would have written.
+        state.checks_global_initialization = False
+        state.seconds = time.monotonic() - state.started + _SAMPLE_SECONDS
+        edges = edge_blocks(result.geometry.grid)
+        spread = spread_blocks(self._blocks, 0, max(_MIN_SAMPLE_THREADS // state.row_length, 8))
+        chosen = np.union1d(edges, spread)
+        with suppress(LaunchStopped, TimeLimitError):
+            self._run_batches(chosen[chosen >= started], self._sample)
 
     def _choose_batch_size(self) -> int:
         row_length = self._state.row_length
@@ -229,7 +267,9 @@ class _LaunchRunner:
         try:
             Scheduler(batch, self._kernel, self._options.probe).run()
         except TimeLimitError:
-            result.is_cut_short = self._options.sample
+            if self._options.samples_if_late and result.blocks_before_time_limit is None:
+                result.blocks_before_time_limit = result.simulated_blocks
+            result.is_cut_short = self._options.sample or self._options.samples_if_late
             if result.is_cut_short:
                 self._record_batch(batch)
             raise
@@ -281,7 +321,13 @@ class _LaunchRunner:
         result.arrays = {array.address: use for array, use in state.arrays.items()}
         has_finished = result.sampled or result.simulated_blocks == self._blocks
         result.notes += state.races.notes
-        if result.is_cut_short:
+        if result.blocks_before_time_limit is not None:
+            result.notes.append(
+                f"This launch reached the time limit. Its report is based on "
+                f"{result.simulated_blocks:,} of its {count_noun(self._blocks, 'block')}, some of "
+                "which may not have finished. The totals are rough, and bugs can be missed."
+            )
+        elif result.is_cut_short:
             result.notes.append(
                 f"The simulation was stopped after {state.seconds:.3g} s, while threads were still "
                 "in a long loop. The totals are therefore too low, and the rest of the kernel was "

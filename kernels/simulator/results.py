@@ -225,6 +225,8 @@ class LaunchResult:
     sampled: bool = False
     is_cut_short: bool = False  # A sampled run ran out of time in the middle of its blocks.
     simulated_blocks: int = 0
+    # If a full run reached its time limit and went on as a sample, this many blocks had finished.
+    blocks_before_time_limit: int | None = None
     counts: dict[str, int] = field(default_factory=dict)
     lines: list[LineCounts] = field(default_factory=list)
     blocks: list[BlockWork] = field(default_factory=list)
