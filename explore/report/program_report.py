@@ -46,10 +46,15 @@ def _verdict(result: ProgramResult) -> str:
         if errors
         else "no errors were"
     )
-    sentences = [
-        result.stopped,
-        f"The program made {count_noun(launches, 'launch')}, and {found} found.",
-    ]
+    made = count_noun(launches, "launch")
+    sentences = [f"The program made {made}, and {found} found."]
+    if result.stopped:
+        sentences = [result.stopped, f"It had started {made}, and {found} found in what ran."]
+    if result.copied_unwritten_memory:
+        sentences.append(
+            "Its output may be wrong, because it copied back device memory that nothing had "
+            "written. See the warning below."
+        )
     if slow:
         sentences.append(f"There is advice above on speeding up {count_noun(slow, 'launch')}.")
     if result.exit_status and result.exit_status > 0:
@@ -69,5 +74,6 @@ def program_json(result: ProgramResult, gpu: GpuSpec) -> dict[str, Any]:
         "stopped": result.stopped or None,
         "errors": [error_json(error) for error in result.errors],
         "notes": result.notes,
+        "copied_unwritten_memory": result.copied_unwritten_memory,
         "launches": [launch_json(launch.result, launch.count) for launch in result.launches],
     }

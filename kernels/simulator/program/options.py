@@ -31,6 +31,8 @@ class ProgramOptions:
         seconds: The time limit for the host code and all launches together, after compiling.
         memory_bytes: The limit on the host code's memory, and separately on device memory.
         progress: This is called with a kernel's name, the blocks done and the blocks in all.
+        on_slow: This is called with a kernel's name and the fewest seconds that its launch can
+            take, as soon as that is known to be minutes.
         before_launch: This is called before each launch, and returns False to end the program.
         on_output: This is called on another thread with "stdout" or "stderr" and new text.
     """
@@ -43,3 +45,4 @@ class ProgramOptions:
     progress: Callable[[str, int, int], None] | None = None
     before_launch: Callable[[PendingLaunch], bool] | None = None
     on_output: Callable[[str, str], None] | None = None
+    on_slow: Callable[[str, float], None] | None = None

@@ -28,11 +28,13 @@ _PIPE_BYTES = 65_536
 _WATCHDOG = ("/bin/sh", "-c", 'read line; kill -s KILL -- "-$0"')
 
 
-def time_limit_stop(seconds: float) -> ProgramStoppedError:
+def time_limit_stop(seconds: float, place: str = "") -> ProgramStoppedError:
+    """`place` is a phrase such as ", in `add`" that says what the program was doing."""
     return ProgramStoppedError(
         "time_limit",
-        f"The program was stopped at its time limit of {seconds:g} s. Simulated launches are far "
-        "slower than real ones, so give it a smaller problem or fewer repeats, or raise the limit.",
+        f"The program was stopped at its time limit of {seconds:g} s{place}. Simulated launches "
+        "are far slower than real ones, so give it a smaller problem or fewer repeats, or raise "
+        "the limit.",
     )
 
 

@@ -29,6 +29,8 @@ class ProgramResult:
         errors: The faults in host code. Each kernel's own errors are in `launches`.
         stopped: Why the program was stopped before its end, or "" if it was not.
         stop_kind: The kind of that reason. It is "requested" if `before_launch` returned False.
+        copied_unwritten_memory: Whether the host was given device memory that nothing had written.
+            `notes` says where.
     """
 
     stdout: str
@@ -39,6 +41,7 @@ class ProgramResult:
     notes: list[str]
     stopped: str = ""
     stop_kind: StopKind = ""
+    copied_unwritten_memory: bool = False
 
 
 class ProgramStoppedError(Exception):

@@ -68,6 +68,7 @@ def run_program(
             notes=_notes(runtime, process, has_exited=not stop and status >= 0),
             stopped=str(stop) if stop else "",
             stop_kind=stop.kind if stop else "",
+            copied_unwritten_memory=runtime.copied_unwritten_memory,
         )
 
 

@@ -5,11 +5,13 @@ import re
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from gridstride.kernels.planning.sources import UserProgram
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.runtime.executables import Executable
 from gridstride.kernels.runtime.source_text import Parameter
+from gridstride.kernels.simulator.memory import Allocation
 from gridstride.kernels.simulator.module import LoadedModule
 from gridstride.kernels.simulator.program.allocations import ProgramMemory, SharedFile
 from gridstride.kernels.simulator.program.connection import HostCallback
@@ -108,6 +110,9 @@ class Runtime:
         self.pending_output = BoundedText()
 
         self.launch_log = LaunchLog()
+        # This is the kernel parameter that last pointed into each allocation.
+        self.last_parameters: WeakKeyDictionary[Allocation, Parameter] = WeakKeyDictionary()
+        self.copied_unwritten_memory = False
         self.used_event_timer = False
         self.errors: dict[tuple[str, Location], KernelError] = {}
         self.notes: dict[object, str] = {}

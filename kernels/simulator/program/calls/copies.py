@@ -16,6 +16,7 @@ from gridstride.kernels.simulator.program.calls.registry import (
     Size,
     runtime_call,
 )
+from gridstride.kernels.simulator.program.calls.unwritten import warn_of_unwritten_memory
 from gridstride.kernels.simulator.program.state import Runtime
 from gridstride.kernels.simulator.program.status import CallFailedError, Status, invalid_value
 
@@ -223,6 +224,9 @@ def _copy(
     _check_direction(runtime, destination, source, kind)
     if destination.kind == "pageable":
         runtime.connection.unprotect_all()  # Even an asynchronous copy to such memory waits.
+    if source.kind == "device" and destination.kind != "device":
+        pieces = _pieces(runtime, [source_rows], extent)
+        warn_of_unwritten_memory(runtime, source, pieces)
     for size, destination_offset, source_offset in _pieces(
         runtime, [destination_rows, source_rows], extent
     ):

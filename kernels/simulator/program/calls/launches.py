@@ -29,10 +29,12 @@ from gridstride.kernels.simulator.program.calls.registry import (
 )
 from gridstride.kernels.simulator.program.calls.streams import find_stream
 from gridstride.kernels.simulator.program.options import PendingLaunch
+from gridstride.kernels.simulator.program.process import time_limit_stop
 from gridstride.kernels.simulator.program.results import ProgramStoppedError
 from gridstride.kernels.simulator.program.state import Kernel, Runtime
 from gridstride.kernels.simulator.program.status import CallFailedError, Status, invalid_value
 from gridstride.kernels.simulator.results import LaunchResult
+from gridstride.kernels.units import count_noun
 
 _MAX_DYNAMIC_SHARED_ATTRIBUTE = 8
 # A `cudaLaunchAttribute` has an id, padding and a value that starts with up to three integers.
@@ -215,6 +217,10 @@ def _launch(
     arguments = _read_arguments(runtime, kernel, argument_array)
     result = _simulate(runtime, kernel, geometry, arguments)
     runtime.launch_log.add(result)
+    if (done := result.blocks_before_time_limit) is not None:
+        blocks = count_noun(geometry.blocks, "block")
+        place = f", when `{name}` had finished {done:,} of its {blocks}"
+        raise time_limit_stop(runtime.options.seconds, place)
     runtime.pending_output.append(result.stdout)
     if limit := next(iter(violation_causes(runtime.gpu, geometry)), None):
         raise CallFailedError(_LIMIT_STATUSES.get(limit, _bad_dimension_status(runtime)))
@@ -262,11 +268,14 @@ def _simulate(
             seconds=runtime.deadline - time.monotonic(),
             spilled_bytes=runtime.executable.kernels[kernel.symbol].spilled_bytes,
             progress=partial(options.progress, name) if options.progress else None,
+            samples_if_late=True,
+            on_slow=partial(options.on_slow, name) if options.on_slow else None,
         )
         result = simulate_launch(
             runtime.module, kernel.symbol, geometry, arguments, runtime.gpu, simulation
         )
-    runtime.memory.download_mirrors(uploads)
+    if result.blocks_before_time_limit is None:  # Otherwise the program has been ended.
+        runtime.memory.download_mirrors(uploads)
     return result
 
 
@@ -291,6 +300,7 @@ def _named_allocations(
     earlier = [(item, item.name, item.element_bytes) for _, _, item in named.values()]
     for offset, parameter, allocation in named.values():
         size = parameter.element_bytes
+        runtime.last_parameters[allocation] = parameter
         if size and offset % size == 0:
             allocation.element_bytes = size
             allocation.name = f"({parameter.name} - {offset // size})" if offset else parameter.name
