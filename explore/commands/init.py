@@ -10,8 +10,12 @@ import click
 
 from gridstride.explore.commands.terminal.options import FILE, NEW_FILE, gpu_flag, resolve_gpu
 from gridstride.explore.commands.terminal.output import print_status, print_text
-from gridstride.explore.commands.terminal.user_kernels import compile_source_file, source_flags
-from gridstride.explore.limits.compiled_file import CompiledFile
+from gridstride.explore.commands.terminal.user_kernels import (
+    compile_source_file,
+    source_flags,
+    warn_of_uncompiled_files,
+)
+from gridstride.explore.limits.compiled_file import MAX_LISTED_KERNELS, CompiledFile
 from gridstride.explore.workloads.inference.observed import ObservedLaunch, Origin
 from gridstride.explore.workloads.inference.program_launch import observe_program
 from gridstride.explore.workloads.kernel_file import description_to_toml
@@ -24,7 +28,6 @@ _ORIGINS: dict[Origin, str] = {
     "launch_line": "The launch is from the file's <<<>>> line. Values that it lacks are assumed.",
     "default": "The file gives no launch, so the sizes and scalars are assumed. Check them.",
 }
-_MAX_LISTED_KERNELS = 20
 
 
 @click.command(short_help="Generate a TOML description of your kernel.")
@@ -62,6 +65,7 @@ def command(
     compiled = compile_source_file(file, resolve_gpu(gpu), flags)
     first_kernel = compiled.first_kernel(file.name)
     name = kernel or first_kernel
+    compiled.check_kernel_name(name)
     observed = None
     if compiled.source.is_cpp and has_main(compiled.source.code) and not flags["no_run"]:
         name, observed = _run_program(file, compiled, name, not kernel, flags["arguments"])
@@ -74,7 +78,7 @@ def command(
         other for other in compiled.kernel_names if other not in (name, name.partition("<")[0])
     ]
     if others and not kernel:
-        listed = ", ".join(others[:_MAX_LISTED_KERNELS])
+        listed = ", ".join(others[:MAX_LISTED_KERNELS])
         print_status(f"Describing {name}. Use --kernel to choose another: {listed}.")
 
     def relative_to_output(path: str | Path) -> str:
@@ -100,6 +104,7 @@ def _run_program(
     file: Path, compiled: CompiledFile, kernel: str, accepts_any: bool, arguments: tuple[str, ...]
 ) -> tuple[str, ObservedLaunch | None]:
     """Return the kernel's full name and its launch, or explain why the program gave none."""
+    warn_of_uncompiled_files(file, arguments)
     print_status(
         f"Running {file.name} in a temporary folder, to see how it launches {kernel}. "
         "Use --no-run to skip this."

@@ -1,6 +1,9 @@
 """`gridstride simulate`: run a CUDA kernel or a whole program with no GPU, and explain it."""
 
 import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,18 +29,35 @@ from gridstride.explore.commands.terminal.user_kernels import (
     compiler_options,
     reject_flags,
     source_flags,
+    warn_of_uncompiled_files,
 )
+from gridstride.explore.formatting import format_grid_and_block
+from gridstride.explore.limits.compiled_file import MAX_LISTED_KERNELS, CompiledFile
 from gridstride.explore.report.program_report import program_json, program_reports
-from gridstride.explore.report.simulation_report import simulation_json, simulation_report
+from gridstride.explore.report.simulation_report import (
+    launch_json,
+    simulation_json,
+    simulation_report,
+)
+from gridstride.explore.workloads.inference.describing import ERROR_PROBLEM
 from gridstride.explore.workloads.kernel_file import description_to_toml, read_description_file
 from gridstride.explore.workloads.source_file import read_source_file, run_program_file
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.simulator.findings import LaunchFinding
 from gridstride.kernels.simulator.launch import DEFAULT_SECONDS, SimulationOptions
 from gridstride.kernels.simulator.program import ProgramOptions, has_main
+from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.kernels.targets.source.simulation import simulate_description
 from gridstride.kernels.targets.source.source_unit import SourceUnit, whole_source
+
+MAX_SIMULATED_KERNELS = 8
+_PROGRAM_ADVICE = (
+    "A program's launches run in full, so press Ctrl+C and give it a smaller problem. Or pass "
+    "`--time-limit 10`, to get a report on a sample of this launch's blocks."
+)
+_FULL_ADVICE = "To simulate only a sample of its blocks, press Ctrl+C and leave out --full."
 
 
 @click.command(short_help="Run your kernel with no GPU, and find why it is slow or wrong.")
@@ -49,7 +69,10 @@ from gridstride.kernels.targets.source.source_unit import SourceUnit, whole_sour
     help="Simulate every block. By default, a large launch is sampled. A whole program is always "
     "simulated in full.",
 )
-@click.option("--kernel", help="The kernel to run, in a source file that has no `main`.")
+@click.option(
+    "--kernel",
+    help="The kernel to run, in a source file that has no `main`. By default, each is run.",
+)
 @click.option(
     "--time-limit",
     type=click.IntRange(1),
@@ -77,22 +100,16 @@ def command(file: Path, gpu: str | None, **flags: Any) -> None:
     if file.suffix.lower() == ".toml":
         reject_flags(["kernel", "include", "define", "option"], "a TOML description")
         _reject_arguments(flags)
-        _simulate_launch(read_description_file(file), spec, flags)
+        _simulate_description_file(file, spec, flags)
         return
     source, constants = read_source_file(file, flags["include"], compiler_options(flags))
     if source.is_cpp and has_main(source.code):
         reject_flags(["kernel"], "a whole program, all of whose launches are simulated")
+        warn_of_uncompiled_files(file, flags["arguments"])
         _simulate_program(file, source.specialize("", constants), spec, flags)
         return
     _reject_arguments(flags)
-    compiled = compile_source_file(file, spec, flags)
-    description = compiled.describe_kernel(flags["kernel"] or compiled.first_kernel(file.name))
-    print_status(
-        f"{file.name} has no `main`, so its launch was worked out as below. To change it, run "
-        f"`gridstride init {file}` and edit the description.\n\n"
-        f"{description_to_toml(description, file.name)}"
-    )
-    _simulate_launch(description, spec, flags)
+    _simulate_kernels(file, compile_source_file(file, spec, flags), flags)
 
 
 def _reject_arguments(flags: dict[str, Any]) -> None:
@@ -103,21 +120,107 @@ def _reject_arguments(flags: dict[str, Any]) -> None:
         )
 
 
-def _simulate_launch(description: KernelDescription, gpu: GpuSpec, flags: dict[str, Any]) -> None:
+def _warn_of_slow_launch(advice: str, kernel: str, seconds: float) -> None:
+    print_status(f"Simulating {kernel} will take at least {seconds // 60:,.0f} minutes. {advice}")
+
+
+def _simulate_launch(
+    description: KernelDescription, gpu: GpuSpec, flags: dict[str, Any]
+) -> LaunchResult:
     with progress_bar() as show:
         options = SimulationOptions(
             sample=not flags["full"],
             seconds=flags["time_limit"],
-            progress=lambda done, total: show(description.kernel, done, total),
+            progress=partial(show, description.kernel),
+            on_slow=partial(_warn_of_slow_launch, _FULL_ADVICE, description.kernel),
         )
-        result = simulate_description(description, gpu, options).result
+        return simulate_description(description, gpu, options).result
+
+
+def _print_launch(result: LaunchResult, gpu: GpuSpec, sources: Mapping[str, str]) -> None:
+    if result.stdout:
+        print_text(result.stdout.expandtabs())
+    print_report(simulation_report(result, gpu, sources))
+
+
+def _simulate_description_file(file: Path, gpu: GpuSpec, flags: dict[str, Any]) -> None:
+    description = read_description_file(file)
+    result = _simulate_launch(description, gpu, flags)
     if flags["as_json"]:
         print_json(simulation_json(result, gpu))
     else:
-        if result.stdout:
-            print_text(result.stdout.expandtabs())
-        print_report(simulation_report(result, gpu, whole_source(description).texts))
+        _print_launch(result, gpu, whole_source(description).texts)
     sys.exit(EXIT_FAILURE if result.errors else 0)
+
+
+def _simulate_kernels(file: Path, compiled: CompiledFile, flags: dict[str, Any]) -> None:
+    """Simulate the chosen kernel of a file that has no `main`, or else each of its kernels."""
+    first = compiled.first_kernel(file.name)
+    compiled.check_kernel_name(flags["kernel"] or first)
+    names = [flags["kernel"]] if flags["kernel"] else list(dict.fromkeys(compiled.kernel_names))
+    results = []
+    failed = []
+    for name in names[:MAX_SIMULATED_KERNELS]:
+        if len(names) > 1 and not flags["as_json"]:
+            print_text(f"\n── {name} ──")
+        try:
+            result = _simulate_kernel(file, compiled, name, flags)
+        except InputError as error:
+            if len(names) == 1:
+                raise
+            print_status(f"{name} was not simulated. {error}")
+            failed.append(name)
+            continue
+        results.append(result)
+        if not flags["as_json"]:
+            _print_launch(
+                result, compiled.gpu, compiled.source.specialize("", compiled.constants).texts
+            )
+    if rest := names[MAX_SIMULATED_KERNELS:]:
+        print_status(
+            f"Only the first {MAX_SIMULATED_KERNELS} kernels were simulated. Use --kernel for "
+            f"another: {', '.join(rest[:MAX_LISTED_KERNELS])}."
+        )
+    has_errors = any(result.errors for result in results)
+    if flags["as_json"]:
+        print_json(
+            {
+                "ok": not has_errors and not failed,
+                "source": "simulated",
+                "gpu": compiled.gpu.name,
+                "stdout": "".join(result.stdout for result in results),
+                "launches": [launch_json(result) for result in results],
+                "not_simulated": [*failed, *rest],
+            }
+        )
+    if has_errors:
+        sys.exit(EXIT_FAILURE)
+    sys.exit(EXIT_BAD_INPUT if failed else 0)
+
+
+def _simulate_kernel(
+    file: Path, compiled: CompiledFile, name: str, flags: dict[str, Any]
+) -> LaunchResult:
+    """Work out a launch and simulate it. The result's notes say what that launch may hide."""
+    inferred = compiled.infer_description(name)
+    if inferred.first_result and not inferred.has_output:
+        result = inferred.first_result  # A kernel that only prints can have no description.
+        shape = format_grid_and_block(result.geometry.grid, result.geometry.block)
+        print_status(f"{file.name} has no `main`, so {name} was launched with {shape}.")
+    else:
+        description = inferred.validate()
+        print_status(
+            f"{file.name} has no `main`, so its launch was worked out as below. To change it, run "
+            f"`gridstride init {file} --kernel {name}` and edit the description.\n\n"
+            f"{description_to_toml(description, file.name)}"
+        )
+        result = _simulate_launch(description, compiled.gpu, flags)
+    findings = result.findings
+    if inferred.has_assumed_sizes:
+        findings = [finding for finding in findings if not isinstance(finding, LaunchFinding)]
+    # The report lists the errors itself.
+    problems = [problem for problem in inferred.problems if not problem.startswith(ERROR_PROBLEM)]
+    return replace(result, findings=findings, notes=[*problems, *result.notes])
 
 
 def _simulate_program(file: Path, source: SourceUnit, gpu: GpuSpec, flags: dict[str, Any]) -> None:
@@ -130,6 +233,7 @@ def _simulate_program(file: Path, source: SourceUnit, gpu: GpuSpec, flags: dict[
             stdin=None,
             seconds=flags["time_limit"],
             progress=show,
+            on_slow=partial(_warn_of_slow_launch, _PROGRAM_ADVICE),
             on_output=None if flags["as_json"] else pass_on,
         )
         result = run_program_file(file, source, gpu, options)

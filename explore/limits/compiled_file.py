@@ -24,12 +24,10 @@ from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.targets.source.building import BuildResult, build_kernel
-from gridstride.kernels.targets.source.description import (
-    LAUNCH_KNOBS,
-    KernelDescription,
-)
+from gridstride.kernels.targets.source.description import LAUNCH_KNOBS
 from gridstride.kernels.targets.source.source_unit import SourceUnit
 
+MAX_LISTED_KERNELS = 20
 _MAX_COMPILE_ATTEMPTS = 6
 LIBRARY_NAMESPACES = ("cub::", "thrust::")
 _UNDEFINED_IDENTIFIER = re.compile(r'identifier "(\w+)" is undefined')
@@ -93,12 +91,17 @@ class CompiledFile:
         source = self.source.specialize(kernel, self.constants)
         return inspect_source(source, self.gpu.architecture).built
 
-    def describe_kernel(self, name: str) -> KernelDescription:
-        """Return a description of the named kernel. This runs no native code.
-
-        Raise InputError if the kernel does not compile or cannot be described.
-        """
-        return self.infer_description(name).validate()
+    def check_kernel_name(self, name: str) -> None:
+        """Raise InputError, with the names of the file's kernels, if it has none of this name."""
+        known = [*self.kernel_names, *(kernel for kernel, _ in self.inspection.built.kernels)]
+        plain_names = {kernel.partition("<")[0].rpartition("::")[2] for kernel in known}
+        is_listed = name.partition("<")[0].rpartition("::")[2].strip() in plain_names
+        # A template in a header is not listed, so the compiler has the last word.
+        if not is_listed and self.build_kernel(name).errors:
+            raise InputError(
+                f"The file has no kernel named {quoted(name)}. Give --kernel one of these: "
+                f"{', '.join(self.kernel_names[:MAX_LISTED_KERNELS])}."
+            )
 
     def infer_description(
         self,

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gridstride.explore.limits.host_code import read_cpp
 from gridstride.explore.limits.launch_code import LaunchLine, Sizes
@@ -29,7 +30,9 @@ def observe_launch_lines(code: str, kernel: str, constants: Knobs) -> list[Obser
         assumed = _lines_of(text, kernel, size)[index : index + 1]
         launch = _as_observed(assumed[0], has_assumed_sizes=True) if assumed else None
         if launch and launch.grid and math.prod(launch.grid) >= _MIN_BLOCKS:
-            return [*launches, launch]
+            smaller = _lines_of(text, kernel, size - 1)[index : index + 1]
+            rounds_down = any(line.grid != assumed[0].grid for line in smaller)
+            return [*launches, replace(launch, rounds_down=rounds_down)]
     return launches
 
 

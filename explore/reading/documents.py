@@ -3,6 +3,7 @@
 A file that is unreadable, damaged or too large raises InputError with a message for the user.
 """
 
+import codecs
 import gzip
 import io
 import json
@@ -23,6 +24,8 @@ _MAX_KEY_LENGTH = 40  # Longer keys are truncated in error messages.
 
 def decode_text(content: bytes) -> str:
     """Decode text that an editor or a spreadsheet saved as UTF-8, UTF-16 or Windows-1252."""
+    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return ""  # UnicodeDammit would log an empty result as a failure to decode.
     from bs4 import UnicodeDammit  # It is slow to import, and most commands read no file.
 
     return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""

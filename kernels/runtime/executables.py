@@ -24,7 +24,6 @@ _PERMISSIVE_FLAGS = ("--extended-lambda", "--expt-relaxed-constexpr")
 # Without position independence, an address in a backtrace is also its address in the file.
 _LINK_FLAGS = ("--no-device-link", "-cudart=none", "-cudadevrt=none", "-Xcompiler=-no-pie,-pthread")
 _USES_OPENMP = re.compile(r"#\s*pragma\s+omp\b|\bomp\.h\b")
-_NO_HOST_COMPILER = re.compile(r"Failed to preprocess host compiler properties|cc1plus'?: exec")
 _NVIDIA_FUNCTION = re.compile(
     r"(?:_*cuda|cu|cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|nvjpeg|nvml|nvrtc|"
     r"nvtx|npp[is]?)[A-Z]\w*",
@@ -87,11 +86,6 @@ def build_executable(program: UserProgram, architecture: int, stand_in: str) -> 
         user_chose_standard = any(option.startswith("-std=") for option in program.options)
         if not succeeded and re.search(r"[Cc]\+\+20", log) and not user_chose_standard:
             succeeded, log = _compile(folder, flags, (*program.options, "-std=c++20"), architecture)
-        if not succeeded and _NO_HOST_COMPILER.search(log):
-            raise InputError(
-                "Running a whole program needs g++, which nvcc did not find. Install it with "
-                "`sudo apt install g++`."
-            )
         (folder / ".stand_in.o").write_bytes(stand_in_object.result())
         if not succeeded:
             return Executable(log)

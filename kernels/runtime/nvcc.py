@@ -9,6 +9,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from gridstride.kernels.errors import InputError
+
+_NO_HOST_COMPILER = re.compile(r"Failed to preprocess host compiler properties|cc1plus'?: exec")
 NVCC_INSTALL_HINT = (
     'Install a CUDA toolkit, or run `pip install ".[nvcc]"` in gridstride\'s folder.'
 )
@@ -113,7 +116,10 @@ def _replace_symlink(link: Path, target: str) -> None:
 
 
 def run_nvcc(arguments: Sequence[str], folder: Path) -> tuple[bool, str]:
-    """Run nvcc in a folder. Return whether it succeeded, and its output."""
+    """Run nvcc in a folder. Return whether it succeeded, and its output.
+
+    Raises InputError if there is no host compiler, which nvcc needs even for device code.
+    """
     result = subprocess.run(
         [str(find_nvcc()), *arguments],
         cwd=folder,
@@ -122,4 +128,10 @@ def run_nvcc(arguments: Sequence[str], folder: Path) -> tuple[bool, str]:
         stderr=subprocess.STDOUT,
         check=False,
     )
-    return result.returncode == 0, result.stdout.decode(errors="replace")
+    log = result.stdout.decode(errors="replace")
+    if result.returncode and _NO_HOST_COMPILER.search(log):
+        raise InputError(
+            "Compiling this file needs g++, which nvcc did not find. Install it with "
+            "`sudo apt install g++`."
+        )
+    return result.returncode == 0, log

@@ -57,6 +57,16 @@ def compile_source_file(file: Path, gpu: GpuSpec, flags: Flags) -> CompiledFile:
     return compiled
 
 
+def warn_of_uncompiled_files(program: Path, arguments: tuple[str, ...]) -> None:
+    """Warn of each of a program's arguments that looks like another of its source files."""
+    for argument in arguments:
+        if argument.lower().endswith((".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".o")):
+            print_status(
+                f"Only {program.name} is compiled, and {argument} is passed to it as an argument. "
+                f'To compile that file too, add `#include "{argument}"` to {program.name}.'
+            )
+
+
 def is_description(name: str | Path) -> bool:
     """Return whether an argument names a TOML description. Raise InputError for a source file."""
     lowercase = str(name).lower()

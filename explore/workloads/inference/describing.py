@@ -13,10 +13,11 @@ from gridstride.explore.workloads.inference.evidence import Evidence, gather_evi
 from gridstride.explore.workloads.inference.first_launch import (
     assumed_scalars,
     candidate_blocks,
+    checks_bounds,
+    is_plausible,
     run_with_repairs,
     search_for_launch,
     unknown_integers,
-    works,
 )
 from gridstride.explore.workloads.inference.inputs import KernelInput, list_inputs
 from gridstride.explore.workloads.inference.observed import ObservedLaunch
@@ -40,10 +41,14 @@ from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.simulator.results import LaunchResult, TimeLimitError
+from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.kernels.targets.source.simulation import simulate_description
 from gridstride.kernels.units import format_bytes
 
+ERROR_PROBLEM = "The simulation found an error."  # Each problem that is an error starts with this.
 _MAX_ERRORS_LISTED = 3
+# Taking this from a size leaves the last block partly used, and keeps 16-byte vectors aligned.
+_UNEVEN_MARGIN = 4
 _TOO_SLOW = f"Even a sample of the launch takes more than {TRIAL_SECONDS} s to simulate."
 
 
@@ -70,7 +75,7 @@ def infer_description(
                 base = _run_observed(runner, observed)
         except InputError as error:  # The simulator cannot run this kernel.
             return _without_simulation(kernel, runner, observed, str(error), name_file)
-        if base and (works(base) or not observed.has_assumed_sizes):
+        if base and (is_plausible(base) or not observed.has_assumed_sizes):
             return _describe(kernel, runner, observed, base, name_file)
         if not base and not observed.has_assumed_sizes:
             return _without_simulation(kernel, runner, observed, _TOO_SLOW, name_file)
@@ -168,19 +173,102 @@ def _describe(
 ) -> InferredDescription:
     """Describe a launch that has run. If the description fails, make it closer to that launch."""
     original = dict(runner.contents)
-    attempts = []
     for keeps_data in (False, True) if observed.origin == "program" else (False,):
         runner.contents = dict(original)
         evidence = gather_evidence(runner, base, kernel.constants, observed, keeps_data)
+        errors_when_larger: list[str] = []
         for sized in evidence.at_useful_sizes():
             inferred = write_description(kernel, runner, observed, sized, name_file)
             inferred, is_faithful = _confirm(inferred, sized, base, kernel.gpu)
-            attempts.append(inferred)
-            if is_faithful and not evidence.problems:
-                return inferred
             if is_faithful:
                 break
-    return attempts[-1]
+            errors_when_larger = _errors_in(inferred) or errors_when_larger
+        if is_faithful and not evidence.problems:
+            break
+    if errors_when_larger and not _errors_in(inferred):
+        departure = f"The sizes were kept small, because larger ones fail. {errors_when_larger[0]}"
+        inferred = replace(inferred, problems=(*inferred.problems, departure))
+    elif evidence.doublings and sized.sketch is evidence.sketch and not runner.reads("ctaid"):
+        departure = (
+            "The sizes were kept small, because the kernel never reads blockIdx and leaves out "
+            "elements that do not fit in one block. To use more blocks, make the index "
+            "`blockIdx.x * blockDim.x + threadIdx.x`."
+        )
+        inferred = replace(inferred, problems=(*inferred.problems, departure))
+    if observed.has_assumed_sizes and not observed.rounds_down and (uneven := _uneven(sized)):
+        other = write_description(kernel, runner, observed, uneven, name_file)
+        inferred = _prefer_uneven(inferred, other, runner, base.trial)
+    return replace(inferred, first_result=base.result)
+
+
+def _errors_in(inferred: InferredDescription) -> list[str]:
+    return [problem for problem in inferred.problems if problem.startswith(ERROR_PROBLEM)]
+
+
+def _uneven(evidence: Evidence) -> Evidence | None:
+    """Return the evidence at sizes that are no multiples of the block, if any is a parameter."""
+    sketch = evidence.sketch
+    names = {name for axis in sketch.axes if axis.step != "1" for name in axis.factors}
+    values = {
+        name: sketch.values[name] - _UNEVEN_MARGIN
+        for name in names & evidence.sizes - sketch.invented
+        if sketch.values[name] > 2 * _UNEVEN_MARGIN
+    }
+    return replace(evidence, sketch=sketch.with_values(values)) if values else None
+
+
+def _prefer_uneven(
+    even: InferredDescription, uneven: InferredDescription, runner: TrialRunner, trial: Trial
+) -> InferredDescription:
+    """Return the description whose last block is partly used, if that shows a missing bounds check.
+
+    A kernel that seems to be meant only for whole blocks keeps its sizes, and gets a warning.
+    """
+    try:
+        result = _simulate(uneven.validate(), runner.gpu, {})
+    except InputError:
+        return even
+    known = _errors_in(even)
+    errors = [error for error in result.errors if error.kind in ("out_of_bounds", "misaligned")]
+    if not errors or (known and len(result.errors) <= len(known)):
+        return even
+    if _needs_whole_blocks(runner, trial):
+        departure = (
+            "The sizes are multiples of the block's, because the kernel seems to require that. If "
+            f"it should take any size, it has this bug. {errors[0].message}"
+        )
+        return replace(even, problems=(*even.problems, departure))
+    others = [problem for problem in even.problems if problem not in known]
+    keys = {**even.keys, "values": uneven.keys["values"]}
+    return replace(even, keys=keys, problems=(*others, *_error_problems(even, result)))
+
+
+def _needs_whole_blocks(runner: TrialRunner, trial: Trial) -> bool:
+    """Return whether a kernel shows a sign that its sizes must be multiples of the block's.
+
+    The signs are a fixed tile, shared memory, vector accesses, and sizes used only as strides.
+    """
+    is_flexible = any(runner.reads(f"ntid.{axis}") for axis in "xyz")
+    if not is_flexible or runner.has_instruction(r"(ld|st)\.(shared|global\S*\.v[248])"):
+        return True
+    ignores_size = any(runner.ignores(name) for name in unknown_integers(runner))
+    return not ignores_size and not checks_bounds(runner, trial)
+
+
+def _simulate(description: KernelDescription, gpu: GpuSpec, knobs: Knobs) -> LaunchResult:
+    options = SimulationOptions(sample=True, seconds=2 * TRIAL_SECONDS)
+    return simulate_description(description, gpu, options, knobs).result
+
+
+def _error_problems(inferred: InferredDescription, result: LaunchResult) -> list[str]:
+    cause = (
+        "This is a bug in the kernel or its launch"
+        if inferred.origin == "program"
+        else "The kernel may have a bug, or may need other sizes or contents"
+    )
+    return [
+        f"{ERROR_PROBLEM} {cause}. {error.message}" for error in result.errors[:_MAX_ERRORS_LISTED]
+    ]
 
 
 def _confirm(
@@ -192,10 +280,6 @@ def _confirm(
     except InputError:
         return inferred, True  # The caller reports this when it validates the description.
 
-    def simulate(knobs: Knobs) -> LaunchResult:
-        options = SimulationOptions(sample=True, seconds=2 * TRIAL_SECONDS)
-        return simulate_description(description, gpu, options, knobs).result
-
     problems = list(evidence.problems)
     problems += [
         f"{name} is past the limit of {format_bytes(MAX_BYTES)} for a file. Run the program with "
@@ -203,20 +287,16 @@ def _confirm(
         for name, content in inferred.files.items()
         if len(content) > MAX_BYTES
     ]
+    if base.result.is_cut_short:  # Simulating the description would only run out of time again.
+        return replace(
+            inferred, problems=(*problems, *_error_problems(inferred, base.result))
+        ), True
     try:
-        result = simulate({})
+        result = _simulate(description, gpu, {})
     except InputError as error:
         problems.append(f"The description could not be simulated. {error}")
         return replace(inferred, problems=tuple(problems)), False
-    cause = (
-        "This is a bug in the kernel or its launch"
-        if inferred.origin == "program"
-        else "The kernel may have a bug, or may need other sizes or contents"
-    )
-    problems += [
-        f"The simulation found an error. {cause}. {error.message}"
-        for error in result.errors[:_MAX_ERRORS_LISTED]
-    ]
+    problems += _error_problems(inferred, result)
     inferred = replace(inferred, problems=tuple(problems))
     expected_accesses = evidence.expected_accesses
     if (
@@ -228,7 +308,7 @@ def _confirm(
     def is_correct(threads: int) -> bool:
         """Check at the full size what may not show at a small one: overruns and skipped work."""
         try:
-            other = simulate({"block": threads})
+            other = _simulate(description, gpu, {"block": threads})
         except TimeLimitError:
             return True
         except InputError:

@@ -13,9 +13,18 @@ from gridstride.explore.workloads.inference.contents import (
     Contents,
     similar_contents,
 )
-from gridstride.explore.workloads.inference.first_launch import UNKNOWN_FLOAT
+from gridstride.explore.workloads.inference.first_launch import (
+    UNKNOWN_FLOAT,
+    find_overlapping_blocks,
+)
 from gridstride.explore.workloads.inference.knobs import find_block_sizes, has_grid_stride_loop
-from gridstride.explore.workloads.inference.lengths import Length, Lengths, fit_lengths, shrink
+from gridstride.explore.workloads.inference.lengths import (
+    Length,
+    Lengths,
+    fit_lengths,
+    remove_overruns,
+    shrink,
+)
 from gridstride.explore.workloads.inference.observed import ObservedLaunch
 from gridstride.explore.workloads.inference.roles import find_roles, takes_slots_in_turn
 from gridstride.explore.workloads.inference.sketch import (
@@ -94,7 +103,11 @@ def gather_evidence(
     _choose_contents(runner, base, keeps_data)
     full = sketch_launch(runner, base.trial, constants)
     small, outcome = shrink(runner, full, base)
+    if base.result.is_cut_short:  # Its threads may have been stopped before their first store.
+        uses = {**base.uses, **outcome.uses}
+        base = replace(base, uses=uses, extents={**outcome.extents, **base.extents})
     full, small, lengths = _find_lengths(runner, full, base, small, outcome, constants)
+    lengths = remove_overruns(runner, small, lengths)
     is_resized = small.values != full.values
 
     reference = take_reference(runner, outcome, lengths.at(small.values))
@@ -147,7 +160,10 @@ def gather_evidence(
         is_resized=is_resized,
         doublings=doublings,
         expected_accesses=0.5 * global_accesses(base.result, "load", "store", "atomic"),
-        problems=tuple(_problems(base, reference, roles)),
+        problems=(
+            *_problems(base, reference, roles),
+            *_departures(runner, base, lengths, observed),
+        ),
     )
 
 
@@ -331,11 +347,33 @@ def _count_doublings(
     return 0
 
 
+def _departures(
+    runner: TrialRunner, base: Outcome, lengths: Lengths, observed: ObservedLaunch
+) -> Iterator[str]:
+    """Yield the unusual choices that were made to avoid an error, each of which may hide a bug."""
+    yield from base.trial.departures
+    if runner.contents_remark:
+        yield runner.contents_remark
+    for name, length in lengths.by_array.items():
+        if length.plain:
+            yield (
+                f"{name} was given {length.text} elements, because the kernel accesses more than "
+                f"{length.plain.text}. If your array has no such halo or padding, that is an "
+                "out-of-bounds access."
+            )
+    if observed.origin == "default" and (warning := find_overlapping_blocks(runner, base)):
+        yield warning
+
+
 def _problems(
     base: Outcome, reference: Reference | None, roles: Mapping[str, Role]
 ) -> Iterator[str]:
     """Yield the reasons why `run` would refuse to check this launch."""
-    if not base.written:
+    if not base.written and base.result.is_cut_short:
+        yield (
+            "The launch takes too long to simulate, so its outputs are not known. Check the roles."
+        )
+    elif not base.written and not base.result.stdout:
         yield "The simulated kernel wrote to no array. Check the grid and the scalars."
     if not reference or not base.written:
         return

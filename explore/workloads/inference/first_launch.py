@@ -1,13 +1,13 @@
 """Finding one concrete launch that works, when its sizes, scalars or contents are not all known.
 
 Unknown integers all start with one small power of two. The block and the grid are then chosen by
-what the simulated kernel does with them.
+what the simulated kernel does with them. The search must not hide the kernel's own bugs, so it
+accepts races, and records each unusual choice that it makes to avoid another error.
 """
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
 
 from gridstride.explore.workloads.inference.contents import RANDOM, ZEROS, Contents
 from gridstride.explore.workloads.inference.observed import ObservedLaunch
@@ -16,8 +16,10 @@ from gridstride.explore.workloads.inference.trials import (
     Trial,
     TrialRunner,
     global_accesses,
+    has_new_errors,
 )
 from gridstride.kernels.planning.specs import Dim3
+from gridstride.kernels.simulator.findings.evidence import join_words
 
 UNKNOWN_FLOAT = 0.5
 _FIRST_SIZE = 64
@@ -61,6 +63,11 @@ def works(outcome: Outcome | None) -> bool:
     return bool(outcome and outcome.written and not outcome.result.errors)
 
 
+def is_plausible(outcome: Outcome | None) -> bool:
+    """Return whether a launch suits the kernel, which may still have a race of its own."""
+    return bool(outcome and outcome.written and not outcome.errors_besides_races)
+
+
 def candidate_blocks(runner: TrialRunner) -> list[Dim3]:
     """Return the usual block shapes that have the axes which the kernel reads."""
     used = [axis for axis, name in enumerate("xyz", 1) if runner.reads(f"tid.{name}")]
@@ -68,29 +75,79 @@ def candidate_blocks(runner: TrialRunner) -> list[Dim3]:
     # If a kernel writes without reading threadIdx, any second thread would only repeat its work.
     is_serial = runner.has_instruction(r"(st|atom|red)\.")
     blocks = _BLOCKS_BY_AXES[max(used, default=0 if is_serial else 1)]
+    if not runner.arrays and used == [1]:
+        blocks = ((32, 1, 1),)  # The kernel can only print, so its output is kept short.
     return [block for block in blocks if math.prod(block) <= limit] or [(limit, 1, 1)]
 
 
 def run_with_repairs(
     runner: TrialRunner, trial: Trial, keeps_scalars: bool = False
 ) -> Outcome | None:
-    """Run a trial. If it fails, try other unknown integers and contents, and keep any that work."""
+    """Run a trial. If it fails, try other unknown integers and contents, and keep any that work.
+
+    Nothing is changed to avoid a race on memory that the kernel reads, which is usually a bug.
+    """
     first = runner.run(trial)
-    if works(first):
+    if works(first) or (first and first.result.is_cut_short):
         return first
     unknown = [
         name for name, item in runner.arrays.items() if item.is_integer and item.data is None
     ]
+    error = first.result.errors[0].message if first and first.result.errors else ""
+    only_races = is_plausible(first)
     original = dict(runner.contents)
     for contents in _INTEGER_CONTENTS if unknown else (RANDOM,):
         runner.contents |= dict.fromkeys(unknown, contents)
-        others = () if keeps_scalars else _smaller_integers(runner, trial.scalars)
-        for scalars in chain([trial.scalars], others):
-            is_first = runner.contents == original and scalars is trial.scalars
-            if not is_first and works(outcome := runner.run(replace(trial, scalars=scalars))):
-                return outcome
+        has_changed = runner.contents != original
+        choices = [trial.scalars] if has_changed else []
+        if not keeps_scalars and not only_races:
+            choices += _smaller_integers(runner, trial.scalars)
+        for scalars in choices:
+            outcome = runner.run(replace(trial, scalars=scalars))
+            if not outcome or not works(outcome):
+                continue
+            inputs = join_words(
+                [name for name in unknown if name not in outcome.written] or unknown
+            )
+            if first and only_races and _has_race_on_read(first):
+                runner.contents = original
+                runner.contents_remark = (
+                    f"The race depends on the values in {inputs}, which were assumed to be random "
+                    f'and to repeat. It does not occur with `initial = "{contents.text}"`.'
+                )
+                return first
+            if error and has_changed:
+                runner.contents_remark = (
+                    f'To avoid an error, {inputs} got `initial = "{contents.text}"`. If its values '
+                    f"can repeat or be larger, the kernel has this bug. {error}"
+                )
+            if error and scalars != trial.scalars:
+                changes = [
+                    f"{name} = {value:g}"
+                    for name, value in scalars.items()
+                    if value != trial.scalars[name]
+                ]
+                return _with_departure(outcome, join_words(changes), error)
+            return outcome
     runner.contents = original
     return first
+
+
+def _has_race_on_read(outcome: Outcome) -> bool:
+    """Return whether any race is in shared memory, or in an array that the kernel also reads."""
+    return any(
+        error.array not in outcome.uses or outcome.uses[error.array].is_read
+        for error in outcome.result.errors
+    )
+
+
+def _with_departure(outcome: Outcome, choice: str, error: str) -> Outcome:
+    departure = (
+        f"The launch has {choice}, because the usual choice gave an error. If the kernel does not "
+        f"require that, it has this bug. {error}"
+    )
+    trial = replace(outcome.trial, departures=(*outcome.trial.departures, departure))
+    return replace(outcome, trial=trial)
 
 
 def _smaller_integers(
@@ -112,14 +169,14 @@ def search_for_launch(runner: TrialRunner, observed: ObservedLaunch) -> Outcome 
     size = _FIRST_SIZE if len(unknown_integers(runner)) <= 3 else _FIRST_SIZE // 8
     while size <= _MAX_SIZE:
         outcome = _launch_of_size(runner, observed, size)
-        if not outcome or (works(best) and not works(outcome)):
+        if not outcome or (is_plausible(best) and not is_plausible(outcome)):
             break
-        if not best or works(outcome):
+        if not best or is_plausible(outcome):
             best = outcome
         blocks = outcome.trial.blocks
         uses_grid = any(runner.reads(f"ctaid.{axis}") for axis in "xyz")
         is_large = blocks >= _MIN_BLOCKS or not uses_grid or outcome.instructions > 10**7
-        if (works(outcome) and is_large) or (not works(outcome) and size > _FIRST_SIZE):
+        if is_large if is_plausible(outcome) else size > _FIRST_SIZE:
             break
         size *= 4 if size >= _FIRST_SIZE else 2
     return best
@@ -137,7 +194,10 @@ def _launch_of_size(runner: TrialRunner, observed: ObservedLaunch, size: int) ->
     outcome = _choose_block(runner, trials)
     if not works(outcome):
         outcome = run_with_repairs(runner, outcome.trial if outcome else trials[0])
-    return outcome and _grow_grid(runner, outcome, size)
+    grown = outcome and _grow_grid(runner, outcome, size)
+    if grown and works(outcome) and not works(grown):  # Indices may repeat only between blocks.
+        return run_with_repairs(runner, grown.trial, keeps_scalars=True)
+    return grown
 
 
 def _shared_sizes(runner: TrialRunner, observed: ObservedLaunch, block: Dim3) -> list[int]:
@@ -158,47 +218,107 @@ def _choose_block(runner: TrialRunner, trials: list[Trial]) -> Outcome | None:
     axes = [axis for axis in "xyz" if runner.reads(f"tid.{axis}")]
     is_flexible = any(runner.reads(f"ntid.{axis}") for axis in axes)
     x, y, z = (2 if runner.reads(f"ctaid.{axis}") else 1 for axis in "xyz")
-    best = None
-    best_score = (False, 0.0, 0)
+    outcomes: dict[Dim3, Outcome] = {}
     for trial in trials:
-        outcome = runner.run(trial)
-        if outcome and works(outcome) and (is_flexible or len(trials) == 1):
-            return outcome
-        score = (False, 0.0, 0)
-        if (
-            outcome
-            and works(outcome)
-            and not (best and best_score[0] and best.trial.block == trial.block)
-        ):
-            blank = [name for name in outcome.written if not outcome.uses[name].is_read]
-            if tiled := runner.run(replace(trial, grid=(x, y, z)), blank=blank):
-                sizes = tiled.written_bytes.items()
-                elements = sum(size // runner.arrays[name].type.size for name, size in sizes)
-                stores = max(global_accesses(tiled.result, "store"), 1)
-                score = (True, min(elements / stores, 1) * works(tiled), elements)
-        if not best or score > best_score:
-            best = outcome
-            best_score = score
-    return best
+        earlier = outcomes.get(trial.block)
+        outcome = None if works(earlier) else runner.run(trial)
+        if outcome and (not earlier or _soundness(outcome) > _soundness(earlier)):
+            outcomes[trial.block] = outcome
+        if is_flexible and is_plausible(outcome) and (works(outcome) or len(axes) == 1):
+            break
+    if not outcomes:
+        return None
+    best = max(outcomes.values(), key=_soundness)
+    if is_flexible:
+        usual = next(iter(outcomes.values()))
+        if len(axes) == 1 and best is not usual and usual.result.errors:
+            choice = f"blocks of {best.trial.block_threads} threads"
+            return _with_departure(best, choice, usual.result.errors[0].message)
+        return best
+
+    def coverage(outcome: Outcome) -> tuple[float, int]:
+        blank = [name for name in outcome.written if not outcome.uses[name].is_read]
+        tiled = runner.run(replace(outcome.trial, grid=(x, y, z)), blank=blank)
+        if not tiled:
+            return 0, 0
+        elements = _written_elements(runner, tiled)
+        stores = max(global_accesses(tiled.result, "store"), 1)
+        has_no_new_errors = not has_new_errors(tiled.result, outcome.result)
+        share = round(min(elements / stores, 1), 1) * has_no_new_errors
+        # If every block repeats its neighbour's work, the size of its tile is no evidence.
+        return share, elements if share > 0.5 else 0
+
+    equals = [item for item in outcomes.values() if _soundness(item) == _soundness(best)]
+    return max(equals, key=coverage) if best.written and len(equals) > 1 else best
+
+
+def _soundness(outcome: Outcome) -> tuple[bool, int, bool]:
+    """Rank launches by their errors. A kernel with a bug has the fewest at the right block."""
+    return bool(outcome.written), -outcome.errors_besides_races, not outcome.result.errors
+
+
+def _written_elements(runner: TrialRunner, outcome: Outcome) -> int:
+    sizes = outcome.written_bytes.items()
+    return sum(size // runner.arrays[name].type.size for name, size in sizes)
+
+
+def checks_bounds(runner: TrialRunner, trial: Trial) -> bool:
+    """Return whether blocks far beyond the data do nothing, along any axis of the grid."""
+    for axis, name in enumerate("xyz"):
+        if runner.reads(f"ctaid.{name}"):
+            larger = runner.run(_with_axis(trial, axis, 2 * trial.grid[axis] + 1))
+            if larger and larger.is_idle_at_end(axis):
+                return True
+    return False
+
+
+def find_overlapping_blocks(runner: TrialRunner, base: Outcome) -> str:
+    """Return a warning if the grid had to be large because the blocks repeat each other's work."""
+    trial = base.trial
+    if trial.grid[0] < _MIN_BLOCKS or not base.written or base.result.errors:
+        return ""
+    blank = [name for name in base.written if not base.uses[name].is_read]
+    one, two = (runner.run(replace(trial, grid=(count, 1, 1)), blank=blank) for count in (1, 2))
+    if not one or not two:
+        return ""
+    first = _written_elements(runner, one)
+    gained = _written_elements(runner, two) - first
+    stores = [global_accesses(outcome.result, "store") for outcome in (one, two)]
+    if not (0 < gained < first / 4 and stores[1] == 2 * stores[0]):
+        return ""
+    return (
+        f"Blocks 0 and 1 write {first - gained:,} of the same elements of {join_words(blank)}, so "
+        "the grid was made larger than usual to reach every element. With one thread for each "
+        "element, most would not be written. Check the index, which is usually "
+        "`blockIdx.x * blockDim.x + threadIdx.x`."
+    )
 
 
 def _grow_grid(runner: TrialRunner, outcome: Outcome, size: int) -> Outcome:
     """Double each axis of the grid for as long as that makes the kernel reach more elements.
 
     A kernel that checks no bounds would never stop, so it gets arrays of `size` elements a side.
+    If it has a size parameter that it ignores, it gets `size` threads.
     """
     axes = [axis for axis, name in enumerate("xyz") if runner.reads(f"ctaid.{name}")]
     limits = {}
     for axis in axes:
         far_blocks = _MAX_GRID_Y if axis else _FAR_THREADS // outcome.trial.block_threads
         far = runner.run(_with_axis(outcome.trial, axis, far_blocks))
-        is_bounded = far and far.is_idle_at_end(axis)
+        # A block whose accesses are all past the end of the simulated arrays also counts as idle.
+        runs_over = far and any(
+            error.kind == "out_of_bounds" and (error.index or 0) > _MAX_THREADS
+            for error in far.result.errors
+        )
+        is_bounded = far and far.is_idle_at_end(axis) and not runs_over
         limits[axis] = math.inf if is_bounded else size ** max(len(axes), 2)
     is_tiled = len(axes) > 1
+    integers = unknown_integers(runner)
+    ignores_size = len(integers) == 1 and runner.ignores(integers[0])
     while axes:
         for axis in list(axes):
             trial = _with_axis(outcome.trial, axis, 2 * outcome.trial.grid[axis])
-            is_too_wide = is_tiled and trial.grid[axis] * trial.block[axis] > size
+            is_too_wide = (is_tiled or ignores_size) and trial.grid[axis] * trial.block[axis] > size
             is_too_large = trial.blocks * trial.block_threads > _MAX_THREADS
             is_refused = is_too_large or (is_too_wide and limits[axis] < math.inf)
             larger = None if is_refused else runner.run(trial)
@@ -212,7 +332,7 @@ def _grow_grid(runner: TrialRunner, outcome: Outcome, size: int) -> Outcome:
 def _is_better(
     runner: TrialRunner, larger: Outcome, smaller: Outcome, axis: int, limit: float
 ) -> bool:
-    if len(larger.result.errors) > len(smaller.result.errors):
+    if larger.errors_besides_races > smaller.errors_besides_races:
         return False
     items = {name: extent // runner.arrays[name].lanes for name, extent in larger.extents.items()}
     # An array with a result for each block grows with any grid, so it is no evidence.
@@ -224,6 +344,12 @@ def _is_better(
     ]
     grown = [name for name in data if larger.extents[name] > smaller.extents.get(name, 0)]
     if grown:
+        gained = max(
+            items[name] - smaller.extents.get(name, 0) // runner.arrays[name].lanes
+            for name in grown
+        )
+        if gained == 1 and smaller.trial.grid[axis] > 1:
+            return False  # Several more blocks reach one more item only if a bound is off by one.
         return all(items[name] <= 1.5 * limit for name in grown)
     # A loop that strides by the grid reaches everything from any grid. Each thread gets one item.
     threads = larger.trial.grid[axis] * larger.trial.block[axis]

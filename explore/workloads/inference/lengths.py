@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from gridstride.explore.workloads.inference.inputs import KernelInput
 from gridstride.explore.workloads.inference.sketch import Sketch
 from gridstride.explore.workloads.inference.trials import Outcome, TrialRunner, has_new_errors
+from gridstride.kernels.units import round_up
 
 _SMALL_THREADS = 16_384
 _SMALL_INSTRUCTIONS = 4_000_000
@@ -15,17 +16,23 @@ _MIN_AXIS_BLOCKS = 4
 _MIN_SHRUNK_VALUE = 8
 _MAX_BLOCK_THREADS = 1024
 _MAX_EXTRA_ELEMENTS = 1024
+# If each block uses only its first element, four blocks reach three times as far as two, or 2^1.58.
+_MAX_LINEAR_POWER = 1.6
 
 Sample = tuple[Mapping[str, int], int]  # These are the named values, and an array's extent at them.
 
 
 @dataclass(frozen=True)
 class Length:
-    """A length of `coefficient` times a product of named values, rounded up, plus `extra`."""
+    """A length of `coefficient` times a product of named values, rounded up, plus `extra`.
+
+    `plain` is the usual length, if this one was made longer to hold every access.
+    """
 
     coefficient: Fraction
     factors: tuple[str, ...] = ()
     extra: int = 0
+    plain: "Length | None" = None
 
     def at(self, values: Mapping[str, int]) -> int:
         product = math.prod(values[name] for name in self.factors)
@@ -138,7 +145,8 @@ def fit_lengths(
             samples.append((other.values, other_extent))
             if extent and other_extent:
                 ratio = small.values[size_name] / other.values[size_name]
-                factors += [size_name] * round(math.log(extent / other_extent, ratio))
+                power = math.log(extent / other_extent, ratio)
+                factors += [size_name] * (1 if 1 < power < _MAX_LINEAR_POWER else round(power))
         length = None if array.is_variable else _fit(array, tuple(factors), samples)
         if not length:
             frozen.update(factors)
@@ -153,6 +161,26 @@ def fit_lengths(
         for name, (_, result) in halved.items()
     }
     return Lengths(lengths, frozenset(frozen), ratios)
+
+
+def remove_overruns(runner: TrialRunner, sketch: Sketch, lengths: Lengths) -> Lengths:
+    """Give an array its plain length if only threads beyond the size reach past that length.
+
+    Such threads lack a correct bounds check. A halo is needed even if the grid fits exactly.
+    """
+    if not any(length.plain for length in lengths.by_array.values()):
+        return lengths
+    values = dict(sketch.values)
+    for axis in sketch.axes:
+        for name in axis.factors[:1]:
+            values[name] = round_up(values[name], int(axis.step))
+    axes = tuple(replace(axis, has_spare_block=False) for axis in sketch.axes)
+    exact = runner.run(replace(sketch, values=values, axes=axes).trial())
+    by_array = dict(lengths.by_array)
+    for name, length in lengths.by_array.items():
+        if exact and length.plain and 0 < exact.extents.get(name, 0) <= length.plain.at(values):
+            by_array[name] = length.plain
+    return replace(lengths, by_array=by_array)
 
 
 def _unmeasured_length(array: KernelInput, samples: list[Sample], base: Outcome) -> int:
@@ -176,11 +204,13 @@ def _fit(array: KernelInput, factors: tuple[str, ...], samples: list[Sample]) ->
         extra = array.length - plain.at(values)
     else:
         extra = max(0, *(extent - plain.at(values) for values, extent in samples))
+    # A fraction may follow the data, as the length of a filter's output does, so it is no bound.
+    usual = plain if coefficient >= 1 and not array.length else None
     candidates = []
     if abs(extra) <= min(_MAX_EXTRA_ELEMENTS, max(product // 16, 1)):
-        candidates.append(Length(coefficient, factors, extra))
+        candidates.append(Length(coefficient, factors, extra, usual if extra else None))
     if not array.length:  # An array with a border, such as (n + 2)^2, gets room to spare.
-        candidates.append(Length(Fraction(math.ceil(ratio * 1.25)), factors))
+        candidates.append(Length(Fraction(math.ceil(ratio * 1.25)), factors, plain=usual))
     for length in candidates:
         if all(length.at(values) >= extent for values, extent in samples):
             return length

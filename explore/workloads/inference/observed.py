@@ -21,6 +21,7 @@ class ObservedLaunch:
         prefixes: The bytes of that allocation before each address.
         variables: The bytes of each `__constant__` and `__device__` variable, by its name.
         has_assumed_sizes: Whether the sizes were chosen only to evaluate the launch line.
+        rounds_down: Whether the launch line's grid leaves out a block that is only partly used.
     """
 
     origin: Origin = "default"
@@ -32,3 +33,4 @@ class ObservedLaunch:
     variables: Mapping[str, np.ndarray] = field(default_factory=dict)
     prefixes: Mapping[int, np.ndarray] = field(default_factory=dict)
     has_assumed_sizes: bool = False
+    rounds_down: bool = False

@@ -76,7 +76,8 @@ def _seems_to_overwrite(runner: TrialRunner, base: Outcome, name: str, length: i
 
 def _affects_output(reference: Reference, name: str) -> bool:
     """Return whether other random values in an input change the output, as `run` requires."""
-    if not reference.runner.contents[name].is_random:
+    # A bug, such as a race that loses updates, may be what hides the input's effect.
+    if not reference.runner.contents[name].is_random or reference.outcome.result.errors:
         return True
     other = reference.runner.run(reference.outcome.trial, reference.held, reseeded=name)
     return not other or any(

@@ -30,13 +30,17 @@ _POISON = 0x3B
 
 @dataclass(frozen=True)
 class Trial:
-    """A concrete launch. `kernel` is set to launch another instance of a template."""
+    """A concrete launch. `kernel` is set to launch another instance of a template.
+
+    `departures` tells the user of each unusual choice that was made to avoid an error.
+    """
 
     grid: Dim3
     block: Dim3
     shared: int
     scalars: Mapping[str, float]
     kernel: str = ""
+    departures: tuple[str, ...] = ()
 
     @property
     def blocks(self) -> int:
@@ -70,6 +74,11 @@ class Outcome:
     def instructions(self) -> int:
         return self.result.counts.get("thread_instructions", 0)
 
+    @property
+    def errors_besides_races(self) -> int:
+        """Count the errors that a badly chosen size or block is likely to cause."""
+        return sum(error.kind != "race" for error in self.result.errors)
+
     def is_idle_at_end(self, axis: int) -> bool:
         """Return whether all the simulated blocks at the far end of a grid axis had no work."""
         last = self.trial.grid[axis] - 1
@@ -96,7 +105,8 @@ class TrialRunner:
     """Runs the trials of one kernel, within a time limit for all of them together.
 
     `contents` gives each array's initial contents, and may be changed between trials. `may_rename`
-    says whether other instances of the kernel's template may be tried.
+    says whether other instances of the kernel's template may be tried. `contents_remark` tells the
+    user how the choice of the integer arrays' contents bears on an error.
     """
 
     def __init__(
@@ -108,6 +118,7 @@ class TrialRunner:
         self.gpu = gpu
         self.arrays = {item.name: item for item in inputs if item.is_array}
         self.contents: dict[str, Contents] = {}
+        self.contents_remark = ""
         self.may_rename = True
         self._kernels: dict[str, SimulatedKernel] = {}
         self._generated: dict[tuple[str, Contents, int, bool], np.ndarray] = {}
@@ -126,6 +137,13 @@ class TrialRunner:
 
     def has_instruction(self, pattern: str) -> bool:
         return bool(re.search(rf"\s{pattern}", self.built.ptx))
+
+    def ignores(self, name: str) -> bool:
+        """Return whether the kernel never loads the parameter that holds this input."""
+        parameters = list(dict.fromkeys(item.name.partition(".")[0] for item in self._arguments))
+        index = parameters.index(name.partition(".")[0])
+        ptx = self.built.ptx
+        return f"_param_{index}" in ptx and not re.search(rf"[\[,] ?[\w$]+_param_{index}\b", ptx)
 
     @property
     def uses_dynamic_shared(self) -> bool:

@@ -25,6 +25,7 @@ from gridstride.explore.workloads.kernel_file import load_array_files, validate_
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.building import BuildResult
 from gridstride.kernels.targets.source.description import (
     LAUNCH_KNOBS,
@@ -43,17 +44,24 @@ class InferredDescription:
     """A description's keys, which are not validated yet, and what is known to be wrong with it.
 
     `files` has the content of each .npy file that it names. `origin` is where its launch came from.
+    `has_assumed_sizes` says that gridstride chose the sizes, so that advice on the launch would not
+    be about the user's own. `first_result` is the simulated launch that the description came from.
     """
 
     keys: Mapping[str, Any]
     origin: Origin
     files: Mapping[str, bytes] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
+    has_assumed_sizes: bool = False
+    first_result: LaunchResult | None = None
+
+    @property
+    def has_output(self) -> bool:
+        return any(array.is_compared for array in (*self.keys["arguments"], *self.keys["globals"]))
 
     def validate(self) -> KernelDescription:
         """Return the description. Raises InputError if it is invalid, as one with no output is."""
-        arrays = (*self.keys["arguments"], *self.keys["globals"])
-        if not any(array.is_compared for array in arrays):
+        if not self.has_output:
             raise InputError(
                 f"{self.keys['kernel']} writes to no array, so it has no output to check. Make it "
                 "store its result, or choose another kernel with --kernel."
@@ -160,7 +168,9 @@ def write_description(
         "arguments": arguments,
         "globals": variables,
     }
-    return InferredDescription(description_keys, observed.origin, files)
+    return InferredDescription(
+        description_keys, observed.origin, files, has_assumed_sizes=observed.has_assumed_sizes
+    )
 
 
 def _with_constants(sketch: Sketch, constants: Knobs) -> Sketch:

@@ -42,7 +42,8 @@ def infer(kernel, file="inferred_kernels.cu"):
 
 def describe(kernel, file="inferred_kernels.cu"):
     inferred = infer(kernel, file)
-    assert inferred.problems == ()
+    # These two are correct only for sizes or indices that the user is told about.
+    assert len(inferred.problems) == (kernel in ("fixed_tile", "scatter"))
     return inferred.validate()
 
 
