@@ -73,11 +73,13 @@ def shrink(runner: TrialRunner, sketch: Sketch, base: Outcome) -> tuple[Sketch, 
     """Return the launch at sizes that are small enough to simulate in full many times over."""
     best = sketch, base
     fixed: set[str] = set()
+    # If even a sample ran out of time, the threads have long loops, which must get much shorter.
+    largest_value = _MAX_BLOCK_THREADS if base.result.is_cut_short else _SMALL_THREADS
     while best[1].instructions > _SMALL_INSTRUCTIONS or _threads(best[0]) > _SMALL_THREADS:
         name = _value_to_halve(sketch, fixed)
         if name:
             sketch = sketch.with_values({name: halve(sketch.values[name])})
-        if name and (_threads(sketch) > _SMALL_THREADS or sketch.values[name] > _SMALL_THREADS):
+        if name and (_threads(sketch) > _SMALL_THREADS or sketch.values[name] > largest_value):
             continue
         if sketch is best[0]:
             break
@@ -139,6 +141,8 @@ def fit_lengths(
     for name, array in runner.arrays.items():
         extent = outcome.extents.get(name, 0)
         samples = [(full.values, base.extents.get(name, 0)), (small.values, extent)]
+        if base.result.is_cut_short and not array.length:
+            samples[0] = samples[1]  # The full launch was stopped before it reached the end.
         factors: list[str] = []
         for size_name, (other, result) in halved.items():
             other_extent = result.extents.get(name, 0)
