@@ -202,7 +202,10 @@ def test_init_uses_the_files_template_arguments_or_asks_if_its_guess_fails(tmp_p
     assert "were guessed as 'k<256>'" in refusal("init --gpu t4", file)
     file.write_text(f"{code}\ntemplate __global__ void k<16>(float*);")
     gridstride("init --gpu t4", file)
-    assert 'kernel = "k<16>"' in file.with_suffix(".toml").read_text()
+    # The file's instance fits only 16 threads, so its argument is recognised as the block size.
+    text = file.with_suffix(".toml").read_text()
+    assert 'kernel = "k<block>"' in text
+    assert "start = { block = 16 }" in text
 
 
 def test_init_leaves_room_for_n_rows(tmp_path):
