@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
+from gridstride.kernels.ops.op import PresetName
 from gridstride.kernels.runtime.statistics import Interval
 from gridstride.kernels.units import format_dimensions, format_latency
 
@@ -78,6 +79,23 @@ def format_ratio_with_interval(ratio: Interval) -> str:
 def as_sentence(clause: str) -> str:
     """Turn a clause into a sentence, by capitalising it and adding a full stop."""
     return f"{clause[0].upper()}{clause[1:]}."
+
+
+def format_setting(name: str, value: object) -> str:
+    """Format a knob or a size for use in a sentence, as in `block=1024` or `n=65,536`."""
+    if isinstance(value, int) and abs(value) >= 10_000:
+        return f"{name}={value:,}"
+    return f"{name}={value}"
+
+
+def name_in_sentence(name: str, *, is_first_word: bool = False) -> str:
+    """Name a preset or a library in a sentence.
+
+    A preset is called "the `after` preset", because its bare name reads as a preposition.
+    """
+    if name not in get_args(PresetName):
+        return f"`{name}`"
+    return f"{'The' if is_first_word else 'the'} `{name}` preset"
 
 
 def as_flag(name: str) -> str:

@@ -123,7 +123,8 @@ class FunctionToTune:
         is_list = isinstance(check_inputs, list | tuple)
         if not is_list or not all(isinstance(args, list | tuple) for args in check_inputs):
             raise InputError(
-                "Give check_inputs as a list of argument tuples, such as `[(x2, out2)]`."
+                "`check_inputs` is not a list of argument tuples. Pass a list such as `[(x2, "
+                "out2)]`."
             )
         device = originals.arguments.device
         given = dict(originals.snapshot.named)

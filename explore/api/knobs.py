@@ -36,7 +36,8 @@ class UserKnobs:
     ) -> None:
         if not isinstance(knobs, Mapping) or not knobs:
             raise InputError(
-                'Give the knobs as a dict of lists, such as {"BLOCK": [256, 1024]}. '
+                "The knobs are empty, or are not a dict. Pass a dict of lists, such as "
+                '{"BLOCK": [256, 1024]}. '
                 "To time one call, use `gridstride.measure`."
             )
         self.axes: dict[str, list[Value]] = {}

@@ -301,8 +301,8 @@ def _common_library(named: NamedValues) -> ArrayLibrary:
             )
     if not layouts:
         raise InputError(
-            "Give the call's arrays as arguments. `regrid` needs to change their values to check "
-            "that the output stays correct."
+            "None of the call's arguments is an array. `regrid` checks the output by changing "
+            "the values in the arrays, so pass the arrays as arguments."
         )
     if any(layout.gpu_index for layout in layouts):
         raise InputError(

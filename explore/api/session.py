@@ -49,7 +49,10 @@ def validate_call(function: object, args: object) -> None:
             "A Triton kernel needs its grid. Give `kernel[grid]`, or a function that launches it."
         )
     if not isinstance(args, tuple | list):
-        raise InputError("Give the function's arguments as a tuple. For one argument, use `(x,)`.")
+        raise InputError(
+            "The function's arguments are not in a tuple. Put them in one, and write `(x,)` for "
+            "a single argument."
+        )
 
 
 def layouts_in(named: Iterable[tuple[str, Any]]) -> list[Layout]:

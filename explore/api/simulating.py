@@ -215,7 +215,10 @@ def _only_kernel(code: str) -> str:
     if not declarations:
         raise InputError("The source has no `__global__` function. Give the source of a kernel.")
     names = ", ".join(item.kernel for item in declarations[:_MAX_KERNELS_LISTED])
-    raise InputError(f"Choose a kernel, with any template arguments, by passing kernel=: {names}.")
+    raise InputError(
+        "The source has several kernels, or its kernel is a template. Pass `kernel=` with one of "
+        f"these names, followed by any template arguments: {names}."
+    )
 
 
 class _ArgumentBinder:

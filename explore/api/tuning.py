@@ -30,6 +30,7 @@ from gridstride.explore.execution.jobs import Progress
 from gridstride.explore.execution.point import Point
 from gridstride.explore.execution.worker.bench import Bench
 from gridstride.explore.execution.worker.lock import DeviceLock
+from gridstride.explore.formatting import format_setting
 from gridstride.explore.request.axes import MAX_POINTS, format_config
 from gridstride.explore.request.request import DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT, Request
 from gridstride.explore.runs.autosave import measure_and_save, save_while_measuring
@@ -275,7 +276,7 @@ class _Tuner:
             size_name = f"problem {size_name}"
 
         def measure_at(size: int, only: ConfigSubset, size_listeners: Listeners) -> SweepRun:
-            with error_context(f"At {size_name} {size:,}"):
+            with error_context(f"At {format_setting(size_name, size)}"):
                 args = _args_for_size(make_args, size)
                 with self._prepare_search(args, Progress(), checkpoint, size) as search:
                     silent_progress = Progress(cancelled=progress.cancelled)

@@ -124,7 +124,10 @@ def command(
         name: value for name, value in flags.items() if value is not None and value is not False
     }
     if not texts and not {"grid", "block"} <= given_flags.keys():
-        raise InputError("Give --grid and --block, or paste code or an error message with --text.")
+        raise InputError(
+            "The grid or the block is missing. Give --grid and --block, or paste code or an "
+            "error message with --text."
+        )
     launch, notes, implied_gpu = _combine_texts(texts, gpu)
     pasted_error = launch.error
     launch = launch.with_flags(given_flags)
@@ -136,7 +139,14 @@ def command(
 
     if not launch.has_values:
         if not pasted_error:
-            raise InputError(" ".join([*notes, "Give --grid and --block as numbers."]))
+            raise InputError(
+                " ".join(
+                    [
+                        *notes,
+                        "The grid or the block is unknown. Give --grid and --block as numbers.",
+                    ]
+                )
+            )
         if as_json:
             result = {"ok": False, "complete": False, "finding": pasted_error.finding, **text_json}
             print_json(result | {"violations": [], "fixes": []})

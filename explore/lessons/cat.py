@@ -80,9 +80,10 @@ class CatLesson(Lesson):
             "Each input tensor gets one row of blocks in the grid. A cap makes the rows shorter, "
             "but they all still have the same length. A lower cap means fewer idle blocks, but "
             "also fewer threads for the large tensor. So no single cap suits every list of "
-            "inputs. The `best` kernel does not give each input a row. Instead, it divides the "
-            "output evenly among its threads. Each thread uses a small table to look up which "
-            f"input tensor to read. Here `best` has {best.idle_blocks:,} idle blocks, and the "
-            f"capped kernel, `after`, has {after.idle_blocks:,}."
+            "inputs. gridstride's kernel (the `best` preset) does not give each input a row. "
+            "Instead, it divides the output evenly among its threads. Each thread uses a small "
+            "table to look up which input tensor to read. Here that kernel has "
+            f"{best.idle_blocks:,} idle blocks, and PyTorch's capped launch has "
+            f"{after.idle_blocks:,}."
         )
         return [Aside("What the cap does not fix", text)]

@@ -344,8 +344,9 @@ EXERCISES = {
         ),
         hints=(
             "The number of threads is the number of elements divided by the grain, rounded up.",
-            "The small tensor must stay on one thread, so the grain must be at least the size of "
-            "that tensor.",
+            "A tensor gets a second thread as soon as it has more elements than the grain. To "
+            "keep the small tensor on one thread, choose a grain of at least its number of "
+            "elements.",
         ),
         draw_numbers=lambda rng: {
             "large": rng.randrange(280_000, 600_000),

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gridstride.explore.execution.worker.messages import DeviceKind
-from gridstride.explore.formatting import Row, describe_difference
+from gridstride.explore.formatting import Row, describe_difference, name_in_sentence
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.records.launch_run import LaunchRun
@@ -189,11 +189,13 @@ def compare_latencies(run: LaunchRun, preset: str, other_preset: str) -> str:
     totals = run.totals
     latency = totals[preset].latency_us
     other_latency = totals[other_preset].latency_us
+    subject = name_in_sentence(preset, is_first_word=True)
+    other = name_in_sentence(other_preset)
     if not latency:
-        return f"`{preset}` could not be timed. {totals[preset].reason}"
+        return f"{subject} could not be timed. {totals[preset].reason}"
     duration = format_latency(latency.value)
     if not other_latency:
-        return f"`{preset}` took {duration}, and `{other_preset}` could not be timed."
+        return f"{subject} took {duration}, and {other} could not be timed."
     if margin := describe_difference(latency, other_latency):
-        return f"`{preset}` took {duration}, {margin} than `{other_preset}`."
-    return f"`{preset}` took {duration}, with no clear difference from `{other_preset}`."
+        return f"{subject} took {duration}, {margin} than {other}."
+    return f"{subject} took {duration}, with no clear difference from {other}."

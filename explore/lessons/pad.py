@@ -67,14 +67,14 @@ class PadLesson(Lesson):
         if not before.violations:
             rows = before.launches[0].rows
             return (
-                f"All {rows:,} rows of blocks fit in one grid, so the old code (`before`) and the "
-                "new code (`after`) make the same launch."
+                f"All {rows:,} rows of blocks fit in one grid, so PyTorch's old and new code make "
+                "the same launch."
             )
         row_counts = " + ".join(f"{launch.rows:,}" for launch in after.launches)
         launches = count_noun(len(after.launches), "launch")
         return (
-            f"The launch of `before` is refused: {before.violations[0].cause} To stay within the "
-            f"limit, `after` splits the rows of blocks into {launches}: {row_counts}."
+            f"PyTorch's old launch is refused: {before.violations[0].cause} To stay within the "
+            f"limit, the new code splits the rows of blocks into {launches}: {row_counts}."
         )
 
     def describe_run(self, run: LaunchRun) -> str:
@@ -86,9 +86,10 @@ class PadLesson(Lesson):
     def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:
         best = plans["best"]
         text = (
-            "grid.y and grid.z are limited to 65,535, but grid.x can exceed two billion. The "
-            "`best` kernel uses only grid.x, so the limit of 65,535 does not affect it. It finds "
-            "each element's plane and batch by dividing the element's index. Here `best` makes "
-            f"{count_noun(len(best.launches), 'launch')} of {best.blocks:,} blocks."
+            "grid.y and grid.z are limited to 65,535, but grid.x can exceed two billion. "
+            "gridstride's kernel (the `best` preset) uses only grid.x, so the limit of 65,535 "
+            "does not affect it. It finds each element's plane and batch by dividing the "
+            f"element's index. Here it makes {count_noun(len(best.launches), 'launch')} of "
+            f"{best.blocks:,} blocks."
         )
         return [Aside("Another way to avoid the limit", text)]

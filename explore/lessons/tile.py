@@ -75,9 +75,9 @@ class TileLesson(Lesson):
         before = _first_warp_stores(plans["before"])
         after = _first_warp_stores(plans["after"])
         comparison = (
-            f"With one store instruction, a warp of `before` touches "
+            "With one store instruction, a warp of the old kernel touches "
             f"{count_noun(len(before.sectors), 'sector')} to write {before.bytes_used} bytes. A "
-            f"warp of `after` touches {count_noun(len(after.sectors), 'sector')} to write "
+            f"warp of the new kernel touches {count_noun(len(after.sectors), 'sector')} to write "
             f"{after.bytes_used} bytes."
         )
         if len(before.sectors) > len(after.sectors):

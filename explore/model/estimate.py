@@ -16,6 +16,7 @@ from gridstride.explore.formatting import (
     format_latency_for_source,
     format_provenance,
     format_ratio,
+    name_in_sentence,
 )
 from gridstride.explore.model.calibration import Calibration
 from gridstride.explore.model.costs import BYTES, LAUNCHES, PARTS
@@ -208,7 +209,8 @@ def describe_estimate(chosen: str, estimates: Mapping[str, Estimate]) -> str:
     fastest = estimates[fastest_name]
     verb = "would be about" if "estimated" in (chosen_estimate.source, fastest.source) else "was"
     speedup = format_ratio(latency.value / fastest.latency_us.value)
-    return f"{finding} `{fastest_name}` {verb} {speedup} faster."
+    subject = name_in_sentence(fastest_name, is_first_word=True)
+    return f"{finding} {subject} {verb} {speedup} faster."
 
 
 def clearly_faster_alternative(chosen: str, estimates: Mapping[str, Estimate]) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from gridstride.explore.formatting import format_setting
 from gridstride.explore.limits.breaking_sizes import Break, SizeCheck, SizeRange, check_sizes
 from gridstride.explore.limits.portability import GenerationCheck, check_generations
 from gridstride.explore.report.plots.size_ranges import size_ranges_figure
@@ -116,14 +117,15 @@ def _headline(result: WhereItBreaks) -> str:
     if not result.on_chosen_gpu.ok:
         return f"{name} cannot be launched on the {result.gpu.name}."
     failing = sum(not generation.ok for generation in result.generations)
-    gpus = f", and on {count_noun(failing, 'generation')} of GPU" if failing else ""
+    generations = count_noun(failing, "GPU generation")
+    gpus = f" It also cannot be launched on {generations}." if failing else ""
     if result.breaks:
         first = result.breaks[0]
         limit = first.failure.limit
         reason = _FAILURE_TITLES.get(limit, f"the launch breaks the {limit} limit")
-        return f"{name} breaks at {first.size} = {first.at:,}, where {reason}{gpus}."
+        return f"{name} breaks at {format_setting(first.size, first.at)}, where {reason}.{gpus}"
     if failing:
-        return f"{name} cannot be launched on {count_noun(failing, 'generation')} of GPU."
+        return f"{name} cannot be launched on {generations}."
     if any(size.last < size.first for size in result.sizes) or not result.sizes:
         return f"{name} can be launched on every GPU checked, but its sizes were not checked."
     return f"{name} works on every GPU and at every size that was checked."
@@ -132,7 +134,7 @@ def _headline(result: WhereItBreaks) -> str:
 def _size_lines(size: SizeCheck, gpu: GpuSpec) -> list[str]:
     lines = [_describe_break(item, gpu) for item in size.breaks]
     if size.last < size.first:
-        lines.append(f"{size.name} was not checked. {size.note}")
+        lines.append(f"The size {size.name} was not checked. {size.note}")
     elif all(item.is_intermittent for item in size.breaks):
         start = "No other failure" if size.breaks else "No failure"
         checked = f"{size.name} from {size.first:,} to {size.last:,}"
@@ -141,9 +143,12 @@ def _size_lines(size: SizeCheck, gpu: GpuSpec) -> list[str]:
 
 
 def _describe_break(item: Break, gpu: GpuSpec) -> str:
-    when = "at some sizes, such as" if item.is_intermittent else "from"
+    when = "at some sizes, such as" if item.is_intermittent else "at sizes starting from"
     failure = item.failure
-    text = f"[{failure.limit}] The kernel fails {when} {item.size} = {item.at:,}. {failure.message}"
+    text = (
+        f"[{failure.limit}] The kernel fails {when} {format_setting(item.size, item.at)}. "
+        f"{failure.message}"
+    )
     if item.is_intermittent:
         return text
     text += f" At that size, the arrays take {format_bytes(item.array_bytes)}"
@@ -156,11 +161,13 @@ def _describe_break(item: Break, gpu: GpuSpec) -> str:
 def _method(result: WhereItBreaks) -> str:
     if not result.sizes:
         return (
-            "To check sizes too, name them under `values` in the description, and use them there."
+            "No sizes were checked. To check a size, name it under `values` in the description, "
+            "and use that name in the grid or in an array's length."
         )
     return (
-        f"The sizes were simulated for the {result.gpu.name}, one at a time, by running the blocks "
-        "and loop iterations at the extremes. Nothing was launched."
+        f"Each size was varied on its own, in a simulation of the {result.gpu.name}. The "
+        "simulator ran only the blocks at the grid's edges, and the first and last iterations of "
+        "long loops. Nothing was launched on a GPU."
     )
 
 

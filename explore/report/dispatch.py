@@ -15,7 +15,7 @@ from gridstride.explore.report.plots.style import (
     new_figure,
     title_with_source,
 )
-from gridstride.explore.request.axes import format_config
+from gridstride.explore.request.axes import config_label
 from gridstride.explore.runs.records.rule_run import RuleRun, best_latency
 from gridstride.explore.search.dispatch import MARGIN
 from gridstride.kernels.units import count_noun
@@ -103,7 +103,7 @@ def dispatch_figure(rule: RuleRun) -> Figure:
         distinctive_knobs = dict(item for item in configuration if item not in shared)
         percentages = [100 * (rule.slowdown(size, configuration) - 1) for size in sizes]
         plot.add_scatter(
-            name=escape_label(format_config(distinctive_knobs)),
+            name=escape_label(config_label(distinctive_knobs)),
             x=sizes,
             y=[percent if math.isfinite(percent) else None for percent in percentages],
             mode="lines+markers",

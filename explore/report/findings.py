@@ -2,7 +2,12 @@
 
 from collections.abc import Mapping
 
-from gridstride.explore.formatting import as_sentence, describe_difference, recorded_prefix
+from gridstride.explore.formatting import (
+    as_sentence,
+    describe_difference,
+    name_in_sentence,
+    recorded_prefix,
+)
 from gridstride.explore.model.calibration import Calibration
 from gridstride.explore.model.causes import explain_overheads
 from gridstride.explore.report.check_notes import tolerance_hint, unwritten_warning
@@ -65,10 +70,11 @@ def preset_refusals(
     for name, plans in presets.items():
         if name == besides:
             continue
+        subject = name_in_sentence(name, is_first_word=True)
         if isinstance(plans, InputError):
-            refusals.append(f"`{name}` cannot launch. {plans}")
+            refusals.append(f"{subject} cannot launch. {plans}")
         elif plans.violations:
-            refusals.append(f"`{name}` cannot launch. {plans.violations_message}")
+            refusals.append(f"{subject} cannot launch. {plans.violations_message}")
     return refusals
 
 
@@ -105,7 +111,9 @@ def _launch_finding(run: LaunchRun) -> str:
 
 def _launch_subject(run: LaunchRun) -> str:
     """Name the configuration that the user chose, for the start of a sentence."""
-    return "Your launch" if run.chosen == CUSTOM_CONFIG_NAME else f"`{run.chosen}`"
+    if run.chosen == CUSTOM_CONFIG_NAME:
+        return "Your launch"
+    return name_in_sentence(run.chosen, is_first_word=True)
 
 
 def launch_comparison(run: LaunchRun) -> str:
@@ -121,5 +129,7 @@ def launch_comparison(run: LaunchRun) -> str:
     fastest = min(alternatives, key=lambda name: alternatives[name].value)
     subject = _launch_subject(run)
     if difference := describe_difference(chosen_us, alternatives[fastest]):
-        return f"{subject} is {difference} than `{fastest}`, the fastest alternative."
-    return f"{subject} is tied with `{fastest}`, the fastest alternative."
+        return (
+            f"{subject} is {difference} than {name_in_sentence(fastest)}, the fastest alternative."
+        )
+    return f"{subject} is tied with {name_in_sentence(fastest)}, the fastest alternative."

@@ -3,7 +3,7 @@
 from functools import partial
 
 from gridstride.explore.execution.point import STATUS_LABELS, Point
-from gridstride.explore.formatting import format_interval
+from gridstride.explore.formatting import format_interval, name_in_sentence
 from gridstride.explore.report.check_notes import coverage_notes
 from gridstride.explore.report.diagnosis import diagnosis_remark, diagnosis_tables
 from gridstride.explore.report.findings import launch_comparison, provenance_note, run_finding
@@ -71,7 +71,7 @@ def _reason_notes(run: LaunchRun) -> list[str]:
     If the chosen configuration failed, its reason is left out, because the headline gives it.
     """
     return [
-        f"`{name}`: {point.reason}"
+        f"{name_in_sentence(name, is_first_word=True)}: {point.reason}"
         for name, point in run.totals.items()
         if point.reason and (name != run.chosen or point.status == "ok")
     ]

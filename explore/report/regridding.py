@@ -10,6 +10,7 @@ from functools import partial
 from gridstride.explore.formatting import (
     format_grid_and_block,
     format_ratio_with_interval,
+    format_setting,
     format_versions,
     recorded_prefix,
 )
@@ -46,11 +47,13 @@ def regrid_finding(regridding: Regridding) -> str:
 
 
 def describe_new_grids(regridding: Regridding) -> str:
-    """Name the better grids that were found, as in `grid.x 1,056 instead of 4,224`."""
+    """Name the better grids that were found, as in `grid.x=1056 instead of grid.x=4224`."""
     changed = [regridding.kernels[index] for index in regridding.grids]
     if len(changed) > 1:
         return f"new grids for {len(changed)} kernels"
-    return f"grid.x {changed[0].better:,} instead of {changed[0].kernel.grid[0]:,}"
+    new = format_setting("grid.x", changed[0].better)
+    old = format_setting("grid.x", changed[0].kernel.grid[0])
+    return f"{new} instead of {old}"
 
 
 def explain_no_gain(regridding: Regridding) -> str:

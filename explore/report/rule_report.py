@@ -9,7 +9,7 @@ from gridstride.explore.report.findings import provenance_note, run_finding
 from gridstride.explore.report.report import Metric, Picture, Report, make_notes
 from gridstride.explore.report.sweep_tables import all_points_table
 from gridstride.explore.report.table import Column, Table, format_count
-from gridstride.explore.request.axes import format_config
+from gridstride.explore.request.axes import config_label
 from gridstride.explore.runs.records.rule_run import RuleRun, SizeRange, best_latency
 from gridstride.explore.runs.summary import summary_of
 from gridstride.explore.search.dispatch import MARGIN
@@ -83,7 +83,7 @@ def _ranges_table(rule: RuleRun) -> Table[SizeRange]:
             "configuration",
             "configuration",
             lambda size_range: size_range.configuration,
-            format_config,
+            config_label,
         ),
     ]
     return Table("ranges", "The rule", rule.ranges, columns, keeps_every_row=True)
@@ -130,7 +130,7 @@ def _unfinished_sizes_table(rule: RuleRun) -> Table[int]:
     columns: list[Column[int]] = [
         Column("size", rule.size_name, lambda size: size, format_count),
         Column("timed", "configurations timed", lambda size: len(rule.by_size[size]), format_count),
-        Column("configuration", "fastest so far", fastest, format_config),
+        Column("configuration", "fastest so far", fastest, config_label),
         Column(
             "latency_us",
             "latency",

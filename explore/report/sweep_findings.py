@@ -13,6 +13,7 @@ from gridstride.explore.formatting import (
     describe_error_band,
     format_ratio,
     format_ratio_with_interval,
+    name_in_sentence,
 )
 from gridstride.explore.report.check_notes import tolerance_hint, unwritten_warning
 from gridstride.explore.report.diagnosis import diagnosis_verdict
@@ -153,7 +154,7 @@ def _start_name(best: Recommendation) -> str:
     choice = best.request.choice
     target = best.request.target
     if choice == KernelChoice(choice.preset) and choice.preset in target.presets(best.device):
-        return f"`{choice.preset}`"
+        return name_in_sentence(choice.preset)
     return target.start_name
 
 
@@ -163,8 +164,8 @@ def comparison_with_upstream(best: Recommendation) -> str:
     if not after or after.is_start or not after.latency_us or not best.point.latency_us:
         return ""
     if difference := describe_difference(best.point.latency_us, after.latency_us):
-        return f"The recommended configuration is {difference} than `after`."
-    return "The recommended configuration is tied with `after`."
+        return f"The recommended configuration is {difference} than the `after` preset."
+    return "The recommended configuration is tied with the `after` preset."
 
 
 def _describe_mix_slowdown(best: Recommendation) -> str:
@@ -280,7 +281,7 @@ def _count_ties(sweep: RankedRun) -> str:
 
 def _describe_speed_ups(best: Recommendation) -> list[str]:
     """Give the speed-up, with its interval, over `after` and over the starting configuration."""
-    reference_names = {"after": "`after`"}
+    reference_names = {"after": name_in_sentence("after")}
     after = best.sweep.references.get("after")
     if not (after and after.is_start):
         reference_names[START] = _start_name(best)

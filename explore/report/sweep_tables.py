@@ -12,7 +12,7 @@ from gridstride.explore.formatting import (
 )
 from gridstride.explore.report.plan_text import format_latency_or_status, latency_or_status
 from gridstride.explore.report.table import Column, Prominence, Table, format_count
-from gridstride.explore.request.axes import axis_label, format_axis_value, format_config
+from gridstride.explore.request.axes import axis_label, config_label, format_axis_value
 from gridstride.explore.runs.records.ranked import RankedRun
 from gridstride.explore.runs.records.ranking import workload_latencies
 from gridstride.explore.runs.records.recommendation import Recommendation
@@ -87,7 +87,7 @@ def failures_table(sweep: RankedRun) -> Table[list[Point]]:
     columns: list[Column[list[Point]]] = [
         Column("status", "outcome", lambda points: points[0].status, STATUS_LABELS.__getitem__),
         Column("count", "configurations", len, format_count),
-        Column("first", "first example", lambda points: points[0].values, format_config),
+        Column("first", "first example", lambda points: points[0].values, config_label),
         Column("reason", "reason", lambda points: points[0].reason),
     ]
     return Table("failures", "Configurations that were not timed", groups, columns)

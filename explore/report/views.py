@@ -6,7 +6,7 @@ Points are referred to by their index in `sweep.points`.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gridstride.explore.request.axes import GROUPING_AXES, format_config
+from gridstride.explore.request.axes import GROUPING_AXES, config_label
 from gridstride.explore.runs.records.imported_run import ImportedRun
 from gridstride.explore.runs.records.ranked import RankedRun
 from gridstride.kernels.planning.knobs import Value
@@ -27,7 +27,7 @@ class SweepView:
 
     @property
     def title(self) -> str:
-        return format_config(self.fixed_values) or "Latency"
+        return config_label(self.fixed_values) or "Latency"
 
 
 def matching_point_indices(sweep: RankedRun, held: Mapping[str, Value]) -> list[int]:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
+from gridstride.explore.formatting import format_setting
 from gridstride.explore.workloads.mix import Mix
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.ops.op import KernelChoice
@@ -128,7 +129,20 @@ def format_axis_value(name: str, value: Value) -> str:
 
 
 def format_config(values: Mapping[str, Value]) -> str:
-    """Format a configuration for display, as a comma-separated list of labels and values."""
+    """Format a configuration for use in a sentence, as in `grid_cap=4/sm, block=1024`."""
+    parts = []
+    for name, value in values.items():
+        if name in GROUPING_AXES:
+            parts.append(str(value))
+        elif value == PRESET:
+            parts.append(f"the preset's {axis_label(name)}")
+        else:
+            parts.append(format_setting(name, value))
+    return ", ".join(parts)
+
+
+def config_label(values: Mapping[str, Value]) -> str:
+    """Format a configuration for a chart or a table cell, as in `block size 1,024, grain 4`."""
     parts = []
     for name, value in values.items():
         text = format_axis_value(name, value)

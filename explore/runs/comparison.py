@@ -8,7 +8,7 @@ from typing import get_args
 
 from gridstride.explore.execution.point import Point
 from gridstride.explore.formatting import format_ratio
-from gridstride.explore.request.axes import LAUNCH_AXIS, format_config
+from gridstride.explore.request.axes import LAUNCH_AXIS, config_label
 from gridstride.explore.runs.pair import PointPair, RunToRunNoise, Verdict
 from gridstride.explore.runs.points import comparable_values
 from gridstride.explore.runs.records.imported_run import ImportDetails, ImportedRun
@@ -82,12 +82,12 @@ class RunComparison:
         if skipped := [pair.label for pair in doubtful if not pair.ratio]:
             doubts.append(
                 f"B skipped {count_noun(len(skipped), 'configuration')} that A timed. The first "
-                f"skipped configuration is {skipped[0]}."
+                f"skipped configuration is '{skipped[0]}'."
             )
         if noisy := [pair.label for pair in doubtful if pair.ratio]:
             doubts.append(
                 f"The timings of {count_noun(len(noisy), 'configuration')} are too noisy to tell "
-                f"whether run B is within the slowdown limit. The first of them is {noisy[0]}. "
+                f"whether run B is within the slowdown limit. The first of them is '{noisy[0]}'. "
                 "The noise is estimated from the variation within each run and between the runs. "
                 "Repeat both runs, or raise the limit."
             )
@@ -118,7 +118,7 @@ class RunComparison:
         sentences.append(f"Of {count_noun(len(self.pairs), 'matched configuration')}: {tally}.")
         if changed := [pair for pair in self.pairs if pair.verdict in ("slower", "faster")]:
             largest = max(changed, key=lambda pair: pair.change)
-            place = f" (in {largest.label})" if len(largest.label) < _MAX_LABEL_LENGTH else ""
+            place = f" (in '{largest.label}')" if len(largest.label) < _MAX_LABEL_LENGTH else ""
             amount = format_ratio(largest.change)
             sentences.append(f"The largest change{place} is {amount} {largest.verdict}.")
         return " ".join(filter(None, sentences))
@@ -358,4 +358,4 @@ def _config_key(point: Point) -> object:
 def _label(point: Point) -> str:
     if list(point.values) == [LAUNCH_AXIS]:
         return str(point.values[LAUNCH_AXIS])
-    return format_config(point.values) or "the only configuration"
+    return config_label(point.values) or "the only configuration"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gridstride.explore.execution.point import Point
-from gridstride.explore.request.axes import LAUNCH_AXIS, format_config
+from gridstride.explore.request.axes import LAUNCH_AXIS, config_label
 from gridstride.explore.request.request import CUSTOM_CONFIG_NAME
 from gridstride.explore.runs.records.launch_run import LaunchRun
 from gridstride.explore.runs.records.run import Run
@@ -45,5 +45,5 @@ def comparable_values(run: LaunchRun, name: str) -> dict[str, Value]:
 def describe_choice(choice: KernelChoice) -> str:
     """Describe a preset and any changes to it, as in "after with block size 256"."""
     kernel = f"kernel {choice.kernel}" if choice.kernel else ""
-    changes = ", ".join(filter(None, [kernel, format_config(choice.knobs)]))
+    changes = ", ".join(filter(None, [kernel, config_label(choice.knobs)]))
     return " with ".join(filter(None, [choice.preset, changes]))

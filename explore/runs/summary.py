@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from gridstride.explore.execution.point import Point
 from gridstride.explore.formatting import format_versions
-from gridstride.explore.request.axes import axis_label, format_config
+from gridstride.explore.request.axes import axis_label, config_label
 from gridstride.explore.runs.points import describe_choice
 from gridstride.explore.runs.records.imported_run import ImportedRun
 from gridstride.explore.runs.records.launch_run import LaunchRun
@@ -64,7 +64,7 @@ def summary_of(run_id: str, run: Run) -> RunSummary:
         kind = "rule"
         subject = run.subject
         sizes = run.sizes or list(run.by_size)
-        detail = f"a dispatch rule for {run.size_name} {min(sizes):,} to {max(sizes):,}"
+        detail = f"a dispatch rule for {run.size_name} from {min(sizes):,} to {max(sizes):,}"
     elif isinstance(run, ImportedRun):
         kind = "import"
         subject = run.imported.kernel
@@ -157,7 +157,7 @@ def _describe_launch(point: Point) -> str:
     """Describe the kernel, knobs and register count of a point's launch, if they are known."""
     if not point.launched:
         return ""
-    parts = [point.launched.kernel, format_config(point.launched.knobs)]
+    parts = [point.launched.kernel, config_label(point.launched.knobs)]
     if registers := max(call.registers for call in point.by_call):
         parts.append(f"{registers} registers")
     return ", ".join(filter(None, parts))

@@ -17,6 +17,7 @@ from typing import Any
 from gridstride.explore.execution.jobs import Progress
 from gridstride.explore.execution.point import Point
 from gridstride.explore.execution.worker.process import CancelledError
+from gridstride.explore.formatting import format_setting
 from gridstride.explore.request.axes import format_config
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.records.rule_run import (
@@ -233,7 +234,7 @@ class _SizeMeasurements:
         for index, size in enumerate(sizes):
             if size not in self._searched:
                 share = _SEARCH_PROGRESS * index / len(sizes)
-                self._progress.step(share, f"Searching at {self._size_name} {size:,}")
+                self._progress.step(share, f"Searching at {self._format_size(size)}")
                 self._searched[size] = self._correct_points_at(size, None)
 
         odd_size = fitted[0] | 1
@@ -247,7 +248,7 @@ class _SizeMeasurements:
             requested = self._requested.setdefault(size, set())
             if missing := shortlist - requested:
                 share = _SEARCH_PROGRESS + (1 - _SEARCH_PROGRESS) * index / len(sizes)
-                self._progress.step(share, f"Comparing at {self._size_name} {size:,}")
+                self._progress.step(share, f"Comparing at {self._format_size(size)}")
                 requested |= missing
                 self.compared[size] = self._correct_points_at(size, list(map(dict, requested)))
 
@@ -257,18 +258,21 @@ class _SizeMeasurements:
             if size := self._incorrect_at_size.get(size_range.config_key):
                 return [
                     "This rule is NOT safe for every size. All the candidate configurations gave "
-                    f"incorrect output at {self._size_name} {size:,}. Check how the kernel "
-                    "handles a size that does not fill its last block. Until that is fixed, use "
-                    "the rule only at round sizes like the ones that were measured."
+                    f"incorrect output at {self._format_size(size)}. Check how the kernel handles "
+                    "a size that does not fill its last block. Until that is fixed, use the rule "
+                    "only at round sizes like the ones that were measured."
                 ]
         if not self._incorrect_at_size:
             return []
         first_config, size = next(iter(self._incorrect_at_size.items()))
         rejected = count_noun(len(self._incorrect_at_size), "configuration")
         return [
-            f"The rule leaves out {rejected} that gave incorrect output at {self._size_name} "
-            f"{size:,}. The first is {format_config(dict(first_config))}."
+            f"The rule leaves out {rejected} that gave incorrect output. For example, "
+            f"{format_config(dict(first_config))} was incorrect at {self._format_size(size)}."
         ]
+
+    def _format_size(self, size: int) -> str:
+        return format_setting(self._size_name, size)
 
     def _shortlist(self, fitted: Sequence[int]) -> set[ConfigKey]:
         """Return each size's fastest configuration, and those that a rule would pick so far."""
@@ -324,8 +328,7 @@ class _SizeMeasurements:
         if not correct:
             reason = run.points[0].reason if run.points else ""
             raise InputError(
-                f"No configuration gave correct output when {self._size_name} was {size:,}. "
-                f"{reason}"
+                f"No configuration gave correct output at {self._format_size(size)}. {reason}"
             )
         return correct
 

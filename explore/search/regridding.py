@@ -19,7 +19,7 @@ from gridstride.explore.execution.point import Point
 from gridstride.explore.execution.worker.messages import Batch, DeviceInfo, DeviceKind
 from gridstride.explore.execution.worker.process import CancelledError
 from gridstride.explore.execution.worker.queue import QUEUES
-from gridstride.explore.formatting import Source, cache_state, format_provenance
+from gridstride.explore.formatting import Source, cache_state, format_provenance, format_setting
 from gridstride.explore.request.request import MAX_TIME_LIMIT, Request
 from gridstride.explore.runs.records.ranking import TIE_MARGIN
 from gridstride.explore.runs.records.recommendation import recommend
@@ -277,9 +277,10 @@ class _GridTuner:
         if better and better < kernel.grid[0] and not self._is_slower(knob, smallest, better):
             return _fixed_grid(
                 kernel,
-                f"The kernel is no slower at grid.x {smallest:,} than at {better:,}, so these "
-                "inputs may give it very little work. A smaller grid could then skip work on "
-                "other inputs, such as a larger length argument.",
+                f"The kernel is no slower at {format_setting('grid.x', smallest)} than at "
+                f"{format_setting('grid.x', better)}, so these inputs may give it very little "
+                "work. A smaller grid could then skip work on other inputs, such as a larger "
+                "length argument.",
             )
         exactness = "bit for bit" if self.survey.is_exact else "within the tolerance"
         evidence = (
@@ -318,7 +319,9 @@ class _GridTuner:
             QUEUES[self._device_kind].replace_worker()
         outcomes = {"wrong": "the output is incorrect", "illegal": "the kernel cannot be launched"}
         outcome = outcomes.get(point.status, "the kernel fails")
-        return _fixed_grid(kernel, f"At grid.x {grid:,} {outcome}. {point.reason}")
+        return _fixed_grid(
+            kernel, f"At {format_setting('grid.x', grid)}, {outcome}. {point.reason}"
+        )
 
     def _is_slower(self, knob: str, small_grid: int, large_grid: int) -> bool:
         """Return whether the small grid is clearly slower, as it must be if it skips no work."""

@@ -43,7 +43,11 @@ def read_sizes(text: str, request: Request) -> RuleSizes:
     if 0 in sizes:
         raise InputError(f"{quoted(listed)} includes the size 0. Start from 1.")
     if not 2 <= len(sizes) <= MAX_RULE_SIZES:
-        raise InputError(f"Give from 2 to {MAX_RULE_SIZES} sizes, such as 2^12..2^24.")
+        amount = "few" if len(sizes) < 2 else "many"
+        raise InputError(
+            f"There are too {amount} sizes for a dispatch rule. Give from 2 to {MAX_RULE_SIZES} "
+            "sizes, such as 2^12..2^24."
+        )
     if len(request.mix.cases) > 1 or request.workload_axes:
         raise InputError(
             "A dispatch rule is built by measuring one workload at several sizes. Give a single "
@@ -54,8 +58,10 @@ def read_sizes(text: str, request: Request) -> RuleSizes:
         name = size_names[0]
     if name not in size_names:
         available = ", ".join(size_names) or "none"
+        problem = f"There is no size named {quoted(name)}" if name else "The size has no name"
         raise InputError(
-            f"Name the size to vary, as in `n = 2^12..2^24`. This target's sizes are: {available}."
+            f"{problem}. Name the size to vary, as in `n = 2^12..2^24`. This target's sizes are: "
+            f"{available}."
         )
     return RuleSizes(name, tuple(sorted(sizes)))
 

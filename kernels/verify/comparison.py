@@ -201,10 +201,10 @@ def _describe_elements(array: CheckedArray, differences: Differences) -> str:
     if differences.largest_error:
         sentences.append(f"The largest error is {differences.largest_error:.2g}.")
     if tolerance.scale:
-        sentences.append(f"The tolerance is rtol {tolerance.rtol:.2g}.")
+        sentences.append(f"The tolerance is rtol={tolerance.rtol:.2g}.")
     elif not tolerance.is_exact:
         sentences.append(
-            f"The tolerance is atol {tolerance.atol:.2g} and rtol {tolerance.rtol:.2g}."
+            f"The tolerance is atol={tolerance.atol:.2g} and rtol={tolerance.rtol:.2g}."
         )
     # A wrong byte can equal its poison by chance.
     if differences.unwritten > 4 * differences.wrong / 256**array.dtype.size:

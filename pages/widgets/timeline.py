@@ -10,7 +10,7 @@ from typing import Any
 import streamlit as st
 
 from gridstride.explore.execution.devices import installed_gpu
-from gridstride.explore.formatting import format_provenance
+from gridstride.explore.formatting import format_provenance, name_in_sentence
 from gridstride.explore.report.plots.timeline import timeline_figure
 from gridstride.explore.runs.records.launch_run import LaunchRun
 from gridstride.explore.search.tracing import timeline_caption, trace_choices
@@ -85,7 +85,8 @@ def _show_timelines(timelines: Mapping[str, Timeline | str], source: str) -> Non
     for place, (name, timeline) in zip(places, timelines.items(), strict=True):
         with place:
             if isinstance(timeline, str):
-                st.info(escape_markdown(f"`{name}` has no timeline. {timeline}"))
+                subject = name_in_sentence(name, is_first_word=True)
+                st.info(escape_markdown(f"{subject} has no timeline. {timeline}"))
                 continue
             plot = timeline_figure(timeline, source, max(durations))
             show_chart(plot, f"timeline-{name}", name, timeline_caption(timeline))

@@ -81,7 +81,7 @@ def test_a_preset_that_cannot_launch_says_why(page):
     choose(page, "Device", "h100")
     choose(page, "Op", "pad")
     type_shapes(page, "1x128000x1000")
-    assert "`before` cannot launch. grid.y is 128,000" in text_of(page)
+    assert "`before` preset cannot launch. grid.y is 128,000" in text_of(page)
 
 
 def test_bad_shapes_are_quoted_as_text_and_kept(page):

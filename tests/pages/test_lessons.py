@@ -45,7 +45,7 @@ def test_each_lesson_measures_both_ends_of_its_slider(name):
             == lesson.workload(type(lesson.initial_controls)(value, lesson.variants[0])).shapes
         )
         assert lesson.describe_run(run) in text_of(page)
-        assert "`best` took" in text_of(page)
+        assert "`best` preset took" in text_of(page)
 
 
 @pytest.mark.parametrize("name", LESSONS)
@@ -67,7 +67,7 @@ def test_with_no_gpu_compiler_or_cuda_package_each_lesson_uses_its_recording(
         assert not page.select_slider[0].set_value(value).run().exception
         assert not page.error
         assert "These latencies were recorded on" in text_of(page)
-        assert "`best` took" in text_of(page)
+        assert "`best` preset took" in text_of(page)
     assert "lesson.run" not in page.session_state
 
 

@@ -91,5 +91,5 @@ def test_a_knob_that_the_preset_chooses_for_each_call_is_not_recommended_as_a_va
     page = opened("tune", op="fill", **link, **{"grid-cap": 1})
     finish(page, "tune.estimate")
     (headline,) = (text.value for text in page.markdown if text.value.startswith("Try "))
-    assert "grid cap" in headline
+    assert "grid_cap=" in headline
     assert "preset" not in headline

@@ -112,8 +112,10 @@ def _shapes_or_distribution(flags: Flags) -> tuple[Shape, ...] | SizeDistributio
     """Read the tensor sizes from whichever of --shape, --shapes and --distribution was given."""
     given_flags = [name for name in ("shape", "shapes", "distribution") if flags[name]]
     if len(given_flags) != 1:
+        problem = "given in more than one way" if given_flags else "missing"
         raise InputError(
-            "Specify the tensors with exactly one of --shape, --shapes FILE or --distribution."
+            f"The tensors' shapes are {problem}. Use exactly one of --shape, --shapes FILE or "
+            "--distribution."
         )
     parameters = _given_field_values(DISTRIBUTIONS.values(), flags)
     if distribution_name := flags["distribution"]:

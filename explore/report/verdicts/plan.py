@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gridstride.explore.formatting import name_in_sentence
 from gridstride.explore.model.calibration import Calibration
 from gridstride.explore.model.causes import explain_overheads
 from gridstride.explore.model.estimate import Estimate, clearly_faster_alternative
@@ -40,7 +41,8 @@ def plan_verdict(
     if faster := clearly_faster_alternative(name, estimates):
         ratio = estimate.latency_us.value / estimates[faster].latency_us.value
         rounded = float(f"{ratio:.2g}")
-        advice = f"{verdict.advice} `{faster}` should be about {rounded:,g}× faster.".strip()
+        subject = name_in_sentence(faster, is_first_word=True)
+        advice = f"{verdict.advice} {subject} should be about {rounded:,g}× faster.".strip()
         verdict = replace(verdict, advice=advice)
     error_band = estimate.error_band_text if estimate.source == "estimated" else ""
     return verdict.with_details(f"The latency was {estimate.provenance}. {error_band}")

@@ -32,8 +32,8 @@ OP = Op(
     name="cat",
     summary="Join tensors along one dim.",
     presets_description=(
-        "`before` is PyTorch's cat with no grid cap. `after` is PyTorch's cat with "
-        "its cap of 32 blocks per SM. `best` is gridstride's kernel."
+        "The `before` preset is PyTorch's cat with no grid cap. The `after` preset is PyTorch's "
+        "cat with its cap of 32 blocks per SM. The `best` preset is gridstride's kernel."
     ),
     preset_labels={"before": "PyTorch, no cap", "after": "PyTorch, capped"},
     settings_class=CatSettings,

@@ -28,8 +28,8 @@ OP = Op(
     name="fill",
     summary="Write one value to every element.",
     presets_description=(
-        "The `before` and `after` presets exist only on the CPU, because PyTorch changed only its "
-        "CPU version of fill. `best` is gridstride's kernel."
+        "The `before` and `after` presets exist only on the CPU, because PyTorch changed only "
+        "its CPU version of fill. The `best` preset is gridstride's kernel."
     ),
     preset_labels={},
     settings_class=OpSettings,

@@ -33,9 +33,9 @@ OP = Op(
     name="pad",
     summary=("Pad the last one, two or three axes by repeating their edge values."),
     presets_description=(
-        "`before` is PyTorch's pad kernel, run in one launch. `after` splits the work into "
-        "launches of at most 65,535 planes (channels), as PyTorch now does. `best` is "
-        "gridstride's kernel."
+        "The `before` preset is PyTorch's pad kernel, run in one launch. The `after` preset "
+        "splits the work into launches of at most 65,535 planes (channels), as PyTorch now does. "
+        "The `best` preset is gridstride's kernel."
     ),
     preset_labels={"before": "PyTorch, one grid", "after": "PyTorch, split grid"},
     settings_class=PadSettings,

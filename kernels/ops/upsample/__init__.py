@@ -43,8 +43,9 @@ OP = Op(
     name="upsample",
     summary="Resize the last two axes by bilinear interpolation.",
     presets_description=(
-        "`before` is PyTorch's upsample with plain pointers. `after` is PyTorch's upsample with "
-        "`__restrict__` pointers. `best` is gridstride's kernel."
+        "The `before` preset is PyTorch's upsample with plain pointers. The `after` preset is "
+        "PyTorch's upsample with `__restrict__` pointers. The `best` preset is gridstride's "
+        "kernel."
     ),
     preset_labels={"before": "plain pointers", "after": "restrict pointers"},
     settings_class=UpsampleSettings,

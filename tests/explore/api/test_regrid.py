@@ -45,11 +45,11 @@ def fast():
 def test_only_the_looping_kernel_is_free_and_it_gets_fewer_blocks(fast):
     assert verdicts(fast) == {"one_each": False, "looping": True}
     fixed, free = fast.table().itertuples()
-    assert "At grid.x 7 the output is incorrect. On random signed values:" in fixed.evidence
+    assert "At grid.x=7, the output is incorrect. On random signed values:" in fixed.evidence
     assert (free.grid, fixed.grid_x) == ((128, 1, 1), 128)
     assert 4 <= free.grid_x <= 64
     assert fast.interval[0] > 1
-    assert f"with grid.x {free.grid_x} instead of 128" in repr(fast)
+    assert f"with grid.x={free.grid_x} instead of grid.x=128" in repr(fast)
     assert fast.plot().layout.xaxis.title.text.startswith("kernel 2 grid.x")
 
 
@@ -134,7 +134,7 @@ def zero_tail():
         (calls.cooperative, fresh, "waiting", "No other grid was tried"),
         (calls.out_of_bounds, fresh, "crashing", "exited with status 3"),
         (calls.zeroed_and_overwritten, fresh, "zeroing", "even without this kernel"),
-        (calls.beside_its_weights, fresh, "overrunning", "At grid.x 3 the output is incorrect"),
+        (calls.beside_its_weights, fresh, "overrunning", "At grid.x=3, the output is incorrect"),
         (
             calls.counting_its_steps,
             fresh,
@@ -204,7 +204,7 @@ def test_with_no_free_grid_it_says_that_nothing_is_gained():
         (calls.works_on_the_host, lambda: [fresh()], "graph gives different results"),
         (calls.boxed, lambda: [fresh()], r"result\.out is stored in an object's attribute"),
         (np.sin, lambda: [np.ones(4)], "is on the host"),
-        (np.ones, lambda: [4], "Give the call's arrays as arguments"),
+        (np.ones, lambda: [4], "None of the call's arguments is an array"),
     ],
 )
 def test_what_cannot_be_regridded_gets_the_reason(call, args, message):

@@ -247,7 +247,7 @@ def test_where_leaves_configs_out():
     ("change", "message"),
     [
         ({"fn": 3}, "Give the function itself"),
-        ({"args": values()}, "as a tuple"),
+        ({"args": values()}, "not in a tuple"),
         ({"knobs": {}}, "gridstride.measure"),
         ({"knobs": {"chunk": []}}, "has no values"),
         ({"knobs": {"chnuk": [1]}}, "No configuration ran. The function raised TypeError.*chnuk"),
@@ -452,7 +452,7 @@ print(gridstride.tune(lambda x, k: x + 1, arguments, knobs, sizes=[64, 128], ref
 def test_arguments_that_take_only_round_sizes():
     asked = lambda x, k: x + 1, lambda n: (np.arange(n).reshape(-1, 16),), {"k": [0]}
     assert gridstride.tune(*asked, sizes=[64, 128])(64) == {"k": 0}
-    with pytest.raises(InputError, match="At size 70: `args` raised ValueError"):
+    with pytest.raises(InputError, match="At size=70: `args` raised ValueError"):
         gridstride.tune(*asked, sizes=[70, 128])
 
 

@@ -130,7 +130,7 @@ def test_run_measures_and_verifies(kind):
 
 def test_run_prints_a_table_for_people():
     printed = gridstride("run fill --shape 1000 --shape 2000 --alone --device cpu").stdout
-    assert printed.startswith("`best` took ")
+    assert printed.startswith("The `best` preset took ")
     assert "95% interval" in printed
 
 
@@ -217,8 +217,8 @@ def test_run_with_gpu_flag_recommends_estimate():
 
 
 def test_a_knob_is_read_as_it_is_in_a_sweep():
-    assert "grid cap 16," in gridstride("plan fill --shape 9999 --grid-cap 2^4").output
+    assert "grid_cap=16," in gridstride("plan fill --shape 9999 --grid-cap 2^4").output
     assert (
-        "block size 256, grain 1,024"
+        "block=256, grain=1024"
         in gridstride("plan fill --shape 9999 --block 0x100 --grain 2^10").output
     )

@@ -87,7 +87,7 @@ def test_a_full_disk_is_reported_with_the_result_and_spoils_nothing(store, monke
 
     monkeypatch.setattr(os, "fsync", full)
     result = gridstride(LAUNCH)
-    assert "`best` took" in result.stdout
+    assert "`best` preset took" in result.stdout
     assert "could not be saved: No space left" in result.stderr
     assert "No space left" in refusal("runs name", earlier, "new")
     assert [path.name for path in store.folder.iterdir()] == [f"{earlier}.json"]

@@ -95,7 +95,7 @@ def test_a_functions_rule_never_picks_what_is_wrong_at_that_size(tmp_path):
     ("steps", "message"),
     [
         ([16, 64], "NOT safe for every size"),
-        ([1, 64], "1 configuration that gave incorrect output at size 65. The first is step 64"),
+        ([1, 64], "For example, step=64 was incorrect at size=65"),
     ],
 )
 def test_a_rule_and_its_exports_say_what_skips_a_tail(steps, message, tmp_path):

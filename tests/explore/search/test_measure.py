@@ -104,7 +104,7 @@ def test_a_wrong_output_is_never_timed_or_drawn(kind, sabotage):
     assert statuses(run) == {"before": "wrong", "after": "ok", "best": "ok"}
     assert run.totals["before"].latency_us is None
     assert latency_figure(run).data[0]["y"] == ["after", "best"]
-    assert run_finding(run).startswith("`before` produced incorrect output. 10,000 of the")
+    assert run_finding(run).startswith("The `before` preset produced incorrect output. 10,000")
     assert "10,000 of the 10,000" in run_finding(run)
 
 

@@ -8,7 +8,7 @@ from gridstride.explore.execution.point import STATUS_LABELS, Point, Status
 from gridstride.explore.formatting import format_latency_with_interval
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import GUIDE_COLOUR, LIMIT_COLOUR, hover_text
-from gridstride.explore.request.axes import format_config
+from gridstride.explore.request.axes import config_label
 from gridstride.explore.runs.records.ranked import RankedRun
 from gridstride.explore.runs.records.sweep_run import SweepRun
 from gridstride.kernels.planning.knobs import Value
@@ -134,7 +134,7 @@ def add_failures(plot: Figure, cells: Sequence[SweepCell], height: float | None 
 
 
 def _hover_text(point: Point) -> str:
-    lines = [format_config(point.values)]
+    lines = [config_label(point.values)]
     if latency := point.latency_us:
         timing = (
             format_latency_with_interval(latency)
