@@ -189,8 +189,8 @@ def _as_dim3(label: str, value: Any) -> Dim3:
     are_whole = all(isinstance(size, numbers.Integral) and 0 <= int(size) < 2**63 for size in sizes)
     if not are_whole or not 1 <= len(sizes) <= 3:
         raise InputError(
-            f"`{label}` is {quoted(repr(value))}. Give whole numbers that are not negative, and "
-            "at most three. To round a division up, use (n + 255) // 256."
+            f"`{label}` is {quoted(repr(value))}. Give up to three whole numbers, each 0 or more. "
+            "To round a division up, use (n + 255) // 256."
         )
     x, y, z = [*map(int, sizes), 1, 1][:3]
     return x, y, z

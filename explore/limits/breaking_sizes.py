@@ -109,7 +109,8 @@ def parse_size_range(text: str, description: KernelDescription) -> tuple[str, Si
     size_range = parse_size(first.strip()), parse_size((last if dots else first).strip())
     if not 1 <= size_range[0] <= size_range[1] <= LARGEST_SIZE:
         raise InputError(
-            f"The range {quoted(text)} must go upwards, from 1 or more to at most {LARGEST_SIZE:,}."
+            f"The range {quoted(text)} is not valid. Put the smaller end first, and keep both "
+            f"ends between 1 and {LARGEST_SIZE:,}."
         )
     return name, size_range
 

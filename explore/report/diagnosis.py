@@ -64,4 +64,4 @@ def diagnosis_remark(run: LaunchRun | SweepRun) -> str:
         subject = f"a sample of the blocks of {subject}"
     if run.simulated.errors or run.simulated.findings:
         return f"The simulator ran {subject}. `gridstride simulate` gives counts for each line."
-    return f"The simulator ran {subject}, and found no errors and no clear waste."
+    return f"The simulator ran {subject}, and found no errors and no clear performance problems."

@@ -74,8 +74,8 @@ def explain_no_gain(regridding: Regridding) -> str:
         )
     if after and not after.latency_us:
         return (
-            "Each faster grid works alone, but the call fails when all of them are used together "
-            f"({after.reason.rstrip('.')})."
+            "The new grids work one at a time, but the call fails when all of them are used "
+            f"together ({after.reason.rstrip('.')})."
         )
     return (
         f"gridstride tried other grid sizes for {count_noun(free_count, 'kernel')}, but no size "

@@ -61,7 +61,7 @@ def headline(result: LaunchResult) -> str:
         finding = result.findings[0]
         return f"{result.kernel} is slowed by {describe_problem(finding)}."
     scope = " in a sample of its blocks" if result.sampled else ""
-    return f"{result.kernel} showed no errors and no clear waste{scope}."
+    return f"{result.kernel} showed no errors and no clear performance problems{scope}."
 
 
 def provenance(gpu: GpuSpec) -> str:

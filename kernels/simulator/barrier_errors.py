@@ -19,8 +19,8 @@ from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.registers import ThreadGroup
 
 _BARRIER_ADVICE = (
-    "Every thread of a block must reach the same __syncthreads(), so move it out of the condition "
-    "or loop that differs between threads."
+    "Every thread of a block must reach the same __syncthreads(). Move the call out of any "
+    "condition or loop that differs between threads."
 )
 _MASK_ADVICE = (
     "Every lane in the mask must make the same call. Move the call out of the condition, or pass "

@@ -103,7 +103,10 @@ def return_to_caller(group: ThreadGroup) -> None:
 def _stop(group: ThreadGroup, instruction: Instruction, problem: str) -> None:
     launch = group.batch.launch
     thread = group.batch.thread_id(group.lanes.first())
-    text = f"{launch.describe(thread)} {problem}. Check what is called, and when the calls end."
+    text = (
+        f"{launch.describe(thread)} {problem}. Check that any function pointer is valid, and that "
+        "any recursion ends."
+    )
     launch.report("out_of_bounds", instruction.location, text, thread=thread)
     launch.fault = launch.fault or "cudaErrorIllegalAddress"
     raise LaunchStopped

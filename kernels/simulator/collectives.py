@@ -112,9 +112,10 @@ def _shuffled_undefined(
     def report(thread: int) -> None:
         thread_id = batch.thread_id(thread)
         text = (
-            "This shuffle reads from a lane that is not taking part, and "
-            f"{batch.launch.describe(thread_id)} uses that undefined value. Let the whole warp "
-            "make the call, and give lanes that have no data a neutral value, such as 0 for a sum."
+            "This shuffle reads from a lane that does not make the call, so its result is "
+            f"undefined. Later, {batch.launch.describe(thread_id)} uses that result. Let the "
+            "whole warp make the call. If a lane has no data, let it pass a neutral value, such "
+            "as 0 for a sum."
         )
         batch.launch.report("uninitialized", instruction.location, text, thread=thread_id)
 

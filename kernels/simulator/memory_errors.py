@@ -76,7 +76,7 @@ def report_bad_address(operand: "MemoryOperand", batch: Batch, thread: int, addr
     ):
         advice = (
             f"The launch gives each block {allocation.size:,} bytes of dynamic shared memory. "
-            "Ask for more, or correct the index."
+            "Launch with more shared memory, or correct the index."
         )
     text = f"{action} {element}, {problem}. {advice}"
     launch.report(
@@ -87,8 +87,8 @@ def report_bad_address(operand: "MemoryOperand", batch: Batch, thread: int, addr
 def _describe_wild_address(batch: Batch, address: int, allocation: Allocation | None) -> str:
     if allocation:
         return (
-            f"an address in {allocation.space} memory, which this instruction cannot access in "
-            "this way. Check where the pointer comes from."
+            f"an address in {allocation.space} memory, but this kind of access is not allowed "
+            "there. Check where the pointer comes from."
         )
     if freed := batch.launch.module.memory.find_freed(address):
         return (
@@ -138,8 +138,8 @@ def report_uninitialized(access: "Access", threads: np.ndarray, offset: int, use
     element, index = _element(access.operand, allocation, access.offset_of(thread) + offset)
     advice = {
         "global": "Copy data to the array, or set it to zero, before the launch.",
-        "shared": "Shared memory starts out with garbage. Write every element that is read, and "
-        "call __syncthreads() in between.",
+        "shared": "Shared memory starts out with garbage. Write each element first, then call "
+        "__syncthreads(), and only then read it.",
     }.get(allocation.space, "Give the array an initial value.")
     text = (
         f"{_action(access.operand, access.batch, thread)} {element} before anything has written "
@@ -177,8 +177,8 @@ def report_race(access: "Access", conflict: Conflict) -> None:
         )
     elif is_same_line:
         advice = (
-            "If the threads add to one total, use atomicAdd. Otherwise read into a variable, call "
-            "__syncthreads(), and then write."
+            "If the threads add to one total, use atomicAdd. Otherwise, read the element into a "
+            "variable, call __syncthreads(), and then write."
         )
     else:
         advice = "Call __syncthreads() between the two accesses."

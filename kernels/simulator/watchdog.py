@@ -130,7 +130,11 @@ def _check_for_cycle(
     if control.reads_memory and earlier.memory_version != group.batch.memory_version:
         return
     if earlier.thread_count == group.lanes.count and earlier.has_same_registers(group):
-        report_hang(loop, group, "never leaves this loop, because its condition goes round a cycle")
+        report_hang(
+            loop,
+            group,
+            "never leaves this loop, because the values in its condition keep repeating",
+        )
 
 
 def _differs(old: Any, new: Any) -> np.ndarray:
@@ -162,10 +166,14 @@ def _is_closing(test: Instruction, earlier_gap: np.ndarray, group: ThreadGroup) 
 def report_hang(loop: Loop, group: ThreadGroup, reason: str) -> NoReturn:
     launch = group.batch.launch
     thread = group.batch.thread_id(group.lanes.first())
-    advice = "Check the loop's condition, and how each iteration updates the values in it."
+    advice = (
+        "Check the loop's condition, and how each iteration updates the variables in that "
+        "condition."
+    )
     if group.function.loops[loop].polls:
         advice = (
-            "Check that another thread writes that value, and that it can run while this one waits."
+            "Check that another thread writes that value, and that the writing thread can run "
+            "while this thread waits."
         )
     launch.report(
         "hang", loop.location, f"{launch.describe(thread)} {reason}. {advice}", thread=thread

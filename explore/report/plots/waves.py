@@ -26,7 +26,7 @@ def waves_caption(plan: Plan) -> str:
     wave_count = int(waves.edges[-1])
     return (
         f"A wave is the {waves.slots:,} blocks that the SMs (the GPU's processors) run at once. "
-        f"This takes {count_noun(wave_count, 'wave')}, and the last is "
+        f"This launch takes {count_noun(wave_count, 'wave')}, and the last is "
         f"{format_percent(last / waves.slots)} full."
     )
 

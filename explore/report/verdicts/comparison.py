@@ -22,7 +22,7 @@ def comparison_verdict(comparison: RunComparison) -> Verdict:
         headline = "The two runs have different problem sizes."
     elif counts["broke"]:
         tone = "bad"
-        headline = f"Run B fails in {counts['broke']:,} of {matched} in which run A was correct."
+        headline = f"Run B fails in {counts['broke']:,} of {matched}. Run A was correct there."
     elif counts["slower"]:
         tone = "warning"
         headline = f"Run B is slower than run A in {counts['slower']:,} of {matched}."

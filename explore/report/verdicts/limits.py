@@ -8,7 +8,8 @@ from gridstride.explore.report.verdict import Tone, Verdict
 
 _METHOD = (
     "The launch is compared with NVIDIA's published limits for this GPU. An unknown value is "
-    "assumed to be as small as possible, so a limit that is reported as broken is certainly broken."
+    "assumed to be as small as possible. If the launch is reported to break a limit, it breaks "
+    "that limit whatever the unknown values are."
 )
 
 

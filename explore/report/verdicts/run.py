@@ -115,7 +115,9 @@ def _estimated_verdict(best: Recommendation, metrics: list[Metric]) -> Verdict:
     if best.changes_anything:
         headline = f"Try {format_config(best.swept_knobs)}."
     else:
-        headline = "Keep the starting configuration, because nothing should be clearly faster."
+        headline = (
+            "Keep the starting configuration, because no other is expected to be clearly faster."
+        )
     sources = {best.sweep.source_of(point) for point in (best.point, best.start) if point}
     gpu = best.device.name
     if "estimated" in sources:

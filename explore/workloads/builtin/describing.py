@@ -42,20 +42,23 @@ def obstacle_to_describing(plan: Plan) -> str:
     if not plan.launches:
         return "The output is empty, so there is no launch to open in the workbench."
     if plan.violations:
-        return "This configuration cannot be launched, so change it to open it in the workbench."
+        return "This configuration cannot be launched. To use the workbench, choose one that can."
     if max(plan.call.elements, plan.call.input_sizes.max(initial=0)) > MAX_ARRAY_ELEMENTS:
-        return "These tensors are too large for the workbench, so make them smaller to use it."
+        return (
+            "These tensors are too large for the workbench. To open the launch there, use "
+            "smaller tensors."
+        )
     packed = _packed_arguments(plan, largest_launch(plan))
     by_value = [argument for argument in packed if not isinstance(argument, UploadedArgument)]
     if len(by_value) < len(packed):
         return (
-            "This launch uploads a table of pointers, which the workbench cannot do, so use fewer "
-            "or smaller tensors to open it there."
+            "This launch uploads a table of pointers, which the workbench cannot do. To open the "
+            "launch there, use fewer or smaller tensors."
         )
     if sum(argument.nbytes for argument in by_value) > _MAX_PARAMETER_BYTES:
         return (
-            "This launch's table of tensors is too long for the workbench, so use fewer tensors "
-            "to open it there."
+            "This launch's table of tensors is too long for the workbench. To open the launch "
+            "there, use fewer tensors."
         )
     return ""
 

@@ -121,7 +121,10 @@ def _set_predicate(form: Form) -> Operation:
     f"{_FLOAT_TESTS}.bf16x2|u32|s32.bf16x2",
 )
 def _set_value(form: Form) -> Operation:
-    """A true comparison gives 1.0 in a float, and sets every bit of an integer."""
+    """Build `set`, which writes the result of a comparison as a number.
+
+    True is 1.0 in a float type, and has every bit set in an integer type.
+    """
     predicates = _predicates(form)
     result = DTYPES[form.types[0]]
     is_packed = form.type.endswith("x2")

@@ -55,7 +55,11 @@ def _conversion(form: Form, convert: Compute) -> Operation:
 
 
 def _source_decoder(form: Form) -> Compute:
-    """In a conversion, `.ftz` applies only to f32 values, and a GPU ignores it for f16 results."""
+    """Return the function that decodes a conversion's source operand.
+
+    `.ftz` (flush subnormals to zero) applies only to f32 sources. A GPU ignores it if the result is
+    f16.
+    """
     flushes = form.has("ftz") and form.type == "f32" and form.types[0] != "f16"
     return FORMATS[form.type].decoder(flushes)
 
@@ -90,7 +94,11 @@ def _integer_to_integer(form: Form) -> Operation:
     sources=1,
 )
 def _float_to_integer(form: Form) -> Operation:
-    """This always saturates. NaN gives zero, or only the highest bit if a type has 64 bits."""
+    """Build a conversion from a float to an integer, which clamps to the integer's range.
+
+    NaN gives zero. If either type has 64 bits, NaN instead gives a result with only its highest bit
+    set.
+    """
     target = DTYPES[form.types[0]]
     decode = _source_decoder(form)
     to_integral = _TO_INTEGRAL[form.choose(*_TO_INTEGRAL)]
@@ -197,7 +205,7 @@ def _float_to_float(form: Form) -> Operation:
 
 @instruction("cvt.rna.{satfinite}.tf32.f32", "cvt.rn|rz.{relu}.tf32.f32", sources=1)
 def _float_to_tf32(form: Form) -> Operation:
-    """tf32 is an f32 whose 13 lowest bits are zero."""
+    """Build a conversion to tf32, which is an f32 whose 13 lowest bits are zero."""
 
     def round_ties_away(a: Array) -> Any:
         bits = (as_unsigned(a) + np.isfinite(a) * U32.type(0x1000)) & 0xFFFFE000

@@ -120,7 +120,11 @@ def _pair_of_singles(form: Form) -> Operation:
 @instruction(f"div.{ROUNDINGS}|full.{{ftz}}.f32", sources=2)
 @instruction(f"rcp|sqrt.{ROUNDINGS}|approx.{{ftz}}.f32", sources=1)
 def _divide_or_root(form: Form) -> Operation:
-    """An inexact quotient or root of f32 values never rounds to an f32 value in float64."""
+    """Build a division, a reciprocal or a square root.
+
+    Computing an f32 result in float64 is safe: if the exact result is not an f32 value, then
+    neither is the float64 result.
+    """
     ufunc: Any = {"div": np.divide, "rcp": np.reciprocal, "sqrt": np.sqrt}[form.name]
     if rounding_of(form) == "rn" and not form.has("ftz"):
         return _float_operation(form, ufunc)
@@ -129,7 +133,11 @@ def _divide_or_root(form: Form) -> Operation:
 
 @instruction("div.approx.{ftz}.f32", sources=2)
 def _divide_approximately(form: Form) -> Operation:
-    """This multiplies by the reciprocal, which it takes to be zero for divisors above 2**126."""
+    """Build `div.approx`, the fast approximate division.
+
+    A GPU multiplies by the reciprocal, and treats that reciprocal as zero if the divisor is above
+    2**126.
+    """
     return _float_operation(form, lambda a, b: a / np.where(np.abs(b) > 2.0**126, b * np.inf, b))
 
 
@@ -180,7 +188,10 @@ def _double_arithmetic(form: Form) -> Operation:
 
 @instruction("rcp|rsqrt.approx.ftz.f64", sources=1)
 def _double_estimate(form: Form) -> Operation:
-    """These read and write only the upper 32 bits, as a first guess for Newton's method."""
+    """Build the approximate f64 reciprocal or reciprocal square root.
+
+    Both read and write only the upper 32 bits. They give a first guess for Newton's method.
+    """
     upper_word = U64.type(0xFFFFFFFF00000000)
     takes_root = form.name == "rsqrt"
 

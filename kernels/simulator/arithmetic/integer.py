@@ -127,7 +127,10 @@ def _truncated_quotient(a: Array, b: Array) -> Any:
 
 @instruction(f"div|rem.{INTEGERS}", sources=2)
 def _divide(form: Form) -> Operation:
-    """PTX leaves division by zero unspecified. A GPU sets every bit of the result."""
+    """Build an integer division or remainder.
+
+    PTX leaves division by zero unspecified. A GPU sets every bit of the result.
+    """
     wants_remainder = form.name == "rem"
     all_ones = ~form.dtype.type(0)
 
@@ -146,7 +149,11 @@ def _divide(form: Form) -> Operation:
 @instruction(f"add|sub.cc.{_CARRY_TYPES}", f"addc|subc.{{cc}}.{_CARRY_TYPES}", sources=2)
 @instruction(f"mad.lo|hi.cc.{_CARRY_TYPES}", f"madc.lo|hi.{{cc}}.{_CARRY_TYPES}", sources=3)
 def _carry_chain(form: Form) -> Operation:
-    """As on a GPU, a subtraction adds the complement, so a set flag means no borrow."""
+    """Build an integer operation that reads or writes the carry flag.
+
+    As on a GPU, a subtraction adds the complement of its operand. A set flag therefore means that
+    there was no borrow.
+    """
     reads_carry = form.name.endswith("c")
     writes_carry = form.has("cc")
     subtracts = form.name.startswith("sub")

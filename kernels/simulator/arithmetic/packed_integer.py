@@ -44,7 +44,10 @@ def _dot_product(form: Form) -> Operation:
 
 @instruction("vabsdiff2|vabsdiff4.u32.u32.u32.{add}", sources=3)
 def _absolute_differences(form: Form) -> Operation:
-    """These are the only SIMD video instructions that intrinsics such as `__vsadu4` compile to."""
+    """Build `vabsdiff2` or `vabsdiff4`, the absolute differences of packed integers.
+
+    These are the only SIMD video instructions that intrinsics such as `__vsadu4` compile to.
+    """
     width = 16 if form.name == "vabsdiff2" else 8
     accumulates = form.has("add")
 

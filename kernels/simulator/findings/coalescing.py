@@ -41,8 +41,8 @@ _ADVICE: dict[Pattern, str] = {
         "elements."
     ),
     "narrow": (
-        "Each warp spans several short rows, because blockDim.x is only {block_x}. Make the block "
-        "32 threads wide."
+        "blockDim.x is only {block_x}, so each warp accesses short pieces of several rows. Make "
+        "the block 32 threads wide."
     ),
     "swapped": (
         "Swap the roles of x and y: take the column from threadIdx.x and blockIdx.x, and the row "
@@ -58,8 +58,9 @@ _ADVICE: dict[Pattern, str] = {
         "handles a few adjacent elements, use a grid-stride loop or one vector access instead."
     ),
     "transposed": (
-        "Swapping the indices would only move the problem to another access. Stage a tile in "
-        "shared memory, so that threadIdx.x walks along a row of every array."
+        "Swapping the x and y indices would fix this access, but make another one uncoalesced. "
+        "Stage a tile in shared memory instead, so that neighbouring threads use neighbouring "
+        "elements of every array."
     ),
     "strided": (
         "Make neighbouring threads use neighbouring elements: store {array} transposed, or load "

@@ -120,12 +120,12 @@ def describe_accesses(sites: Iterable[Site]) -> str:
 
 
 def describe_excess(total: AccessCounts, unit: str) -> str:
-    """Return words such as "32 sectors where 4 would do"."""
+    """Return words such as "32 sectors instead of the minimum of 4"."""
     actual, fewest = (
         f"{count / total.requests:.1f}".removesuffix(".0")
         for count in (total.transactions, total.fewest_transactions)
     )
-    return f"{actual} {unit} where {fewest} would do"
+    return f"{actual} {unit} instead of the minimum of {fewest}"
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,10 @@ class Evidence:
 
     @property
     def spill_cycles(self) -> Cycles:
-        """PTX does not show where the spills are, so they are assumed to be in the hottest loop."""
+        """The estimated cycles spent on register spills.
+
+        PTX does not show where the spills are, so they are assumed to be in the hottest loop.
+        """
         hottest = max((count.warps for count in self.counters.executions.values()), default=0)
         return Cycles(l1=hottest * self.spilled_bytes / _REGISTER_BYTES * LOCAL_REQUEST_CYCLES)
 

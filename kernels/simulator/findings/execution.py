@@ -65,18 +65,21 @@ def _describe(is_loop: bool, depends_on_data: bool, evidence: Evidence) -> tuple
     if is_loop:
         problem = "Threads of the same warp run this loop for different numbers of iterations"
         if any(item.name == "shfl" for item in evidence.block_of):
-            return problem, "If a warp shares each item, give each item to fewer lanes."
+            return problem, (
+                "If a whole warp works on each item, short items leave lanes idle. Use fewer "
+                "lanes for each item."
+            )
         return problem, (
-            "Give neighbouring threads similar amounts of work, for example by sorting the items, "
-            "or let a whole warp share each item."
+            "Give neighbouring threads similar amounts of work, for example by sorting the "
+            "items, or let a whole warp work on each item."
         )
     problem = "Threads of the same warp go different ways at this branch"
     if depends_on_data:
         return problem, (
-            "The condition depends on the data. Group the items by it first, so that neighbouring "
-            "threads take the same side."
+            "The condition depends on the data. Sort the items by that condition first, so that "
+            "neighbouring threads take the same side of the branch."
         )
     return problem, (
-        "Assign the work so that neighbouring threads take the same side. For example, test "
-        "`t < n / 2` instead of `t % 2 == 0`."
+        "Assign the work so that neighbouring threads take the same side of the branch. For "
+        "example, test `t < n / 2` instead of `t % 2 == 0`."
     )

@@ -118,8 +118,9 @@ def underfilled(evidence: Evidence) -> Iterator[Waste]:
     if is_sparse and geometry.blocks < resident and cycles > _NOTICEABLE_CYCLES:
         problem = (
             f"The launch has only {count_noun(geometry.blocks, 'block')} of "
-            f"{count_noun(threads, 'thread')}, which is {format_percent(share)} of what the "
-            f"{gpu.sms} SMs of the {gpu.name} can run at once, while each thread has a lot to do."
+            f"{count_noun(threads, 'thread')}, and each thread has a lot to do. That is "
+            f"{format_percent(share)} of the threads that the {gpu.name} can run at once on its "
+            f"{gpu.sms} SMs."
         )
         advice = "Spread the work over more blocks, so that each thread has less to do."
         if threads < WARP_SIZE:
@@ -139,11 +140,17 @@ def _small_blocks(evidence: Evidence, cycles: float) -> Iterator[Waste]:
     size = f"Each block has only {count_noun(threads, 'thread')}"
     advice = "Use fewer blocks, of about 256 threads each."
     if threads <= WARP_SIZE // 2 and (starting or cycles > _NOTICEABLE_CYCLES):
-        problem = f"{size}, but it takes a whole warp of {WARP_SIZE}, so most lanes are unused."
+        problem = (
+            f"{size}, but still occupies a whole warp of {WARP_SIZE} lanes. Most of those lanes "
+            "are unused."
+        )
         unused = 1 - threads / WARP_SIZE
         busy = evidence.busy
         saved = Cycles(busy.issue * unused, busy.l1 * unused, busy.l2 * unused, waiting=starting)
         yield Waste("underfilled", problem, advice, saved)
     elif threads <= _MAX_SMALL_BLOCK_THREADS and starting > 1.5 * evidence.total_cycles:
-        problem = f"{size} and little to do, so the SMs finish blocks faster than new ones start."
+        problem = (
+            f"{size} and little work. The SMs finish these blocks faster than the GPU can start "
+            "new ones."
+        )
         yield Waste("underfilled", problem, advice, Cycles(waiting=starting))

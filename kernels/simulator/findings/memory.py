@@ -59,15 +59,16 @@ def _advise_on_conflicts(array: str, accesses: list[AccessCounts]) -> str:
     varies_between_requests = total.worst_excess > 1.3 * total.excess / total.requests
     if None not in strides and (len(strides) > 1 or varies_between_requests):
         return (
-            "The distance between the threads' elements changes at each step. In a reduction, let "
-            "thread t add element t + stride to element t, and halve the stride at each step. In "
-            f"a scan, pad {array} by storing element i at i + i / 32."
+            "The distance between the elements that neighbouring threads use changes at each "
+            "step. In a reduction, let thread t add element t + stride to element t, and halve "
+            f"the stride at each step. In a scan, pad {array} by storing element i at index `i + "
+            "i / 32`."
         )
     stride = min(stride or 0 for stride in strides)
     if stride >= BANKS * BANK_BYTES // 2:
         return (
-            f"The threads go down a column of {array}, whose rows are {stride:,} bytes long. Add "
-            "one element of padding to each row, as in [32][33]."
+            f"The threads access one column of {array}, and its rows are {stride:,} bytes long. "
+            "Add one element of padding to each row, as in [32][33]."
         )
     return (
         f"Lay out {array} so that neighbouring threads use neighbouring elements: put threadIdx.x "
@@ -104,8 +105,8 @@ def atomic_contention(evidence: Evidence) -> Iterator[Waste]:
             )
         else:
             advice = (
-                f"Give each block its own copy of {array} in shared memory, let it handle many "
-                "items with a grid-stride loop, and merge its copy into the result at the end."
+                f"Give each block its own copy of {array} in shared memory. Let the block handle "
+                "many items with a grid-stride loop, and then merge its copy into the result."
             )
         cycles = evidence.atomic_cycles(site)
         location = site.instruction.location
@@ -139,8 +140,8 @@ def _local_arrays(sites: dict[Site, AccessCounts], evidence: Evidence) -> Iterat
     for location, count in requests.items():
         if location in trigonometry:
             problem = (
-                "The argument of a sine, cosine or tangent is so large that the function takes a "
-                "slow path, which uses local memory."
+                "A sine, cosine or tangent is called with a very large angle. The function then "
+                "takes a slow path, which uses local memory."
             )
             advice = "Keep the angle below 100,000 radians, or use sinpi or cospi."
         else:

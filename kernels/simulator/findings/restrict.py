@@ -36,7 +36,7 @@ def missing_restrict(evidence: Evidence) -> Iterator[Waste]:
     inputs = names([load for load, _ in pairs]) or "the input"
     problem = (
         f"The compiler must assume that {outputs} may overlap {inputs}, so each iteration's loads "
-        "wait for the store before them."
+        "wait for the previous iteration's store."
     )
     advice = "If the arrays never overlap, declare the kernel's pointer parameters __restrict__."
     geometry = evidence.result.geometry

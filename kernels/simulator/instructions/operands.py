@@ -78,7 +78,7 @@ def reader(operand: Operand, dtype: np.dtype, location: Location) -> Reader:
         return lambda group: constant(_address_of(operand, group), dtype)
     if isinstance(operand, Name):
         return lambda group: reinterpret(_named_value(operand.text, group.batch, location), dtype)
-    raise UnsupportedError("a kind of PTX operand that is not known", location)
+    raise UnsupportedError("an unknown kind of PTX operand", location)
 
 
 def writer(operand: Operand) -> Writer:
@@ -133,7 +133,9 @@ def _named_value(name: str, batch: Batch, location: Location) -> np.ndarray:
     """Return the value of a special register, or the address of a function."""
     if name in _CLOCKS:
         batch.launch.note(
-            location, "The kernel reads a clock, which here gives the simulator's time."
+            location,
+            "The kernel reads a clock. In the simulator, that clock does not show how long a "
+            "GPU would take.",
         )
         return np.array([[time.monotonic_ns()]])
     if name in batch.launch.module.function_addresses:

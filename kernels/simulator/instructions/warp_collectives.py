@@ -41,7 +41,10 @@ def per_thread(warp_values: np.ndarray) -> np.ndarray:
 
 
 def decode_collective(instruction: Instruction) -> Collective:
-    """Raises UnsupportedError for a form that the simulator does not know."""
+    """Decode a warp-wide instruction, such as a shuffle or a vote.
+
+    Raises UnsupportedError for a form that the simulator does not know.
+    """
     name = instruction.name
     compute: Callable[..., list[np.ndarray]]
     dtypes: list[np.dtype]

@@ -140,9 +140,9 @@ class OverflowChecks:
         thread_id = batch.thread_id(thread)
         kind = "an int" if limit == _MAX_VALUES["s32"] else "an unsigned int"
         text = (
-            f"In {batch.launch.describe(thread_id)}, an index passes {limit:,}, the largest value "
-            f"of {kind}, and wraps around. Compute it in 64 bits: declare it as size_t or long "
-            "long, and cast the first operand before you multiply."
+            f"In {batch.launch.describe(thread_id)}, an index wraps around because it exceeds "
+            f"{limit:,}, the largest value of {kind}. Compute the index in 64 bits: declare it as "
+            "size_t or long long, and cast the first operand before you multiply."
         )
         batch.launch.report("index_overflow", location, text, thread=thread_id)
         raise LaunchStopped
