@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal
 
-from gridstride.kernels.ops.op import PresetName
 from gridstride.kernels.runtime.statistics import Interval
 from gridstride.kernels.units import format_dimensions, format_latency
 
@@ -86,16 +85,6 @@ def format_setting(name: str, value: object) -> str:
     if isinstance(value, int) and abs(value) >= 10_000:
         return f"{name}={value:,}"
     return f"{name}={value}"
-
-
-def name_in_sentence(name: str, *, is_first_word: bool = False) -> str:
-    """Name a preset or a library in a sentence.
-
-    A preset is called "the `after` preset", because its bare name reads as a preposition.
-    """
-    if name not in get_args(PresetName):
-        return f"`{name}`"
-    return f"{'The' if is_first_word else 'the'} `{name}` preset"
 
 
 def as_flag(name: str) -> str:

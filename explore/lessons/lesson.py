@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gridstride.explore.execution.worker.messages import DeviceKind
-from gridstride.explore.formatting import Row, describe_difference, name_in_sentence
+from gridstride.explore.formatting import Row, describe_difference
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.records.launch_run import LaunchRun
 from gridstride.explore.workloads.plans import plan_workload
 from gridstride.kernels.ops import built_in_op
-from gridstride.kernels.ops.op import KernelChoice
+from gridstride.kernels.ops.op import KernelChoice, name_in_sentence
 from gridstride.kernels.planning.geometry import Probe
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import DeviceSpec

@@ -16,7 +16,6 @@ from gridstride.explore.formatting import (
     format_latency_for_source,
     format_provenance,
     format_ratio,
-    name_in_sentence,
 )
 from gridstride.explore.model.calibration import Calibration
 from gridstride.explore.model.costs import BYTES, LAUNCHES, PARTS
@@ -24,6 +23,7 @@ from gridstride.explore.runs.records.launch_run import LaunchRun
 from gridstride.explore.runs.records.native import NativeRun
 from gridstride.explore.workloads.plans import WorkloadPlans
 from gridstride.kernels.errors import InputError
+from gridstride.kernels.ops.op import name_in_sentence
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import GpuSpec, published_spec
 from gridstride.kernels.runtime.statistics import Interval, weighted_sum

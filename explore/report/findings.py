@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from gridstride.explore.formatting import (
     as_sentence,
     describe_difference,
-    name_in_sentence,
     recorded_prefix,
 )
 from gridstride.explore.model.calibration import Calibration
@@ -20,7 +19,7 @@ from gridstride.explore.runs.records.rule_run import RuleRun
 from gridstride.explore.runs.records.run import Run
 from gridstride.explore.workloads.plans import WorkloadPlans
 from gridstride.kernels.errors import InputError
-from gridstride.kernels.ops.op import PresetName
+from gridstride.kernels.ops.op import PresetName, name_in_sentence
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import CpuSpec
 from gridstride.kernels.units import count_noun, format_bytes, format_latency

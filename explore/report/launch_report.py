@@ -3,7 +3,7 @@
 from functools import partial
 
 from gridstride.explore.execution.point import STATUS_LABELS, Point
-from gridstride.explore.formatting import format_interval, name_in_sentence
+from gridstride.explore.formatting import format_interval
 from gridstride.explore.report.check_notes import coverage_notes
 from gridstride.explore.report.diagnosis import diagnosis_remark, diagnosis_tables
 from gridstride.explore.report.findings import launch_comparison, provenance_note, run_finding
@@ -21,6 +21,7 @@ from gridstride.explore.runs.records.launch_run import LaunchRun
 from gridstride.explore.runs.summary import summary_of
 from gridstride.explore.search.tracing import timeline_caption
 from gridstride.explore.workloads.mix import CountedCall
+from gridstride.kernels.ops.op import name_in_sentence
 from gridstride.kernels.units import format_dimensions, format_latency, format_percent
 
 # A call, and the result of each configuration on it, by name.

@@ -13,7 +13,6 @@ from gridstride.explore.formatting import (
     describe_error_band,
     format_ratio,
     format_ratio_with_interval,
-    name_in_sentence,
 )
 from gridstride.explore.report.check_notes import tolerance_hint, unwritten_warning
 from gridstride.explore.report.diagnosis import diagnosis_verdict
@@ -24,7 +23,7 @@ from gridstride.explore.runs.records.ranked import RankedRun
 from gridstride.explore.runs.records.ranking import workload_latencies
 from gridstride.explore.runs.records.recommendation import Recommendation, recommend
 from gridstride.explore.runs.records.sweep_run import START, SweepRun
-from gridstride.kernels.ops.op import KernelChoice
+from gridstride.kernels.ops.op import KernelChoice, name_in_sentence
 from gridstride.kernels.runtime.cpu.detection import BUSY_CPU_NOTE
 from gridstride.kernels.units import count_noun, format_latency
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from numpy.random import Generator
 
@@ -211,3 +211,13 @@ def check_launch_count(launches: int) -> None:
             f"This workload needs more than {MAX_LAUNCHES:,} launches, which is the limit. "
             "Use smaller shapes or the `best` preset."
         )
+
+
+def name_in_sentence(name: str, *, is_first_word: bool = False) -> str:
+    """Name a preset or a library in a sentence.
+
+    A preset is called "the `after` preset", because its bare name reads as a preposition.
+    """
+    if name not in get_args(PresetName):
+        return f"`{name}`"
+    return f"{'The' if is_first_word else 'the'} `{name}` preset"

@@ -10,11 +10,11 @@ from typing import Any
 import streamlit as st
 
 from gridstride.explore.execution.devices import installed_gpu
-from gridstride.explore.formatting import format_provenance, name_in_sentence
+from gridstride.explore.formatting import format_provenance
 from gridstride.explore.report.plots.timeline import timeline_figure
 from gridstride.explore.runs.records.launch_run import LaunchRun
 from gridstride.explore.search.tracing import timeline_caption, trace_choices
-from gridstride.kernels.ops.op import KernelChoice
+from gridstride.kernels.ops.op import KernelChoice, name_in_sentence
 from gridstride.kernels.runtime.timeline import Timeline
 from gridstride.kernels.workload import Workload
 from gridstride.pages.widgets.charts import show_chart

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gridstride.explore.formatting import name_in_sentence
 from gridstride.explore.model.calibration import Calibration
 from gridstride.explore.model.causes import explain_overheads
 from gridstride.explore.model.estimate import Estimate, clearly_faster_alternative
@@ -11,6 +10,7 @@ from gridstride.explore.report.findings import plan_finding
 from gridstride.explore.report.report import Metric, count_metric
 from gridstride.explore.report.terms import TERMS
 from gridstride.explore.report.verdict import Verdict
+from gridstride.kernels.ops.op import name_in_sentence
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import CpuSpec
 from gridstride.kernels.units import format_bytes, format_percent
