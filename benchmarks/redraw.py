@@ -1,5 +1,6 @@
 """Measure the time from changing a control to the last chart being drawn, on each page.
 
+On the workbench, it also measures the time from the last keystroke of an edit to its new result.
 This needs Chromium and no GPU.
 
     python -m benchmarks.redraw
@@ -55,9 +56,7 @@ CHANGES = {
     "Explore, on the CPU: count": ControlChange("explore?device=cpu", "Count", _numbers(101, 1)),
     "Tune, on the CPU: count": ControlChange("tune?device=cpu", "Count", _numbers(101, 1)),
     "Tune, an estimated sweep: count": ControlChange("tune?goal=sweep", "Count", _numbers(101, 1)),
-    "Your kernel: shared bytes": ControlChange(
-        "kernel?example=saxpy", "Dynamic shared bytes", _numbers(1024, 1024), "Compile"
-    ),
+    "Your kernel: warp": ControlChange("kernel", "Warp", _numbers(1, 1)),
     "Launch limits: block.x": ControlChange("limits", "block.x", _numbers(64, 32)),
     "Lessons, primer: step": ControlChange("lessons"),
     **{
@@ -72,6 +71,49 @@ CHANGES = {
     ),
     "Runs: filter": ControlChange("runs", "Filter", ("tile", "pad", "fill", "cat") * 2),
 }
+
+
+@dataclass(frozen=True)
+class SourceEdit:
+    """An example on the workbench, and an edit of it. `{}` in `new` stands for the edit's number."""
+
+    example: str
+    old: str
+    new: str
+
+
+EDITS = {
+    "naive_transpose: an index": SourceEdit(
+        "naive_transpose", "out[col * rows + row]", "out[(col * rows + row) ^ {}]"
+    ),
+    "transpose: the padding": SourceEdit("transpose", "TILE + PAD", "TILE + PAD + {}"),
+    "saxpy, a template: the formula": SourceEdit("saxpy", "+ y[i]", "+ y[i] + {}"),
+    "naive_transpose: a syntax error": SourceEdit("naive_transpose", "= value;", "= value {};"),
+    "naive_transpose: a new parameter": SourceEdit(
+        "naive_transpose", "int cols)", "int cols, float unused{})"
+    ),
+}
+
+
+def _time_edits(page: Page, url: str, edit: SourceEdit) -> list[float]:
+    """Return the seconds from each edit's last keystroke to its result. No two edits are alike."""
+    page.goto(url)
+    page.locator(".js-plotly-plot").first.wait_for()
+    wait_until_idle(page, 1)
+    page.evaluate(_RECORD_TIMES_SCRIPT)
+    source = page.evaluate("document.querySelector('.code-editor').editor.getValue()")
+    assert edit.old in source, f"The example {edit.example} no longer has {edit.old!r}."
+    times = []
+    for number in range(1, _TIMED_CHANGES + 2):
+        page.evaluate("document.querySelector('.code-editor').editor.focus()")
+        page.keyboard.press("Control+A")
+        page.keyboard.insert_text(source.replace(edit.old, edit.new.format(number)))
+        page.keyboard.press("Enter")
+        wait_until_idle(page, 1)
+        page.locator(".st-key-idle").wait_for(state="attached")
+        wait_until_idle(page)
+        times.append(float(page.evaluate("window.drawn - window.pressed")) / 1000)
+    return times[1:]
 
 
 def _time_change(page: Page, change: ControlChange, number: int) -> float:
@@ -98,8 +140,18 @@ def _time_changes(page: Page, url: str, change: ControlChange) -> list[float]:
     return [_time_change(page, change, number) for number in range(1, _TIMED_CHANGES + 1)]
 
 
+def _row(name: str, times: list[float], target_seconds: float) -> dict[str, str]:
+    return {
+        "change": name,
+        "median, s": f"{median(times):.2f}",
+        "slowest, s": f"{max(times):.2f}",
+        f"under {target_seconds:g} s": verdict(median(times) < target_seconds),
+    }
+
+
 def main() -> None:
     rows = []
+    edit_rows = []
     token = new_token()
     with (
         tempfile.TemporaryDirectory() as home,
@@ -115,15 +167,14 @@ def main() -> None:
             times = _time_changes(page, url, change)
             assert min(times) > 0, f"The page was not redrawn after the change {name!r}."
             page.close()
-            rows.append(
-                {
-                    "change": name,
-                    "median, s": f"{median(times):.2f}",
-                    "slowest, s": f"{max(times):.2f}",
-                    "under 0.3 s": verdict(median(times) < 0.3),
-                }
-            )
+            rows.append(_row(name, times, 0.3))
+        for name, edit in EDITS.items():
+            page = track_reruns(browser.new_page(viewport={"width": 1280, "height": 900}))
+            url = server.url(f"kernel?example={edit.example}&token={token}")
+            edit_rows.append(_row(name, _time_edits(page, url, edit), 1))
+            page.close()
     print_table("Redrawing", rows)
+    print_table("Editing on the workbench", edit_rows)
 
 
 if __name__ == "__main__":

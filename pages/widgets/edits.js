@@ -10,7 +10,6 @@ if (!window.gridstrideEdits) {
   const ALWAYS_HELD_BUTTONS = '[data-testid="stDownloadButton"] button, .st-key-after-edits button';
   // A click on any other button, except Cancel, waits only if there is unsent text.
   const OTHER_BUTTONS = '[data-testid="stButton"] button:not([class*="-cancel"] *)';
-  const TYPING_PAUSE_MS = 1000;
   const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
   const syncButton = () => document.querySelector(".st-key-roll-call button");
   const isIdle = () => document.querySelector('[data-test-script-state="notRunning"]');
@@ -128,7 +127,7 @@ if (!window.gridstrideEdits) {
   }, true);
 
   // The server saves only what it has been sent, and a browser can be closed with the focus still
-  // in a text area. So pasted text is sent at once, and source code whenever typing pauses.
+  // in a text area. So pasted text is sent at once.
   const sendTextArea = () => {
     const isTextArea = lastEdited?.matches('[data-testid="stTextArea"] textarea');
     if (isTextArea && lastEdited === document.activeElement) pressEnter(lastEdited, { ctrlKey: true });
@@ -140,7 +139,6 @@ if (!window.gridstrideEdits) {
     if (selectBoxOf(lastEdited)) editedSelect = lastEdited;
     clearTimeout(pauseTimer);
     if (event.inputType === "insertFromPaste") pauseTimer = setTimeout(sendTextArea);
-    else if (lastEdited.closest(".st-key-source")) pauseTimer = setTimeout(sendTextArea, TYPING_PAUSE_MS);
   }, true);
   document.addEventListener("visibilitychange", sendTextArea);
   // Store the focused field's unsent text when the page is unloaded.
