@@ -75,7 +75,7 @@ CHANGES = {
 
 @dataclass(frozen=True)
 class SourceEdit:
-    """An example on the workbench, and an edit of it. `{}` in `new` stands for the edit's number."""
+    """An edit of one of the workbench's examples. `{}` in `new` is the edit's number."""
 
     example: str
     old: str

@@ -89,7 +89,7 @@ def kernel_page(headline: DeltaGenerator) -> None:
     toolbar = left.container(horizontal=True, key="toolbar", gap="xsmall")
     open_menu(toolbar)
     kernel_place = toolbar.container(horizontal=True, key="kernel-choice", gap="xsmall")
-    gpu = gpu_control(toolbar.container(key="gpu-choice", width=170))
+    gpu = gpu_control(toolbar.container(key="gpu-choice", width=150))
 
     action = take_action(events.asked_to_run)
     if action == "run":
@@ -202,7 +202,7 @@ def show_status(analysis: Analysis) -> None:
     if offers_to_run:
         hint = "Ctrl+Enter runs the program's host code."
     elif is_enabled:
-        hint = "Edits are simulated at once. Click a line to draw it."
+        hint = "Edit the code, or click a line."
     else:
         hint = "Ctrl+Enter compiles this source."
     if analysis.activity:
@@ -411,7 +411,7 @@ def repair_button(place: Any, analysis: Analysis) -> None:
             on_click=form.fill_form,
             args=({"constants": format_definitions(constants)},),
         )
-    elif analysis.compiled and analysis.problem:
+    elif analysis.compiled and analysis.problem and fields["arguments"]:
         place.button("Work out the launch", on_click=request_new_launch)
 
 

@@ -122,7 +122,7 @@ def _form_as_draft() -> KernelDraft:
         arguments=rows_as_text(form["arguments"]),
         array_files=st.session_state.get(ARRAY_FILES, {}),
         last_guess=st.session_state.get(LAST_GUESS, {}),
-        example=st.session_state.get(EXAMPLE),
+        example=st.session_state.get(LOADED_EXAMPLE),
     )
 
 

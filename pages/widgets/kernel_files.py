@@ -37,6 +37,7 @@ from gridstride.pages.widgets.kernel_drafts import (
     draft_picker,
     is_unedited_example,
     resume_draft,
+    save_draft,
     start_new_draft,
 )
 from gridstride.pages.widgets.kernel_form import BLANK_FORM, GUESSED_FIELDS, form_from_description
@@ -138,6 +139,7 @@ def _back_up_form() -> None:
     state = st.session_state
     form = whole_form()
     if form["code"].strip() and not is_unedited_example():
+        save_draft()  # An edit may have arrived together with the request to load.
         keys = ARRAY_FILES, LAST_GUESS, COMPILE_ENABLED
         state[_REPLACED] = form, {key: state[key] for key in keys if key in state}
 
@@ -148,7 +150,7 @@ def _restore_form() -> None:
         return
     form, other_state = st.session_state.pop(_REPLACED)
     replace_form(form, may_compile=False)
-    st.session_state.update({EXAMPLE: None, LOADED_CODE: "", **other_state})
+    st.session_state.update({EXAMPLE: None, LOADED_EXAMPLE: None, LOADED_CODE: "", **other_state})
     start_new_draft()
 
 
@@ -166,8 +168,8 @@ def _load(
             LAST_GUESS: {name: form[name] for name in replaceable},
         }
     )
-    if not is_example:
-        st.session_state.update({EXAMPLE: None, LOADED_EXAMPLE: None})
+    example = st.session_state.get(EXAMPLE) if is_example else None
+    st.session_state.update({EXAMPLE: example, LOADED_EXAMPLE: example})
     start_new_draft(is_example)
 
 

@@ -43,6 +43,11 @@ def request_new_launch() -> None:
     st.session_state.update({_GUESS_REQUESTED: True, COMPILE_ENABLED: True})
 
 
+def drop_launch_request() -> None:
+    """Forget a request that could not be met, so that it cannot replace later edits."""
+    st.session_state.pop(_GUESS_REQUESTED, None)
+
+
 def note_kernel_switch() -> None:
     st.session_state[_KERNEL_SWITCHED] = True
 

@@ -45,7 +45,10 @@ def take_edits() -> EditorEvents:
         is_edited = True
     if is_edited and state.get(EXAMPLE) == state.get(LOADED_EXAMPLE):
         state[EXAMPLE] = None  # Edited source is no longer the example.
-    return take_editor_events(_HEADER_TEXT if shown_file() else _CODE)
+    # Both are taken, so that a Ctrl+Enter in one file cannot take effect when it is next shown.
+    code_events = take_editor_events(_CODE)
+    header_events = take_editor_events(_HEADER_TEXT)
+    return header_events if shown_file() else code_events
 
 
 def compiler_location(message: CompilerMessage) -> Location | None:
@@ -105,6 +108,7 @@ def file_control(place: Any, first_choice: str | None) -> None:
         key=key,
         on_change=lambda: state.update({SHOWN_FILE: state[key]}),
         label_visibility="collapsed",
+        width=130,
     )
 
 

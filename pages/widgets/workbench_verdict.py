@@ -37,7 +37,7 @@ def choose_shown(analysis: Analysis, run: ProgramRun | None) -> Shown:
     if run and run.is_running:
         advice = "Its host code is running on this machine, and its launches are being simulated."
         return Shown(Verdict("neutral", "The program is running.", advice=advice))
-    if run and not has_compile_errors:
+    if run and not (run.task.has_failed and has_compile_errors):
         try:
             program = run.task.result()
         except InputError as error:
@@ -85,6 +85,9 @@ def _verdict_without_result(analysis: Analysis) -> Verdict:
         place = compiler_location(error)
         where = f" at {place}" if place else ""
         return Verdict("bad", f"The source does not compile{where}.", advice=error.text)
+    if analysis.problem and analysis.compiled and is_whole_program():
+        headline = "Press Run program to simulate this kernel with the program's own data."
+        return Verdict("unknown", headline, advice=analysis.problem)
     if analysis.problem and analysis.compiled:
         headline = "The kernel compiles, but this launch could not be simulated."
         return Verdict("unknown", headline, advice=analysis.problem)

@@ -144,9 +144,14 @@ def test_an_uploaded_program_runs_only_when_asked_and_both_lines_of_its_race_are
     )
 
     reload(page)
-    type_over(page, program + "\n// an edit")
-    wait_until_idle(page, 0.5)
     assert marker.read_text() == "x"
+    page.locator(".code-editor .ace_content").click()
+    page.keyboard.press("Control+Enter")
+    wait_until_idle(page)
+    expect(page.locator(".st-key-printed")).to_be_visible()
+    type_over(page, program + "\n// an edit")
+    expect(page.locator(".st-key-printed")).to_have_count(0)
+    assert marker.read_text() == "xx"
 
 
 def test_a_pasted_kernel_is_described_saved_and_opened_again_and_a_load_can_be_undone(visit):

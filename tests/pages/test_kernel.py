@@ -198,3 +198,19 @@ def test_each_example_tunes(name):
     finish(page, "custom.job")
     assert not page.error
     assert "launch_tuned" in page.code[0].value
+
+
+def test_going_from_one_example_to_another_leaves_nothing_to_restore():
+    page = analysed(opened("kernel", example="saxpy"))
+    edit(page, example="reduction")
+    assert result_of(page).kernel == "sum"
+    assert "custom.replaced" not in page.session_state
+    assert not SavedWork.of_owner().keys("draft.kernel")
+
+
+def test_a_guess_that_failed_does_not_replace_the_launch_after_a_later_edit():
+    page = edit(pasted(ADD), grid="3")
+    edit(page, code="__global__ void add(float** x) { x[0][0] = 1; }")
+    press(page, "Fill in from the kernel")
+    edit(analysed(page), code=ADD)
+    assert result_of(page).geometry.blocks == 3
