@@ -38,7 +38,7 @@ def test_a_lesson_shows_its_pictures_after_a_prediction_and_opens_in_explore(vis
     for preset in ("before", "after", "best"):
         expect(chart(page, f"picture-{preset}")).to_be_attached()
     if name == "grain":
-        expect(page.locator(".st-key-finding-run")).to_contain_text("after took")
+        expect(page.locator(".st-key-finding-run")).to_contain_text("after preset took")
         expect(chart(page, "by-size")).to_be_attached()
     expect(page.locator(".st-key-finding-run")).to_contain_text("took")
     expect_nothing_missing(page)

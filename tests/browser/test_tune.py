@@ -38,7 +38,7 @@ def test_an_estimated_sweep_says_so_and_a_clicked_point_is_drawn(visit):
     expect(page.locator(".st-key-sweep")).to_contain_text("estimated for")
     wait_until_idle(page)
     page.locator(".st-key-sweep .scatterlayer .point").first.click(force=True)
-    expect(page.locator(".st-key-point")).to_contain_text(re.compile("Selected: grid cap.*about"))
+    expect(page.locator(".st-key-point")).to_contain_text(re.compile("Selected: grid_cap=.*about"))
     expect(chart(page, "grid")).to_be_attached()
 
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gridstride.pages.widgets.display import escape_markdown
 from tests.pages.driving import (
     choose,
     figures_of,
@@ -91,5 +92,5 @@ def test_a_knob_that_the_preset_chooses_for_each_call_is_not_recommended_as_a_va
     page = opened("tune", op="fill", **link, **{"grid-cap": 1})
     finish(page, "tune.estimate")
     (headline,) = (text.value for text in page.markdown if text.value.startswith("Try "))
-    assert "grid_cap=" in headline
+    assert escape_markdown("grid_cap=") in headline
     assert "preset" not in headline

@@ -336,7 +336,7 @@ def test_with_sizes_a_config_that_ends_the_process_is_found_once_even_if_it_is_t
     )
     calls = [subprocess.run([sys.executable, "-c", program], capture_output=True) for _ in range(3)]
     assert [each.returncode for each in calls] == [9, 9, 0]
-    assert b"chunk 3: The process ended while this configuration" in calls[-1].stdout
+    assert b"chunk=3: The process ended while this configuration" in calls[-1].stdout
 
 
 @pytest.mark.parametrize(

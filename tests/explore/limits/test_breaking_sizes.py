@@ -93,7 +93,7 @@ def test_a_range_decides_the_exit_status(tmp_path):
     )
     assert "65,536" in gridstride("check --gpu h100", path).stdout
     assert "n" in refusal("check --sizes rows=1..5", path)
-    assert "upwards" in refusal("check --sizes n=9..5", path)
+    assert "smaller end first" in refusal("check --sizes n=9..5", path)
     assert "--gpu" in refusal("check --grid 4", path)
     assert "FILE" in refusal("check --sizes n=1..5")
 
