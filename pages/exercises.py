@@ -65,6 +65,7 @@ def exercises_page(headline: DeltaGenerator) -> None:
     card_place = result_place.empty()
     if take_editor_events(work.key("code")).asked_to_run or asked_to_check:
         save(_SELECTED, exercise.name)
+        st.session_state[work.key("help_is_latest")] = False
         work.submit()
     grade = _wait_for_grade(work, card_place)
     solved = solved_names()
@@ -143,18 +144,23 @@ def _action_buttons(work: ExerciseWork) -> bool:
     row = st.container(horizontal=True, gap="xsmall", vertical_alignment="center")
     pressed = row.button("Check", work.key("check"), type="primary")
 
+    def reveal_hints(count: int) -> None:
+        set_and_save(work.key("hints"), count)
+        state[work.key("help_is_latest")] = True
+
     revealed = state.get(work.key("hints"), 0)
     if revealed < len(exercise.hints):
         # Each hint has its own button, so that a double click reveals only one.
         row.button(
             "Next hint" if revealed else "Hint",
             work.key(f"hint.{revealed}"),
-            on_click=set_and_save,
-            args=(work.key("hints"), revealed + 1),
+            on_click=reveal_hints,
+            args=(revealed + 1,),
         )
 
     def show_solution(is_shown: bool) -> None:
         state[work.key("solution_shown")] = is_shown
+        state[work.key("help_is_latest")] = is_shown
         save(work.key("saw_solution"), True)
 
     is_shown = state.get(work.key("solution_shown"), False)
@@ -226,6 +232,8 @@ def _show_help(work: ExerciseWork) -> None:
     exercise = work.exercise
     hints = exercise.hints[: st.session_state.get(work.key("hints"), 0)]
     place = st.container(key="coding-help", gap="xsmall")
+    if st.session_state.get(work.key("help_is_latest")):
+        place = place.container(key="coding-latest-help", gap="xsmall")
     if st.session_state.get(work.key("solution_shown")):
         solution = exercise.solution
         launch = f"// Grid: {solution.grid}\n// Block: {solution.block}\n"

@@ -19,7 +19,7 @@ def opening_verdict(exercise: CodingExercise, was_solved: bool) -> Verdict:
             budget.measure_name,
             budget.measure.label,
             budget.limit_for(sizes),
-            budget.describe_limit(sizes),
+            budget.describe_limit(sizes) + (" at every size" if budget.every_size else ""),
             budget.measure.explanation,
         )
         for budget in exercise.budgets

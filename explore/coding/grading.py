@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gridstride.explore.coding.advice import explain_compile_error, explain_kernel_error
 from gridstride.explore.coding.exercise import Attempt, Budget, CodingExercise, Sizes
 from gridstride.explore.coding.grade import (
     BlockEvidence,
@@ -51,6 +52,15 @@ typedef int int32_t;
 typedef unsigned int uint32_t;
 typedef long long int64_t;
 typedef unsigned long long uint64_t;
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef short int16_t;
+typedef unsigned short uint16_t;
+#define INT_MAX 2147483647
+#define INT_MIN (-INT_MAX - 1)
+#define UINT_MAX 4294967295u
+#define FLT_MAX 3.402823466e+38f
+#define INFINITY __int_as_float(0x7f800000)
 """
 _BUG_HEADLINES = {
     "out_of_bounds": "A thread accesses memory outside an array.",
@@ -111,8 +121,13 @@ def _compile_failure(exercise: CodingExercise, attempt: Attempt, log: str) -> Gr
     errors = compile_errors(log, attempt.code, exercise.kernel)
     if errors[0].text.lower().startswith(("out of memory", "memory allocation failure")):
         raise MemoryError
+    source_lines = dict(enumerate(attempt.code.split("\n"), start=1))
     # The first error on a line is usually the cause of the others.
-    marks = {error.line: _for_a_student(error.text) for error in reversed(errors) if error.line}
+    marks = {
+        error.line: explain_compile_error(exercise, error.text, source_lines.get(error.line, ""))
+        for error in reversed(errors)
+        if error.line
+    }
     first = errors[0]
     if first.line:
         advice = f"Line {first.line}: {marks[first.line]}"
@@ -121,14 +136,6 @@ def _compile_failure(exercise: CodingExercise, attempt: Attempt, log: str) -> Gr
     else:
         advice = first.text
     return Grade("compile_error", "The kernel does not compile.", advice, marks)
-
-
-def _for_a_student(message: str) -> str:
-    """Shorten a compiler's message. Its usual hint, about headers or nvcc, does not apply."""
-    if "JIT mode" in message:
-        return "Write only device code: mark helper functions `__device__`, and leave out `main`."
-    sentence, _, _ = message.removesuffix(".").partition(". ")
-    return f"{sentence}."
 
 
 def _grade_size(
@@ -217,6 +224,7 @@ def _allocate_arguments(
 
 
 def _bug_grade(errors: list[KernelError], arrays: dict[str, Allocation]) -> Grade:
+    errors = [replace(error, message=explain_kernel_error(error.message)) for error in errors]
     # A missing barrier also causes reads of unwritten memory, and the race is what explains them.
     first = min(errors, key=lambda error: error.kind == "uninitialized")
     marks = {}
@@ -296,6 +304,8 @@ def _check_budgets(budgets: list[Budget], result: LaunchResult, names: Sizes) ->
     marks: dict[int, str] = {}
     for access in (wasteful or costly)[:_MAX_COSTLY_LINES]:
         text = f"{measure.label}: {access.cost:,.0f} from the {access.kind} on this line."
+        if measure.of_launch:  # A line's cost is then not in the measure's own unit.
+            text = missed[0].advice
         marks.setdefault(access.line, text)
     grade = Grade(
         "over_budget",

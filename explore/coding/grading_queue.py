@@ -38,6 +38,16 @@ class _FinishedCheck:
     seconds: float
 
 
+def _seconds_until_allowed(checks: list[_FinishedCheck], now: float) -> int:
+    """Return how long a student must wait, given their checks in the last minute, oldest first."""
+    seconds = 0.0
+    for count, check in enumerate(reversed(checks), start=1):
+        seconds += check.seconds
+        if count >= MAX_CHECKS_PER_MINUTE or seconds >= MAX_GRADING_SECONDS_PER_MINUTE:
+            return math.floor(check.ended + _MINUTE - now) + 1
+    return 0
+
+
 class GradingQueue:
     """Grades attempts in the order of their arrival. Each student has at most one in the queue."""
 
@@ -78,9 +88,7 @@ class GradingQueue:
             advice = "Wait a few seconds, and then check again."
             return Grade("not_graded", "Your previous attempt is still being graded.", advice)
         checks = [check for check in self._recent_checks if check.student == student]
-        seconds = sum(check.seconds for check in checks)
-        if len(checks) >= MAX_CHECKS_PER_MINUTE or seconds >= MAX_GRADING_SECONDS_PER_MINUTE:
-            wait = math.ceil(checks[0].ended + _MINUTE - now)
+        if wait := _seconds_until_allowed(checks, now):
             advice = f"The grader is shared with the class. Check again in {wait} s."
             return Grade("not_graded", "You have used your share of the grader for now.", advice)
         if len(self._waiting_students) >= MAX_WAITING:

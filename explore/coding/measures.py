@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.results import AccessCounts, AccessKind, LaunchResult
+from gridstride.kernels.units import ceil_div
 
 _ALL_KINDS: tuple[AccessKind, ...] = ("load", "store", "atomic")
 
@@ -21,7 +23,10 @@ class LineAccesses:
 
 @dataclass(frozen=True)
 class Measure:
-    """A count that is either a sum over memory accesses, or a property of the whole launch."""
+    """A count that is either a sum over memory accesses, or a property of the whole launch.
+
+    If `space` is set, the accesses to that memory are marked and drawn when a budget is missed.
+    """
 
     label: str
     complaint: str  # This completes the sentence "Correct, but ...".
@@ -57,6 +62,11 @@ def _busiest_block_percent(result: LaunchResult) -> float:
     busy = [block for block in result.blocks if not block.is_idle]
     total = sum(block.weight * block.warp_instructions for block in busy)
     return 100 * max((block.warp_instructions for block in busy), default=0) / max(total, 1)
+
+
+def _atomics_per_warp(result: LaunchResult) -> float:
+    warps = result.geometry.blocks * ceil_div(result.geometry.block_threads, WARP_SIZE)
+    return ceil_div(MEASURES["atomics"].value(result), warps)
 
 
 _SECTOR = (
@@ -110,6 +120,16 @@ MEASURES = {
         "it uses too many global atomics",
         "This counts each thread's atomic operations on global memory. Those on one address run "
         "one after another.",
+        of_access=lambda counts: counts.lanes,
+        space="global",
+        kinds=("atomic",),
+    ),
+    "atomics_per_warp": Measure(
+        "Atomics per warp",
+        "its threads do not combine their results",
+        "This is the number of global atomics for each warp (32 threads) that is launched. It "
+        "falls when threads combine their results before one of them adds to global memory.",
+        of_launch=_atomics_per_warp,
         of_access=lambda counts: counts.lanes,
         space="global",
         kinds=("atomic",),

@@ -51,7 +51,8 @@ def grade_pictures(grade: Grade) -> list[Picture]:
     if warp := grade.warp:
         title = f"One warp's {warp.space} {warp.kind} on line {warp.line}"
         picture = request_picture(title, warp.space, warp.request)
-        pictures.append(replace(picture, draw=lambda: _compact(picture.draw())))
+        caption = f"{picture.caption} A warp is 32 threads, and each one is a lane."
+        pictures.append(replace(picture, caption=caption, draw=lambda: _compact(picture.draw())))
     if grade.blocks and grade.launch:
         pictures.append(_blocks_picture(grade.blocks, grade.launch))
     return pictures

@@ -82,6 +82,8 @@ def test_a_visitor_finds_the_missing_barrier_on_a_phone(visit):
     press(page, "Check")
     expect(page.locator(".ace_gutter-cell.ace_error")).to_have_count(2)
     expect(chart(page, "coding-bug")).to_be_visible()
+    press(page, "Hint")
+    expect(page.locator(".st-key-coding-help").get_by_test_id("stAlert")).to_be_in_viewport()
 
     # A reload in the middle of grading must not lose the grade.
     slow_code = EXERCISES["barrier"].start.code.replace("k < 8; k++", "k < 30000; k++")
@@ -94,5 +96,7 @@ def test_a_visitor_finds_the_missing_barrier_on_a_phone(visit):
     type_code(page, EXERCISES["barrier"].solution.code)
     press(page, "Check")
     expect_tone(page, "good")
+    verdict = page.locator(".st-key-tone-good-top").bounding_box()
+    assert verdict["y"] < page.locator(".st-key-coding-help").bounding_box()["y"]
     expect(page.get_by_text("Solved 1 of 15")).to_be_visible()
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")

@@ -79,6 +79,7 @@ ATTEMPTS = [
     edit("bounds", "out_of_bounds", "i < n", "i <= n"),
     edit("bounds", "solved", grid="n / 256 + 1"),
     edit("bounds", "idle_blocks", grid="n / 8 + 1"),
+    edit("bounds", "idle_blocks", grid="40"),  # This covers only the lengths that are tested.
     rewrite(
         "edges",
         "solved",
@@ -93,6 +94,7 @@ ATTEMPTS = [
     edit("rows-and-columns", "out_of_bounds", "row < rows && ", ""),
     edit("rows-and-columns", "wrong", "bias[col]", "bias[row]"),
     edit("rows-and-columns", "sectors", grid="cols, ceil(rows / 32)", block="1, 32"),
+    edit("rows-and-columns", "illegal_launch", grid="1, rows", block="cols"),
     edit("grid-stride", "solved", grid="min(4, ceil(n / 512))", block="512"),
     edit("grid-stride", "race", "gridDim.x * blockDim.x", "blockDim.x"),
     edit("grid-stride", "blocks", grid="ceil(n / 256)"),
@@ -104,6 +106,7 @@ ATTEMPTS = [
         "for (int k = i * run; k < min(n, (i + 1) * run); k++) y[k] += 2 * x[k];",
     ),
     rewrite("large-batch", "solved", SWAPPED_AXES, grid="batch, ceil(length / 32)", block="32"),
+    rewrite("large-batch", "unwritten", SWAPPED_AXES, grid="batch", block="128"),
     edit("large-batch", "unwritten", base="start", grid="1, min(batch, 100)", block="96"),
     edit(
         "large-batch", "illegal_launch", ".y", ".z", base="start", grid="ceil(length/32), 1, batch"
@@ -115,6 +118,13 @@ ATTEMPTS = [
         " out[blockIdx.x * cols + k] = in[blockIdx.x / copies * cols + k];",
         grid="rows * copies",
         block="32",
+    ),
+    rewrite(
+        "coalescing",
+        "illegal_launch",
+        "out[blockIdx.x * cols + threadIdx.x] = in[blockIdx.x / copies * cols + threadIdx.x];",
+        grid="rows * copies",
+        block="cols",
     ),
     edit("coalescing", "wrong", "row * cols + i % cols", "i % (rows * cols)"),
     edit("coalescing", "sectors", INDEX, "int i = threadIdx.x * gridDim.x + blockIdx.x;"),
@@ -151,6 +161,13 @@ ATTEMPTS = [
         "if (threadIdx.x % 32 == 0) atomicAdd(total, sum);",
         grid="16",
     ),
+    rewrite(
+        "reduction",
+        "atomics_per_warp",
+        f"float sum = 0; {GRID_STRIDE} sum += in[i]; atomicAdd(total, sum);",
+        grid="8",
+        block="64",
+    ),
     edit("reduction", "atomics", "total[0] += in[i]", "atomicAdd(total, in[i])", base="start"),
     edit("reduction", "race", "half];\n    __syncthreads();", "half];"),
     edit("reduction", "race", "atomicAdd(total, partial[0])", "total[0] += partial[0]"),
@@ -173,6 +190,22 @@ ATTEMPTS = [
         "for (; i < n; i += gridDim.x * 64)",
         grid="10",
         block="64",
+    ),
+    edit(
+        "histogram",
+        "solved",
+        "if (i < n)",
+        "for (; i < n; i += gridDim.x * 32)",
+        grid="50",
+        block="32",
+    ),
+    rewrite(
+        "histogram",
+        "atomics_per_warp",
+        f"int own[32] = {{}}; {GRID_STRIDE} own[in[i]]++;"
+        "for (int k = 0; k < 32; k++) atomicAdd(&counts[k], own[k]);",
+        grid="8",
+        block="32",
     ),
     edit("histogram", "uninitialized", "if (t < 32) local[t] = 0;", ""),
     edit("histogram", "race", "atomicAdd(&local[in[i]], 1)", "local[in[i]]++"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gridstride.explore.coding.exercise import Attempt, coding_exercises
-from gridstride.explore.coding.feedback import format_example, grade_verdict
+from gridstride.explore.coding.feedback import format_example, grade_verdict, opening_verdict
 from gridstride.explore.coding.grade import CellState
 from gridstride.explore.coding.launch_expressions import evaluate_launch
 from gridstride.explore.coding.pictures import grade_pictures
@@ -63,6 +63,7 @@ def test_a_failure_marks_its_lines_and_elements(grader):
     assert set(grader.grade("barrier", EXERCISES["barrier"].start).marks) == {5, 11}
     conflicts = grader.grade("bank-conflicts", EXERCISES["bank-conflicts"].start)
     assert (list(conflicts.marks), conflicts.warp.space) == ([11], "shared")
+    assert "is a lane" in grade_pictures(conflicts)[0].caption
     assert {offset // 4 % 32 for offset in conflicts.warp.request.offsets} == {0}
     cells = "".join(grader.grade("bounds", EXERCISES["bounds"].start).output.rows)
     assert cells == "0" * 768 + "1" * 232
@@ -78,6 +79,7 @@ def test_a_failure_marks_its_lines_and_elements(grader):
         ("\n}", "\n}\nint main() {}", "compile_error", [5]),
         ("out[i] =", "while (in[i] > 0) {} out[i] =", "bug", [3]),
         ("out[i] =", "assert(i < 3); out[i] =", "bug", [3]),
+        ("out[i] =", "if (i < INT_MAX && in[i] < INFINITY) out[i] = uint8_t(0) +", "solved", []),
         ("in[i] * in[i]", "in[i] / (uint32_t)0", "wrong_output", [3]),
     ],
 )
@@ -97,6 +99,11 @@ def test_mistakes_get_a_grade(grader, old, new, outcome, lines):
         ("(n, 2)", (1000, 2, 1)),
         ("(n + 1) / (1 + 1)", (500, 1, 1)),
         ("(n), (2)", (1000, 2, 1)),
+        ("ceil((float)n / 256)", (4, 1, 1)),
+        ("(int)ceilf(n / 256.0f)", (4, 1, 1)),
+        ("std::min(n, 7);", (7, 1, 1)),
+        ("{n, 2}", (1000, 2, 1)),
+        ("ceil(n / (double) block.x)", (32, 1, 1)),
     ],
 )
 def test_a_launch_is_read_as_a_student_writes_it(grid, expected):
@@ -110,6 +117,50 @@ def test_a_launch_is_read_as_a_student_writes_it(grid, expected):
 def test_a_bad_launch_is_an_input_error(grid):
     with pytest.raises(InputError, match=r"^Grid: "):
         evaluate_launch(replace(EXERCISES["bounds"].start, grid=grid), {"n": 1000})
+
+
+def test_block_names_the_size_of_a_block_with_one_axis():
+    attempt = Attempt("", "(n + block - 1) / block", "256")
+    assert evaluate_launch(attempt, {"n": 1000})[0] == (4, 1, 1)
+    with pytest.raises(InputError, match=r"block\.x"):
+        evaluate_launch(replace(attempt, block="32, 8"), {"n": 1000})
+
+
+def test_a_grid_limit_copied_with_its_comma_is_not_read_as_two_numbers():
+    with pytest.raises(InputError, match="65,535"):
+        evaluate_launch(Attempt("", "1, min(n, 65,535)", "32"), {"n": 1000})
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "fix"),
+    [
+        ("one-per-thread", "threadIdx.x", "threadIdx", "`threadIdx.x`"),
+        ("one-per-thread", "threadIdx.x", "threadidx.x", "`threadIdx`"),
+        ("one-per-thread", "in[i] * in[i]", "in[i] ^ 2", "`x * x`"),
+        ("one-per-thread", "in[i] * in[i]", "in[i] \u2212 1", "U+2212"),
+        ("one-per-thread", "in[i] * in[i]", "std::pow(in[i], 2)", "`std::`"),
+        ("one-per-thread", "out[i] =", "out[i] +=", "`+=`"),
+        ("reduction", "(total,", "(total[0],", "&array"),
+        ("reduction", "atomicAdd(total, partial[0])", "*total += partial[0]", "`atomicAdd`"),
+        ("barrier", "__shared__ float cache[128 + 7]", "extern __shared__ float cache[]", "Shared"),
+        ("balanced-cat", "offsets[count]", "total", "Grid"),
+    ],
+)
+def test_the_advice_on_a_beginners_mistake_names_a_fix_that_is_open_to_them(
+    grader, name, old, new, fix
+):
+    _, _, attempt = edit(name, "", old, new)
+    grade = grader.grade(name, attempt)
+    assert fix in grade.advice
+    assert any(fix in mark for mark in grade.marks.values())
+
+
+def test_the_opening_card_says_when_a_budget_applies_at_every_size():
+    for exercise in EXERCISES.values():
+        metrics = opening_verdict(exercise, was_solved=False).metrics
+        assert ["every size" in metric.text for metric in metrics] == [
+            budget.every_size for budget in exercise.budgets
+        ]
 
 
 @pytest.mark.gpu

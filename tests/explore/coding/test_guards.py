@@ -5,11 +5,13 @@ Every file that these tests point at is one that they created.
 
 import errno
 import json
+import re
 import subprocess
 import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -240,6 +242,23 @@ def test_each_student_has_a_rate_limit_that_expires(gate, monkeypatch, limit, va
     assert outcomes == ["solved"] * allowed + ["not_graded"]
     assert queue.submit("b", NAME, SOLUTION).result().outcome == "solved"
     monkeypatch.setattr(grading_queue, "_MINUTE", 0)
+    assert queue.submit("a", NAME, SOLUTION).result().outcome == "solved"
+
+
+def test_a_student_who_waits_as_long_as_they_were_told_is_graded(gate, monkeypatch):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(grading_queue, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    class SlowGrader(GatedGrader):
+        def grade(self, exercise, attempt):
+            clock.now += int(attempt.grid)
+            return super().grade(exercise, attempt)
+
+    queue = GradingQueue([SlowGrader(gate)])
+    for seconds in ("1", "15", "15"):
+        assert queue.submit("a", NAME, Attempt("", seconds, "1")).result().outcome == "solved"
+    refusal = queue.submit("a", NAME, SOLUTION).result()
+    clock.now += int(re.search(r"(\d+) s", refusal.advice)[1])
     assert queue.submit("a", NAME, SOLUTION).result().outcome == "solved"
 
 
