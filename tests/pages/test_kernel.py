@@ -214,3 +214,14 @@ def test_a_guess_that_failed_does_not_replace_the_launch_after_a_later_edit():
     press(page, "Fill in from the kernel")
     edit(analysed(page), code=ADD)
     assert result_of(page).geometry.blocks == 3
+
+
+def test_launch_times_an_earlier_version_too(pretend_gpu):
+    pretend_gpu.latency = lambda plan: 80 if plan.kernel.name == "earlier" else 40
+    page = pasted(ADD)
+    uploader = next(field for field in page.file_uploader if field.label == "Earlier version")
+    uploader.upload("old.cu", ADD.replace("+=", "= y[i] +").encode()).run()
+    press(page, "Launch")
+    finish(page, "custom.job")
+    assert len(page.session_state["custom.job"].result.run.totals) == 2
+    assert "× faster" in text_of(page)
