@@ -55,6 +55,7 @@ from gridstride.pages.widgets.workbench_analysis import (
     rerun_when_ended,
 )
 from gridstride.pages.widgets.workbench_launch import note_kernel_switch, request_new_launch
+from gridstride.pages.widgets.workbench_limits import show_where_it_breaks
 from gridstride.pages.widgets.workbench_pin import (
     Pinnable,
     is_pinned,
@@ -269,7 +270,7 @@ def show_tabs(
     action: Action | None,
 ) -> None:
     """Draw the tabs under the verdict. Only the open one is computed, apart from the GPU's."""
-    names = ["Lines", "Grid", "Output", "Kernels", "PTX", "SASS", "GPU"]
+    names = ["Lines", "Grid", "Limits", "Output", "Kernels", "PTX", "SASS", "GPU"]
     places = dict(zip(names, st.tabs(names, key=_TAB, on_change="rerun"), strict=True))
     with places["GPU"]:  # A running job must be polled whichever tab is open.
         show_gpu_tab(analysis, options, should_start=action in ("launch", "tune"))
@@ -280,6 +281,8 @@ def show_tabs(
             show_lines_tab(analysis, shown, selected)
         elif name == "Grid":
             show_grid_tab(analysis, shown)
+        elif name == "Limits":
+            show_where_it_breaks(analysis)
         elif name == "Output":
             show_output_tab(shown, run)
         elif name == "Kernels":

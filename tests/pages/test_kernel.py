@@ -225,3 +225,11 @@ def test_launch_times_an_earlier_version_too(pretend_gpu):
     finish(page, "custom.job")
     assert len(page.session_state["custom.job"].result.run.totals) == 2
     assert "× faster" in text_of(page)
+
+
+def test_the_limits_tab_finds_the_size_at_which_an_index_overflows():
+    page = analysed(opened("kernel", example="saxpy"))
+    open_tab(page, "Limits")
+    page.session_state["workbench.limits_task"].wait(120)
+    open_tab(page, "Limits")
+    assert "1,073,741,825" in text_of(page)

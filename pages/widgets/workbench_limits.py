@@ -1,0 +1,43 @@
+"""The workbench's tab that shows the GPUs and the sizes on which the kernel breaks."""
+
+import streamlit as st
+
+from gridstride.explore.execution.analysis_tasks import Call
+from gridstride.explore.limits import source_analysis as steps
+from gridstride.explore.report.breaking_report import breaking_report, find_where_it_breaks
+from gridstride.kernels.errors import InputError
+from gridstride.pages.widgets.display import escape_markdown, show_captions
+from gridstride.pages.widgets.report import show_main_tables, show_picture, show_warnings
+from gridstride.pages.widgets.workbench_analysis import Analysis, rerun_when_ended
+
+_TASK = "workbench.limits_task"
+_SECONDS = 300
+_STOPPED = "The check took too long. Run `gridstride check` on the saved description instead."
+
+
+def show_where_it_breaks(analysis: Analysis) -> None:
+    """Check the described kernel in the background, and draw the result once it is ready."""
+    if not analysis.description or not analysis.compiled or not analysis.source:
+        st.caption("This check needs a kernel that compiles, and its launch.")
+        return
+    arguments = analysis.description, analysis.gpu, dict[str, tuple[int, int]]()
+    call = Call(find_where_it_breaks, arguments, _SECONDS, _STOPPED, analysis.source.program.stamp)
+    task = steps.RUNNER.cached(call)
+    if (earlier := st.session_state.get(_TASK)) and earlier is not task:
+        earlier.cancel()
+    st.session_state[_TASK] = task
+    if not task.wait(0):
+        st.caption("Compiling for each generation of GPU, and trying other sizes…")
+        rerun_when_ended(task)
+        return
+    try:
+        report = breaking_report(task.result())
+    except InputError as error:
+        st.warning(escape_markdown(str(error)))
+        return
+    st.markdown(f"**{escape_markdown(report.finding)}**")
+    for picture in report.pictures:
+        show_picture(picture)
+    show_main_tables(report)
+    show_warnings(report)
+    show_captions(report.note_texts("remark"))
