@@ -54,7 +54,11 @@ from gridstride.pages.widgets.workbench_analysis import (
     last_result,
     rerun_when_ended,
 )
-from gridstride.pages.widgets.workbench_launch import note_kernel_switch, request_new_launch
+from gridstride.pages.widgets.workbench_launch import (
+    has_typed_shape,
+    note_kernel_switch,
+    request_new_launch,
+)
 from gridstride.pages.widgets.workbench_limits import show_where_it_breaks
 from gridstride.pages.widgets.workbench_pin import (
     Pinnable,
@@ -406,6 +410,7 @@ def action_buttons(
 def repair_button(place: Any, analysis: Analysis) -> None:
     """Offer to guess what is missing, if that may be why the analysis failed."""
     fields = form.whole_form()
+    typed_shape_fails = analysis.result and analysis.result.errors and has_typed_shape()
     if analysis.built and (guessed := guess_constants(analysis.built, fields["code"])):
         constants = parse_definitions(fields["constants"], "the constants")
         constants |= {name: str(value) for name, value in guessed.items()}
@@ -414,7 +419,7 @@ def repair_button(place: Any, analysis: Analysis) -> None:
             on_click=form.fill_form,
             args=({"constants": format_definitions(constants)},),
         )
-    elif analysis.compiled and analysis.problem and fields["arguments"]:
+    elif typed_shape_fails or (analysis.compiled and analysis.problem and fields["arguments"]):
         place.button("Work out the launch", on_click=request_new_launch)
 
 

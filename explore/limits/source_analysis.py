@@ -43,6 +43,8 @@ _STOPPED = (
     "sizes, or run `gridstride simulate` in a terminal, where the limits are higher."
 )
 _LAUNCH_REGISTERS = re.compile(r"%n?(?:tid|ctaid)\.[xyz]|\.extern \.shared")
+_INDEX_VARIABLE = re.compile(r"\b(?:threadIdx|blockIdx|blockDim|gridDim)\b")
+_CONDITION = re.compile(r"\b(?:if|for|while) \([^){]*")
 _LINE_INFO = re.compile(r"(?m)^\s*\.(?:loc|file)\s.*\n|^\s*\.section\s+\.debug[^}]*\}")
 
 
@@ -157,7 +159,8 @@ def _compile(source: SourceUnit, gpu: GpuSpec) -> CompiledKernel:
     declaring_text = next(
         (text for text in source.texts.values() if function_name(source.kernel) in text), ""
     )
-    names = find_kernel_declaration(declaring_text, source.kernel).parameter_names
+    declaration = find_kernel_declaration(declaring_text, source.kernel)
+    names = declaration.parameter_names
     lines = observe_launch_lines(source.text, source.kernel, {}) if source.is_cpp else []
     signature = (
         function_name(source.kernel),
@@ -166,8 +169,16 @@ def _compile(source: SourceUnit, gpu: GpuSpec) -> CompiledKernel:
         built.max_threads,
         sorted({word.replace("%n", "%") for word in _LAUNCH_REGISTERS.findall(built.ptx)}),
         [(line.grid, line.block, line.shared, line.arguments) for line in lines],
+        _indexing_code(declaration.body),
     )
     return CompiledKernel(built, repr(signature), names)
+
+
+def _indexing_code(body: str) -> list[str]:
+    """Return the statements that compute a thread's indices, and the conditions that bound them."""
+    statements = re.split(r"[;{}]", body)
+    indices = [statement.strip() for statement in statements if _INDEX_VARIABLE.search(statement)]
+    return [*indices, *_CONDITION.findall(body)]
 
 
 def _disassemble(source: SourceUnit, gpu: GpuSpec) -> str:

@@ -17,6 +17,8 @@ from gridstride.explore.execution.analysis_tasks import Call, Task
 from gridstride.explore.limits import source_analysis as steps
 from gridstride.explore.limits.compiled_file import ListedKernel
 from gridstride.explore.limits.source_analysis import RUNNER, CompiledKernel
+from gridstride.explore.request.source_request import starting_plan
+from gridstride.explore.workloads.inference.writing import InferredDescription
 from gridstride.explore.workloads.kernel_declarations import find_kernel_declarations
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GpuSpec
@@ -47,6 +49,10 @@ RUNNING_TASK = "workbench.task"  # The step that the last rerun left running, if
 _WAIT_SECONDS = 0.8
 _FIRST_WAIT_SECONDS = 3  # A page that has no result to show waits longer for one.
 _POLL_SECONDS = 0.25
+_CAP_SKIPS_WORK = (
+    "The kernel never reads gridDim.x, so it may skip the work of the blocks beyond the grid cap. "
+    "Add a grid-stride loop, or set the cap to none."
+)
 
 
 @dataclass
@@ -60,6 +66,7 @@ class Analysis:
     compiled: CompiledKernel | None = None
     description: KernelDescription | None = None
     result: LaunchResult | None = None
+    launch_problems: list[str] = field(default_factory=list)  # What the simulated launch may hide.
     problem: str = ""  # Why the analysis stopped, unless that was a compile error.
     activity: str = ""  # The step that is still running, such as "Compiling".
 
@@ -131,18 +138,29 @@ class _Analyser:
             return
         analysis.compiled = compiled
         if launch.needs_describing(compiled):
-            form = whole_form()
-            call = steps.describe_call(
-                source_from_form(form), form["kernel"], constants_from_form(form), gpu
-            )
-            launch.fill_in_launch(self._take("Working out a launch", call), compiled)
+            launch.fill_in_launch(self._infer_launch(), compiled)
             self._draw_soon()
             analysis.source = kernel_source_from_form(whole_form())
+        analysis.launch_problems = launch.guess_problems()
+        trial = self._infer_launch().first_result if launch.guess_has_no_output() else None
+        if trial and trial.stdout:  # A kernel that only prints can have no description.
+            analysis.result = launch.without_advice_on_guessed_sizes(trial)
+            return
         analysis.description = _description()
         self._must_wait = False
         in_full = bool(st.session_state.get(SIMULATE_IN_FULL))
         call_to_simulate = steps.simulate_call(analysis.description, gpu, in_full)
-        analysis.result = self._take("Simulating", call_to_simulate)
+        result = self._take("Simulating", call_to_simulate)
+        analysis.result = launch.without_advice_on_guessed_sizes(result)
+        if compiled.built.never_reads_grid_dim and _is_capped(analysis.description, gpu):
+            analysis.launch_problems.append(_CAP_SKIPS_WORK)
+
+    def _infer_launch(self) -> InferredDescription:
+        form = whole_form()
+        call = steps.describe_call(
+            source_from_form(form), form["kernel"], constants_from_form(form), self.analysis.gpu
+        )
+        return self._take("Working out a launch", call)
 
     def _list_kernels(self, source: SourceUnit, form: dict[str, Any]) -> bool:
         """Find the source's kernels, and return False if it does not compile."""
@@ -180,6 +198,14 @@ class _Analyser:
 
 def _description() -> KernelDescription:
     return description_from_form(whole_form(), st.session_state.get(ARRAY_FILES, {}))
+
+
+def _is_capped(description: KernelDescription, gpu: GpuSpec) -> bool:
+    """Return whether the launch's grid cap makes its grid smaller."""
+    uncapped = description.model_copy(update={"start": {**description.start, "grid_cap": "none"}})
+    (capped_launch,) = starting_plan(description, gpu).launches
+    (full_launch,) = starting_plan(uncapped, gpu).launches
+    return capped_launch.grid != full_launch.grid
 
 
 def _replace_running_task(task: Task[Any] | None) -> None:

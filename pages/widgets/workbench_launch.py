@@ -6,12 +6,17 @@ A field belongs to gridstride while it still holds what an example or a guess pu
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
 import streamlit as st
 
 from gridstride.explore.limits.source_analysis import CompiledKernel, function_name
+from gridstride.explore.workloads.inference.describing import ERROR_PROBLEM
 from gridstride.explore.workloads.inference.writing import InferredDescription
+from gridstride.kernels.simulator.findings import LaunchFinding
+from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.arrays import save_npy_file
 from gridstride.kernels.targets.source.constants import constant_usage, declared_values
 from gridstride.pages.widgets.kernel_controls import (
@@ -36,6 +41,10 @@ from gridstride.pages.widgets.kernel_form import (
 
 _GUESS_REQUESTED = "custom.guess"
 _KERNEL_SWITCHED = "custom.kernel_switched"
+_LAUNCH_FIELDS = (
+    *("values", "grid", "block", "shared"),
+    *(name for name in GUESSED_FIELDS if name.startswith("start.")),
+)
 
 
 def request_new_launch() -> None:
@@ -100,6 +109,57 @@ def is_guessed() -> bool:
     return "signature" in st.session_state.get(LAST_GUESS, {}) and not _has_edited_arguments()
 
 
+def _unedited_guess() -> dict[str, Any]:
+    """Return the record of the last guess, or an empty one if the user has changed that launch."""
+    form = whole_form()
+    guess: dict[str, Any] = st.session_state.get(LAST_GUESS, {})
+    is_unedited = is_guessed() and all(form[name] == guess.get(name) for name in _LAUNCH_FIELDS)
+    return guess if is_unedited else {}
+
+
+def has_typed_shape() -> bool:
+    """Return whether a grid or block that the user typed overrides the guessed one."""
+    form = whole_form()
+    guess = st.session_state.get(LAST_GUESS, {})
+    return is_guessed() and any(form[name] != guess.get(name) for name in ("grid", "block"))
+
+
+def guess_problems() -> list[str]:
+    """Return the warnings about the guessed launch, such as a bug that its sizes hide."""
+    problems: str = _unedited_guess().get("problems", "")
+    return problems.splitlines()
+
+
+def guess_has_no_output() -> bool:
+    """Return whether the guess found no output array, so that it cannot become a description."""
+    return bool(_unedited_guess().get("has_no_output"))
+
+
+def without_advice_on_guessed_sizes(result: LaunchResult) -> LaunchResult:
+    """Drop the findings about a grid or block that the user did not choose."""
+    if not _unedited_guess().get("has_assumed_sizes"):
+        return result
+    findings = [finding for finding in result.findings if not isinstance(finding, LaunchFinding)]
+    return replace(result, findings=findings)
+
+
+def _guess_record(inferred: InferredDescription, compiled: CompiledKernel) -> dict[str, str]:
+    """Return what is remembered about a guess besides its fields. A draft stores it as text."""
+    # Errors are left out, because the simulation reports them itself.
+    problems = [problem for problem in inferred.problems if not problem.startswith(ERROR_PROBLEM)]
+    return {
+        "signature": compiled.signature,
+        "ptx_digest": _ptx_digest(compiled),
+        "problems": "\n".join(problems),
+        "has_no_output": "" if inferred.has_output else "yes",
+        "has_assumed_sizes": "yes" if inferred.has_assumed_sizes else "",
+    }
+
+
+def _ptx_digest(compiled: CompiledKernel) -> str:
+    return sha256(compiled.ptx.encode()).hexdigest()
+
+
 def _has_edited_arguments() -> bool:
     guessed_rows = st.session_state.get(LAST_GUESS, {}).get("arguments", [])
     return rows_as_text(whole_form()["arguments"]) != rows_as_text(guessed_rows)
@@ -111,6 +171,9 @@ def needs_describing(compiled: CompiledKernel) -> bool:
     last_guess = st.session_state.get(LAST_GUESS, {})
     if st.session_state.get(_GUESS_REQUESTED):
         return True
+    is_doubtful = last_guess.get("problems") or last_guess.get("has_no_output")
+    if is_doubtful and is_guessed() and last_guess["ptx_digest"] != _ptx_digest(compiled):
+        return True  # Any edit may have removed the cause.
     if not rows:
         return bool(compiled.built.parameters or last_guess.get("signature") != compiled.signature)
     if _has_edited_arguments():
@@ -150,7 +213,7 @@ def fill_in_launch(inferred: InferredDescription, compiled: CompiledKernel) -> N
     files = {name: save_npy_file(name, content) for name, content in inferred.files.items()}
     with automatic_change():
         st.session_state[ARRAY_FILES] = st.session_state.get(ARRAY_FILES, {}) | files
-        st.session_state[LAST_GUESS] = guess | {"signature": compiled.signature}
+        st.session_state[LAST_GUESS] = guess | _guess_record(inferred, compiled)
         fill_form(guess | edited)
 
 

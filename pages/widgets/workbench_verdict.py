@@ -12,7 +12,7 @@ from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.pages.widgets.kernel_controls import COMPILE_ENABLED, whole_form
 from gridstride.pages.widgets.workbench_analysis import Analysis, last_result
-from gridstride.pages.widgets.workbench_launch import is_guessed
+from gridstride.pages.widgets.workbench_launch import has_typed_shape, is_guessed
 from gridstride.pages.widgets.workbench_program import ProgramRun, is_whole_program, shown_launch
 from gridstride.pages.widgets.workbench_source import compiler_location
 
@@ -46,7 +46,7 @@ def choose_shown(analysis: Analysis, run: ProgramRun | None) -> Shown:
         return Shown(program_verdict(program, result, gpu), result, program=program)
     if analysis.result:
         return Shown(
-            _with_caveat(launch_verdict(analysis.result, gpu)),
+            _verdict_on_result(analysis, analysis.result),
             analysis.result,
             analysis.description,
         )
@@ -55,13 +55,27 @@ def choose_shown(analysis: Analysis, run: ProgramRun | None) -> Shown:
     last = last_result()
     if not last or not last.result or not whole_form()["code"].strip():
         return Shown(verdict)
-    last_verdict = _with_caveat(launch_verdict(last.result, last.gpu))
+    last_verdict = _verdict_on_result(last, last.result)
     if analysis.activity:
         verdict = last_verdict
     else:
         advice = f"{verdict.advice}\n{_STALE}".strip()
         verdict = replace(verdict, metrics=last_verdict.metrics, advice=advice)
     return Shown(verdict, last.result, last.description, is_stale=True)
+
+
+def _verdict_on_result(analysis: Analysis, result: LaunchResult) -> Verdict:
+    """Judge a simulation. One whose launch may hide a bug is not called good."""
+    verdict = launch_verdict(result, analysis.gpu)
+    warnings = list(analysis.launch_problems)
+    if result.errors and has_typed_shape():  # It may have been typed for another kernel.
+        warnings.append("This launch uses the grid or block that you typed under Grid.")
+    if warnings and verdict.tone == "good":
+        headline = f"{result.kernel} ran without errors, but its output may be wrong."
+        verdict = replace(verdict, tone="unknown", headline=headline)
+    if warnings:
+        verdict = replace(verdict, advice="\n".join([verdict.advice, *warnings]).strip())
+    return _with_caveat(verdict)
 
 
 def _with_caveat(verdict: Verdict) -> Verdict:
