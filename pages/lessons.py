@@ -21,7 +21,7 @@ def lessons_page(headline: DeltaGenerator) -> None:
     chapters = {
         PRIMER: "Seven terms on a toy GPU",
         **{name: lesson.title for name, lesson in LESSONS.items()},
-        EXERCISES: "Twelve launches to fix",
+        EXERCISES: "Twelve launches to fix, with no code",
     }
     chapter = st.sidebar.radio(
         "Chapter",

@@ -71,7 +71,8 @@ _FULL_ADVICE = "To simulate only a sample of its blocks, press Ctrl+C and leave 
 )
 @click.option(
     "--kernel",
-    help="The kernel to run, in a source file that has no `main`. By default, each is run.",
+    help="Simulate only this kernel. By default, all the kernels in a file with no `main` are "
+    "simulated.",
 )
 @click.option(
     "--time-limit",

@@ -57,7 +57,7 @@ class PadLesson(Lesson):
         if not plans["before"].violations:
             return f"All {plans['before'].launches[0].rows:,} rows of blocks fit in one grid."
         launches = count_noun(len(plans["after"].launches), "launch")
-        return f"The old launch is refused, so the new code splits it into {launches}."
+        return f"CUDA refuses a grid this large, so PyTorch's fix makes {launches} instead."
 
     def key_figure(self, plan: Plan) -> tuple[str, int]:
         return "Most rows", max(launch.rows for launch in plan.launches)

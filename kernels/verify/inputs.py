@@ -164,6 +164,10 @@ class InputGenerator:
         return RandomFill(NORMAL, 0, scale)
 
     def _ends(self, domain: Domain, number: int) -> tuple[float, float]:
+        """Return unusually large values for the array's first and last elements.
+
+        A kernel that skips either end then gives a clearly different output.
+        """
         low, high, magnitude = self._summary
         if domain is Domain.IN_RANGE:
             largest = high - (high - low) / 128 if high >= -low else low + (high - low) / 128

@@ -257,8 +257,8 @@ def _arguments_table() -> None:
     columns = {
         "name": text_column(
             help=(
-                "Give a struct or a vector that is passed by value one row for each member, in "
-                "order, with names such as `image.width` and `image.pixels`."
+                "If a parameter is a struct or a vector type, add a row for each of its members, "
+                "in order. Use names such as `image.width` and `image.pixels`."
             )
         ),
         "dtype": select_column(options=list(ALL_DTYPES), default="float32"),

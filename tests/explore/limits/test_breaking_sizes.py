@@ -9,8 +9,12 @@ import pytest
 
 from gridstride.explore.limits.breaking_sizes import check_sizes
 from gridstride.explore.workloads import EXAMPLES
+from gridstride.explore.workloads.builtin.describing import describe_plan
 from gridstride.explore.workloads.kernel_file import description_to_toml
+from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.specs import GPUS
+from gridstride.kernels.targets.op.target import OpTarget
+from gridstride.kernels.workload import Workload
 from tests.explore.limits.breaking_kernels import INDEX, KERNELS, Kernel
 from tests.terminal import answer, gridstride, refusal
 
@@ -82,6 +86,26 @@ def test_replication_pad_breaks_at_65536_planes():
         None,
     )
     assert found["fits_in_memory"]
+
+
+def test_the_pad_ops_own_kernel_breaks_at_65536_planes():
+    plan = OpTarget(Workload("pad", ((1, 64, 1000),), "float32")).plan(
+        KernelChoice("before"), GPUS["h100"]
+    )
+    described = describe_plan(plan)
+    by_planes = {
+        "in": {"length": "planes * 1000"},
+        "out": {"length": "planes * 1004"},
+        "planes": {"value": "planes"},
+    }
+    arguments = tuple(
+        item.model_copy(update=by_planes.get(item.name)) for item in described.arguments
+    )
+    grid = "ceil(1004 / block)", "planes"
+    description = described.model_copy(
+        update={"grid": grid, "values": {"planes": "64"}, "arguments": arguments}
+    )
+    assert breaks_of(description) == [(65_536, "grid.y", None)]
 
 
 def test_a_range_decides_the_exit_status(tmp_path):
