@@ -22,6 +22,7 @@ import gridstride
 from benchmarks.report import print_table, verdict
 from gridstride.explore.workloads.kernel_file import read_description_file
 from gridstride.kernels.planning.specs import GPUS
+from gridstride.kernels.simulator.decoded import decode_module
 from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.targets.source.simulation import simulate_description
 
@@ -87,6 +88,16 @@ def seconds_of(action: Callable[[], object], repeats: int = 1) -> float:
     return statistics.median(times)
 
 
+def without_decoded_code(simulate: Callable[[], object]) -> Callable[[], object]:
+    """Make each call parse and decode the PTX, as a kernel's first simulation does."""
+
+    def first_simulation() -> object:
+        decode_module.cache_clear()
+        return simulate()
+
+    return first_simulation
+
+
 def time_counted_kernels() -> None:
     """Time each kernel after compiling it. The times include making the inputs and parsing PTX."""
     rows = []
@@ -96,8 +107,8 @@ def time_counted_kernels() -> None:
         simulate = partial(simulate_description, read_description_file(path), GPUS["h100"])
         sample = partial(simulate, SimulationOptions(sample=True))
         instructions = sample().result.counts["thread_instructions"]
-        sampled_times.append(seconds_of(sample, repeats=3))
-        full_seconds = seconds_of(partial(simulate, SimulationOptions()))
+        sampled_times.append(seconds_of(without_decoded_code(sample), repeats=3))
+        full_seconds = seconds_of(without_decoded_code(partial(simulate, SimulationOptions())))
         rates.append(instructions / full_seconds / 1e6)
         rows.append(
             {
@@ -169,6 +180,7 @@ def compare_with_numba() -> None:
                 gridstride.simulate, source, grid, BLOCK, (x, ours, threads), gpu="h100"
             )
             simulate()
+            first_seconds = seconds_of(without_decoded_code(simulate), repeats=5)
             our_seconds = seconds_of(simulate, repeats=5)
             their_seconds = seconds_of(partial(cuda.jit(function)[grid, BLOCK], x, theirs, threads))
             np.testing.assert_allclose(ours, theirs, rtol=1e-5)
@@ -177,9 +189,11 @@ def compare_with_numba() -> None:
                 {
                     "kernel": function.__name__.removeprefix("numba_"),
                     "threads": f"{threads:,}",
-                    "gridstride": f"{our_seconds * 1e3:.1f} ms",
+                    "first launch": f"{first_seconds * 1e3:.1f} ms",
+                    "later launches": f"{our_seconds * 1e3:.1f} ms",
                     "Numba": f"{their_seconds:.1f} s",
-                    "ratio": f"{ratio:,.0f}×",
+                    "ratio, first": f"{their_seconds / first_seconds:,.0f}×",
+                    "ratio, later": f"{ratio:,.0f}×",
                     "target 1,000×": verdict(ratio >= 1000),
                 }
             )

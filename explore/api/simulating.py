@@ -244,7 +244,7 @@ class _ArgumentBinder:
         if len(names) != len(parameters):
             names = [f"argument{number}" for number in range(1, len(parameters) + 1)]
         self._spans = _merged_spans(values)
-        sizes = self._kernel.module.parameter_sizes(self._kernel.symbol)
+        sizes = self._kernel.module.code.parameter_sizes(self._kernel.symbol)
         return [self._bind(*item) for item in zip(values, names, parameters, sizes, strict=True)]
 
     def bind_variable(self, name: str, values: np.ndarray) -> None:

@@ -68,11 +68,11 @@ def call(group: ThreadGroup, instruction: Instruction) -> list[ThreadGroup]:
     batch.launch.check_time()  # Recursion can take very long without any loop.
     continuing = []
     for address, part in group.split_by_value(reader(target, INT64, instruction.location)(group)):
-        name = module.function_name_at(address)
+        name = module.code.function_name_at(address)
         if not name:
             _stop(part, instruction, "calls through a pointer that does not point to a function")
             continue
-        callee = module.function(name)
+        callee = module.code.function(name)
         if not callee:
             _call_runtime(part, instruction, name, arguments, results)
             part.block = part.block.successors[0]

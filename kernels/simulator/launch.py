@@ -15,9 +15,10 @@ from gridstride.kernels.planning.limits import explain_violations, find_violatio
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.batch import Batch, LaunchState, LaunchStopped, unravel
 from gridstride.kernels.simulator.counters import Counters
+from gridstride.kernels.simulator.decoded import DecodedFunction
 from gridstride.kernels.simulator.findings import find_slow_spots
 from gridstride.kernels.simulator.memory import Allocation
-from gridstride.kernels.simulator.module import DecodedFunction, LoadedModule
+from gridstride.kernels.simulator.module import LoadedModule
 from gridstride.kernels.simulator.ptx.pointers import written_pointers
 from gridstride.kernels.simulator.ptx.syntax import Address, Variable
 from gridstride.kernels.simulator.races import MAX_BATCH_THREADS, RaceDetector
@@ -89,7 +90,7 @@ def simulate_launch(
     if violations := find_violations(gpu, geometry):
         result.errors.append(KernelError("illegal_launch", explain_violations(violations)))
         return result
-    kernel = module.function(symbol)
+    kernel = module.code.function(symbol)
     if not kernel:
         raise InputError(f"The PTX declares {result.kernel} but does not define it.")
     if geometry.cluster or "cluster" in kernel.syntax.attributes:
@@ -125,7 +126,7 @@ class _LaunchRunner:
         self._kernel = kernel
         self._options = options
         self._result = result
-        self._functions = module.reachable_functions(kernel)
+        self._functions = module.code.reachable_functions(kernel)
         geometry = result.geometry
         self._blocks = geometry.blocks
         writable = _writable_arrays(module, self._functions, parameters)

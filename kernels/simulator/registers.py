@@ -16,7 +16,7 @@ from gridstride.kernels.simulator.undefined import UNSET_VARIABLE, Undefined, ch
 
 if TYPE_CHECKING:
     from gridstride.kernels.simulator.batch import Batch
-    from gridstride.kernels.simulator.module import DecodedFunction
+    from gridstride.kernels.simulator.decoded import DecodedFunction
 
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)

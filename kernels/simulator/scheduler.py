@@ -7,8 +7,8 @@ branch therefore reach the code after it together, where their groups merge agai
 from gridstride.kernels.simulator import calls
 from gridstride.kernels.simulator.barrier_errors import check_not_skipped, report_deadlock
 from gridstride.kernels.simulator.batch import Batch, LaunchStopped
+from gridstride.kernels.simulator.decoded import DecodedFunction
 from gridstride.kernels.simulator.instructions.operands import reader
-from gridstride.kernels.simulator.module import DecodedFunction
 from gridstride.kernels.simulator.probing.loop_skipping import LoopSkipper
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Instruction

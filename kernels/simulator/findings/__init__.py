@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable
 
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.counters import Counters
+from gridstride.kernels.simulator.decoded import DecodedFunction
 from gridstride.kernels.simulator.findings import coalescing, execution, grid, memory, restrict
 from gridstride.kernels.simulator.findings.evidence import Cycles, Evidence, Waste, join_words
-from gridstride.kernels.simulator.module import DecodedFunction
 from gridstride.kernels.simulator.ptx.syntax import Location
 from gridstride.kernels.simulator.results import Finding, LaunchResult
 

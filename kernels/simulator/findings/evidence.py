@@ -6,14 +6,15 @@ decide which findings matter, and are never shown.
 
 import itertools
 import math
+import operator
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from gridstride.kernels.planning.specs import CACHE_LINE_BYTES, SECTOR_BYTES, WARP_SIZE, GpuSpec
 from gridstride.kernels.simulator.counters import Counters, Site
-from gridstride.kernels.simulator.module import DecodedFunction
+from gridstride.kernels.simulator.decoded import DecodedFunction
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.dataflow import Definitions
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Location
@@ -51,17 +52,19 @@ class Cycles:
     atomics: float = 0
     waiting: float = 0  # The GPU has too little to do for this long.
 
+    def __iter__(self) -> Iterator[float]:
+        return iter(vars(self).values())
+
     def __add__(self, other: "Cycles") -> "Cycles":
-        return Cycles(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Cycles(*map(operator.add, self, other))
 
     def __sub__(self, other: "Cycles") -> "Cycles":
-        pairs = zip(astuple(self), astuple(other), strict=True)
-        return Cycles(*(max(first - second, 0) for first, second in pairs))
+        return Cycles(*(max(difference, 0) for difference in map(operator.sub, self, other)))
 
     @property
     def combined(self) -> float:
         """The time for all the parts, which is mostly that of the busiest."""
-        return math.hypot(*astuple(self))
+        return math.hypot(*self)
 
 
 @dataclass(frozen=True)

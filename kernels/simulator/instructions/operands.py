@@ -138,8 +138,8 @@ def _named_value(name: str, batch: Batch, location: Location) -> np.ndarray:
             "GPU would take.",
         )
         return np.array([[time.monotonic_ns()]])
-    if name in batch.launch.module.function_addresses:
-        return np.array([[batch.launch.module.function_addresses[name]]])
+    if name in batch.launch.module.code.function_addresses:
+        return np.array([[batch.launch.module.code.function_addresses[name]]])
     if name not in batch.special_registers:
         value = np.atleast_2d(_special_register(name, batch, location))
         batch.special_registers[name] = value.astype(UINT32)

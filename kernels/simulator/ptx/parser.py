@@ -115,10 +115,15 @@ class PtxModule:
 
     def function(self, name: str) -> Function:
         """Return a function with its body parsed."""
-        function = self.declarations[name]
-        if span := self._unparsed_bodies.pop(name, None):
+        if span := self._unparsed_bodies.get(name):
+            # A body that cannot be parsed must leave no half-filled function behind.
+            function = replace(
+                self.declarations[name], statements=[], variables=[], branch_tables={}
+            )
             _BodyParser(function, self.variables, self._files).parse(self._text, *span)
-        return function
+            self.declarations[name] = function
+            del self._unparsed_bodies[name]
+        return self.declarations[name]
 
     def _closing_brace(self, start: int) -> int:
         depth = 1

@@ -236,7 +236,7 @@ def _launch(
 
 def _read_arguments(runtime: Runtime, kernel: Kernel, array: int) -> tuple[bytes, ...]:
     """Read a launch's arguments, and point any that refer to mirrored memory at the mirror."""
-    sizes = runtime.module.parameter_sizes(kernel.symbol)
+    sizes = runtime.module.code.parameter_sizes(kernel.symbol)
     if sizes and not array:
         raise invalid_value("its array of arguments is null")
     arguments = []
