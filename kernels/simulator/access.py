@@ -263,7 +263,8 @@ class Access:
         end = self.start + self.pattern.span + self.operand.width
         use = batch.launch.arrays.get(self.allocation)
         if not use:
-            use = batch.launch.arrays[self.allocation] = ArrayUse(start=self.start)
+            use = ArrayUse(self.allocation.name, self.allocation.size, start=self.start)
+            batch.launch.arrays[self.allocation] = use
         use.is_read |= self.operand.kind != "store"
         use.is_written |= not is_load
         use.start = min(use.start, self.start)

@@ -209,6 +209,8 @@ class BlockWork:
 class ArrayUse:
     """How the simulated threads used a global array. `end` is one past the last byte accessed."""
 
+    name: str
+    size: int
     is_read: bool = False
     is_written: bool = False
     start: int = 0

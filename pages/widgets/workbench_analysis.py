@@ -154,6 +154,8 @@ class _Analyser:
         analysis.result = launch.without_advice_on_guessed_sizes(result)
         if compiled.built.never_reads_grid_dim and _is_capped(analysis.description, gpu):
             analysis.launch_problems.append(_CAP_SKIPS_WORK)
+        elif launch.has_typed_shape():
+            analysis.launch_problems += _unreached_outputs(result, compiled.built)
 
     def _infer_launch(self) -> InferredDescription:
         form = whole_form()
@@ -206,6 +208,21 @@ def _is_capped(description: KernelDescription, gpu: GpuSpec) -> bool:
     (capped_launch,) = starting_plan(description, gpu).launches
     (full_launch,) = starting_plan(uncapped, gpu).launches
     return capped_launch.grid != full_launch.grid
+
+
+def _unreached_outputs(result: LaunchResult, built: BuildResult) -> list[str]:
+    """Return a warning for each output whose end no thread accesses."""
+    # A sample includes the last block, but in a grid-stride loop any block may reach the end.
+    may_miss_the_end = result.is_cut_short or (result.sampled and not built.never_reads_grid_dim)
+    if result.errors or may_miss_the_end or result.counts.get("atomic_requests"):
+        return []
+    return [
+        f"With the grid and block that you typed, no thread reaches the last "
+        f"{use.size - use.end:,} of {use.name}'s {use.size:,} bytes. Launch more threads, or use a "
+        "grid-stride loop."
+        for use in result.arrays.values()
+        if use.is_written and use.end < use.size
+    ]
 
 
 def _replace_running_task(task: Task[Any] | None) -> None:

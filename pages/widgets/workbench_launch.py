@@ -118,10 +118,10 @@ def _unedited_guess() -> dict[str, Any]:
 
 
 def has_typed_shape() -> bool:
-    """Return whether a grid or block that the user typed overrides the guessed one."""
+    """Return whether a grid or block that the user typed overrides a guess's or an example's."""
     form = whole_form()
     guess = st.session_state.get(LAST_GUESS, {})
-    return is_guessed() and any(form[name] != guess.get(name) for name in ("grid", "block"))
+    return any(form[name] != guess.get(name, form[name]) for name in ("grid", "block"))
 
 
 def guess_problems() -> list[str]:

@@ -1,6 +1,6 @@
 """A launch that the workbench guesses gives the answer that `gridstride simulate` would."""
 
-from tests.pages.driving import press, text_of
+from tests.pages.driving import opened, press, text_of
 from tests.pages.test_kernel import ADD, analysed, edit, open_tab, pasted, result_of
 
 INDEX = "blockIdx.x * blockDim.x + threadIdx.x"
@@ -60,6 +60,27 @@ def test_a_cap_that_cuts_off_a_kernel_with_no_grid_stride_loop_is_pointed_out():
     (problem,) = launch_problems(edit(page, **{"start.grid_cap": "8"}))
     assert "gridDim.x" in problem
     assert not launch_problems(edit(page, values="n = 256"))
+
+
+def test_a_typed_grid_that_leaves_out_the_end_of_the_output_is_pointed_out():
+    page = pasted(ADD)
+    (problem,) = launch_problems(edit(page, values="n = 1000", block="256", grid="n // 256"))
+    assert "last 928 of y's 4,000 bytes" in problem
+    assert not launch_problems(edit(page, grid="4"))
+    assert launch_problems(edit(page, values="n = 10000000"))
+
+
+def test_a_small_typed_grid_is_enough_for_a_grid_stride_loop():
+    loop = ADD.replace("if (i < n)", "for (; i < n; i += blockDim.x * gridDim.x)")
+    page = edit(pasted(loop), values="n = 1000", block="256", grid="3")
+    assert not launch_problems(page)
+    assert not launch_problems(edit(page, values="n = 1000000", grid="1000"))
+
+
+def test_a_typed_grid_that_covers_part_of_an_examples_output_is_pointed_out():
+    page = analysed(opened("kernel"))
+    assert not launch_problems(page)
+    assert launch_problems(edit(page, grid="2, 2"))
 
 
 def test_a_kernel_that_only_prints_shows_its_output():

@@ -23,7 +23,7 @@ from pydantic import (
     model_validator,
 )
 
-from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.errors import InputError, error_context, quoted
 from gridstride.kernels.planning.call import MAX_ALIGNMENT, MAX_ELEMENTS, OpSettings
 from gridstride.kernels.planning.dtypes import ALL_DTYPES, DType
 from gridstride.kernels.planning.knobs import Knobs, apply_grid_cap, parse_knob_value
@@ -170,7 +170,8 @@ class ArgumentDescription(OpSettings):
 
     def elements(self, names: NamedValues) -> int:
         """Evaluate the array's length. Raises InputError if it is out of range."""
-        length = evaluate_integer(self.length or "", names)
+        with error_context(f"The length of {self.name}"):
+            length = evaluate_integer(self.length or "", names)
         if not 1 <= length <= MAX_ARRAY_ELEMENTS:
             raise InputError(
                 f"The length of {self.name} evaluates to {length:,}. "
@@ -180,7 +181,8 @@ class ArgumentDescription(OpSettings):
 
     def offset_bytes(self, names: NamedValues) -> int:
         """Evaluate how far into the array the kernel's pointer is. Raises InputError if outside."""
-        offset = evaluate_integer(self.offset, names)
+        with error_context(f"The offset of {self.name}"):
+            offset = evaluate_integer(self.offset, names)
         if offset and not 0 < offset < self.elements(names):
             raise InputError(
                 f"The offset of {self.name} evaluates to {offset:,}. It must be from 0 to one less "
@@ -207,17 +209,18 @@ class ArgumentDescription(OpSettings):
         dtype = self.type.numpy
         text = {"true": "1", "false": "0"}.get(text, text)
         number: float
-        if self.type.c_float:
-            exact_value = evaluate_expression(text, names, exact=True)
-            number = float(max(min(exact_value, _NEAR_FLOAT_MAX), -_NEAR_FLOAT_MAX))
-            with np.errstate(over="ignore"):
-                fits = abs(number) < _NEAR_FLOAT_MAX and np.isfinite(float(dtype.type(number)))
-        elif self.dtype == "bool":
-            number = evaluate_integer(text, names)
-            fits = number in (0, 1)
-        else:
-            number = evaluate_integer(text, names)
-            fits = np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+        with error_context(f"The value of {self.name}"):
+            if self.type.c_float:
+                exact_value = evaluate_expression(text, names, exact=True)
+                number = float(max(min(exact_value, _NEAR_FLOAT_MAX), -_NEAR_FLOAT_MAX))
+                with np.errstate(over="ignore"):
+                    fits = abs(number) < _NEAR_FLOAT_MAX and np.isfinite(float(dtype.type(number)))
+            elif self.dtype == "bool":
+                number = evaluate_integer(text, names)
+                fits = number in (0, 1)
+            else:
+                number = evaluate_integer(text, names)
+                fits = np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
         if not fits:
             raise InputError(
                 f"The value {quoted(text)} does not fit {self.name}, whose type is {self.dtype}. "
@@ -405,15 +408,18 @@ class KernelDescription(OpSettings):
         blocks_is_builtin = BLOCKS not in self.values and BLOCKS not in names
         needs_blocks: dict[str, str] = {}  # These values must wait until the grid is known.
         for name, expression in self.values.items():
-            if blocks_is_builtin and referenced_names(expression) & {BLOCKS, *needs_blocks}:
-                needs_blocks[name] = expression
-            else:
-                names[name] = evaluate_expression(expression, names)
+            with error_context(f"The value of {name}"):
+                if blocks_is_builtin and referenced_names(expression) & {BLOCKS, *needs_blocks}:
+                    needs_blocks[name] = expression
+                else:
+                    names[name] = evaluate_expression(expression, names)
         if blocks_is_builtin:
-            grid_x, *other_axes = (evaluate_integer(axis, names) for axis in self.grid)
+            with error_context("The grid size"):
+                grid_x, *other_axes = (evaluate_integer(axis, names) for axis in self.grid)
             names[BLOCKS] = apply_grid_cap(grid_x, knobs, self.sms) * math.prod(other_axes)
         for name, expression in needs_blocks.items():
-            names[name] = evaluate_expression(expression, names)
+            with error_context(f"The value of {name}"):
+                names[name] = evaluate_expression(expression, names)
         return names
 
     def broken_restriction(self, knobs: Knobs) -> str:

@@ -51,6 +51,8 @@ class Real(Fraction):
 @lru_cache(maxsize=1024)
 def parse_arithmetic(text: str) -> ast.expr:
     """Parse an expression into a Python syntax tree. Raises InputError if it is malformed."""
+    if not text.strip():
+        raise InputError("A value is missing. Give a number or an expression.")
     if len(text) > _MAX_CHARACTERS:
         raise InputError(
             f"{quoted(text)} is longer than {_MAX_CHARACTERS} characters. Move part of it into a "
@@ -128,7 +130,7 @@ def _evaluate(node: ast.expr, names: NamedValues, exact: bool) -> Fraction:
         case ast.Name(id=name):
             alternatives = ", ".join(names) or "a number"
             raise InputError(
-                f"The name {name} has no value. Give it a value, or use {alternatives} instead."
+                f"the name {name} has no value. Give it a value, or use {alternatives} instead."
             )
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             value = _evaluate(operand, names, exact)

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gridstride.kernels.errors import InputError
+from gridstride.kernels.errors import InputError, error_context
 from gridstride.kernels.planning.arguments import Addresses, Argument
 from gridstride.kernels.planning.call import MAX_ALIGNMENT, Call
 from gridstride.kernels.planning.dtypes import ALL_DTYPES
@@ -169,7 +169,8 @@ class SourceKernel(Kernel[SourceCall, GpuSpec]):
 
 def _evaluate_sizes(label: str, expressions: Sequence[str], names: NamedValues) -> Dim3:
     """Evaluate up to three sizes, padded with 1s. `label` names them in the error message."""
-    sizes = [evaluate_integer(expression, names) for expression in expressions]
+    with error_context(f"The {label} size"):
+        sizes = [evaluate_integer(expression, names) for expression in expressions]
     if not all(0 <= size <= _MAX_LAUNCH_SIZE for size in sizes):
         raise InputError(
             f"The {label} size is negative or above {_MAX_LAUNCH_SIZE:,}. Correct the expression "

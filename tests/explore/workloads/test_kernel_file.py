@@ -48,7 +48,12 @@ def test_each_example_compiles_and_survives_the_form_and_the_file(file):
         ({"sweep": {"TILE": [1]}}, "its knobs are"),
         ({"sweep": {"grain": [1, 2]}}, "grain is swept, but no size expression"),
         ({"values": {"block": 4}}, "is taken"),
-        ({"grid": "rows"}, "rows has no value"),
+        ({"grid": "rows"}, "grid size: .*rows has no value"),
+        ({"grid": ["4", ""]}, "grid size: A value is missing"),
+        ({"block": "3 2"}, "block size: '3 2' is not arithmetic"),
+        ({"shared": "abc"}, "shared memory size: .*abc has no value"),
+        ({"values": {"n": "2 +"}}, "value of n: .*is not arithmetic"),
+        ({"changed": {"x": {"length": "n +"}}}, "length of x: .*is not arithmetic"),
     ],
 )
 def test_a_bad_description_says_what_to_fix(more, message):
