@@ -89,7 +89,7 @@ def _figures(result: LaunchResult) -> Sequence[Metric]:
             metrics.append(Metric(noun, label, total.transactions, text, f"{help_text} {ideal}"))
     if warp_instructions := result.counts.get("warp_instructions"):
         lanes = result.counts["thread_instructions"] / warp_instructions
-        help_text = f"{TERMS['warp']} This is how many of them take part in a typical instruction."
+        help_text = f"The mean number of a warp's threads that run an instruction. {TERMS['warp']}"
         text = f"{lanes:.3g} of {WARP_SIZE}"
         metrics.append(Metric("active_lanes", "Active lanes (simulated)", lanes, text, help_text))
     return metrics[:_MAX_FIGURES]

@@ -52,8 +52,8 @@ def obstacle_to_describing(plan: Plan) -> str:
     by_value = [argument for argument in packed if not isinstance(argument, UploadedArgument)]
     if len(by_value) < len(packed):
         return (
-            "This launch uploads a table of pointers, which the workbench cannot do. To open the "
-            "launch there, use fewer or smaller tensors."
+            "The workbench cannot open this launch, because the tensors' pointers do not fit in "
+            "the kernel's parameters and must be uploaded first. Use fewer or smaller tensors."
         )
     if sum(argument.nbytes for argument in by_value) > _MAX_PARAMETER_BYTES:
         return (

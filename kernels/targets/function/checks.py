@@ -325,7 +325,7 @@ def _changed_baseline_note(baseline: Knobs, first_doubts: BaselineDoubts) -> str
     knobs = ", ".join(f"{name}={value}" for name, value in baseline.items())
     reason = next(text for name, text in _DOUBT_DESCRIPTIONS.items() if getattr(first_doubts, name))
     return (
-        f"The first configuration {reason}, so its output could not be taken as correct. The "
-        f"output of the configuration {knobs} was used instead. To define the correct output "
-        "yourself, pass a `reference` function."
+        f"The other configurations were checked against {knobs}. They are usually checked against "
+        f"the first configuration, but that one {reason}. To define the correct output yourself, "
+        "pass a `reference` function."
     )
