@@ -52,7 +52,7 @@ def fix_button(prediction: Prediction, place: DeltaGenerator) -> None:
         place.button(
             "Apply the fix",
             "limits.fix",
-            help="Put the fixed launch in the sidebar, and check it.",
+            help="Enter the corrected values in the sidebar, and check the launch again.",
             on_click=launch_entry.apply_fix,
             args=(prediction.probe, fixes[0].launches[0]),
         )

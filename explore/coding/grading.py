@@ -106,7 +106,10 @@ def grade_attempt(exercise: CodingExercise, attempt: Attempt) -> Grade:
         except OutOfTimeError:
             grade = TOO_SLOW
         except UnsupportedError as error:
-            advice = f"The simulator does not support {error.feature}. Solve this without it."
+            advice = (
+                f"The simulator does not support {error.feature}. "
+                "This exercise can be solved without that feature."
+            )
             marks = {error.location.line: advice} if error.location else {}
             grade = Grade("refused", "The kernel cannot be simulated.", advice, marks)
         grade = replace(grade, sizes=sizes)

@@ -335,7 +335,9 @@ def _prepare_export_folder(request: Request, folder: Path) -> None:
             "best configuration to export. Use --json instead of --export."
         )
     if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Export to a new folder, so that nothing is lost.")
+        raise InputError(
+            f"The folder {folder} is not empty. Export to a new folder, so that nothing is lost."
+        )
     folder.mkdir(parents=True, exist_ok=True)
 
 

@@ -90,10 +90,9 @@ class TileLesson(Lesson):
     def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:
         text = (
             "The pull request's kernel assumed that every element is 4 bytes long. That bug was "
-            "fixed later. The table shows the bug's effect on each dtype. To get these results, "
-            "gridstride simulated the faulty indexing in NumPy, tiling a 6 × 5 tensor 3 times. "
-            "gridstride's own kernels avoid the bug by taking the element type as a template "
-            "argument."
+            "fixed later, and gridstride's kernels avoid it by taking the element type as a "
+            "template argument. The table shows the bug's effect on each dtype when a 6 × 5 tensor "
+            "is repeated 3 times. The faulty indexing was simulated in NumPy."
         )
         rows = [simulate_four_byte_bug(dtype) for dtype in DTYPES]
         return [Aside("Assuming 4-byte elements", text, rows)]
