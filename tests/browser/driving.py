@@ -34,9 +34,19 @@ class expect:
 def pick(page, label, option):
     wait_until_idle(page)
     box = page.get_by_role("combobox", name=label, exact=True)
-    box.click()
-    box.fill(option)
-    page.get_by_role("option", name=option).first.click()
+    choice = page.get_by_role("option", name=option).first
+    # The list can close by itself, for example while the section around it is still unfolding.
+    for attempts_left in (2, 1, 0):
+        box.click()
+        box.fill(option)
+        try:
+            choice.click(timeout=10_000)
+        except sync_api.TimeoutError:
+            if not attempts_left:
+                raise
+            box.blur()
+        else:
+            return
 
 
 def enter(page, label, text):

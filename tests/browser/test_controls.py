@@ -21,7 +21,7 @@ from tests.browser.driving import chart, enter, expect, headline, pick, press
 )
 def test_a_number_out_of_range_takes_the_last_answer_away(visit, path, label, text, said):
     page = visit(path)
-    expect(headline(page)).to_be_visible()
+    expect(headline(page)).not_to_be_empty()
     before = headline(page).inner_text()
     enter(page, label, text)
     expect(page.locator(".st-key-top")).to_contain_text(said)

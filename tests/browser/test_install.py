@@ -101,6 +101,8 @@ def test_each_page_is_served_as_a_first_deep_link_even_with_no_compiler(installe
             return
         if name == "exercises":
             press(page, "Check")
+            expect(page.get_by_text("gridstride doctor")).to_be_visible()
+            return
         if name == "lessons":
             press(page, LESSONS["restrict"].answers[0])
             expect(page.get_by_text("ld.global.nc").first).to_be_visible()

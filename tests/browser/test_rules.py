@@ -32,7 +32,7 @@ def test_a_saved_rule_reopens_with_its_picture_and_code_and_runs_again(visit):
 def test_a_cancelled_rule_keeps_what_it_had_measured(visit):
     page = visit(f"{ONE_FILL}&device=cpu&sizes=8000000..14000000:100000")
     press(page, "Tune")
-    expect(page.get_by_text(re.compile("Searching at size (?!8,000,000)"))).to_be_visible()
+    expect(page.get_by_text(re.compile("Searching at size=(?!8,000,000)"))).to_be_visible()
     page.get_by_role("button", name="Cancel").click()
     expect(chart(page, "dispatch")).to_be_attached()
     page.get_by_text("Saved as run").click()

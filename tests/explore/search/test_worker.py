@@ -134,7 +134,7 @@ def test_the_lock_has_no_name_that_another_user_could_take_first(tmp_path, monke
 
 def test_a_display_watchdogs_timeout_is_explained():
     error = RuntimeError("cudaErrorLaunchTimeout: the launch timed out and was terminated")
-    assert "watchdog" in _describe_fault(error)
+    assert "A display is connected" in _describe_fault(error)
 
 
 @pytest.fixture
