@@ -81,11 +81,13 @@ def check_new_file(path: Path) -> Path:
     """
     if path.is_file():
         raise InputError(
-            f"{path} exists. Name a new file, because existing files are not overwritten."
+            f"{path} already exists, and gridstride does not overwrite files. Choose another file "
+            "name."
         )
     if not path.parent.is_dir():
         raise InputError(
-            f"There is no folder {path.parent} for {path.name}. Create it, or use another folder."
+            f"{path.name} cannot be written, because the folder {path.parent} does not exist. "
+            "Create that folder, or choose another one."
         )
     return path
 

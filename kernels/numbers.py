@@ -48,11 +48,11 @@ def parse_size(text: str, maximum: int = MAX_PARSED_SIZE) -> int:
         size = int(Decimal(digits))
     elif "*" in text:
         raise InputError(
-            f"{quoted(text)} is not a size. Write x between axes, or write the product as a "
-            "single number. For example, write 8x1024 or 8192."
+            f"{quoted(text)} is not a size. Separate the axes of a shape with `x`, as in 8x1024. "
+            "For a single size, write one number, such as 8192."
         )
     else:
-        raise InputError(f"{quoted(text)} is not a size. Use a whole number from 0 up.")
+        raise InputError(f"{quoted(text)} is not a size. Use a whole number, 0 or greater.")
     if size > maximum:
         raise InputError(f"{quoted(text)} is past the limit of {maximum:,}. Use a smaller number.")
     return size

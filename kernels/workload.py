@@ -91,14 +91,14 @@ class Workload:
     def _check_dtype_and_alignment(self, op: Op) -> None:
         if self.dtype not in op.dtypes:
             raise InputError(
-                f"{op.name} does not take {self.dtype}. Use one of these dtypes: "
+                f"The `{op.name}` op does not support {self.dtype}. Use one of these dtypes: "
                 f"{', '.join(op.dtypes)}."
             )
         allowed = alignments_for(self.dtype)
         if self.alignment not in allowed:
             raise InputError(
-                f"The alignment is {self.alignment} but must be a power of two from {allowed[0]} "
-                f"to {MAX_ALIGNMENT}. The minimum is the element size of {self.dtype}, in bytes."
+                f"The alignment is {self.alignment} bytes, but it must be a power of two from "
+                f"{allowed[0]} (the size of one {self.dtype} element) to {MAX_ALIGNMENT}."
             )
 
 
@@ -115,10 +115,10 @@ def max_shape_count(op: Op) -> int:
 
 def check_shape_count(op: Op, count: int) -> None:
     if max_shape_count(op) == 1 and count != 1:
-        raise InputError(f"{op.name} takes exactly one shape, not {count:,}.")
+        raise InputError(f"The `{op.name}` op takes exactly one shape, not {count:,}.")
     if not 1 <= count <= max_shape_count(op):
         raise InputError(
-            f"{op.name} takes from 1 to {max_shape_count(op):,} shapes, not {count:,}."
+            f"The `{op.name}` op takes from 1 to {max_shape_count(op):,} shapes, not {count:,}."
         )
 
 

@@ -94,7 +94,8 @@ def read_chunks(source: FileSource) -> Iterator[str]:
 def _check_size(size: int) -> None:
     if size > MAX_STREAMED_BYTES:
         raise InputError(
-            f"The file holds more than {format_bytes(MAX_STREAMED_BYTES)} of uncompressed data, "
-            "which is the limit. Profile fewer steps. If the profile is not that large, the gzip "
-            "file may have been cut short, so copy the file again."
+            "The file's uncompressed size is over the limit of "
+            f"{format_bytes(MAX_STREAMED_BYTES)}. Profile fewer steps. A truncated gzip file can "
+            "also report a wrong size, so if your profile is smaller than the limit, copy the file "
+            "again."
         )

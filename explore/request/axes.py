@@ -30,8 +30,8 @@ WORKLOAD_AXES = {
     "alignment": Knob("alignment", "The largest power of two that divides the inputs' addresses."),
     "size": Knob(
         "size",
-        "The total number of elements in all the tensors. The tensors keep their sizes "
-        "relative to each other.",
+        "The total number of elements in all the tensors. Changing the size scales every tensor "
+        "by the same factor.",
     ),
     "skew": Knob(
         "skew",
@@ -70,15 +70,18 @@ def why_not_sweepable(name: str, mix: Mix, plan: Plan | None) -> str:
     """Return the reason that the named axis cannot be swept, or an empty string if it can."""
     if plan and name in plan.kernel.unsupported_knobs:
         return (
-            f"The {plan.kernel.name} kernel has no {AXES[name].label}. "
+            f"The `{plan.kernel.name}` kernel has no {AXES[name].label} knob. "
             f"{plan.kernel.unsupported_knobs[name]}"
         )
     if name not in mix.heaviest.workload_axes:
         return ""
     if len(mix.cases) > 1:
-        return f"A sweep of {name} needs a single workload, not a mix of several workloads."
+        return f"Sweeping `{name}` needs a single workload, not a mix of several workloads."
     if name == "skew" and len(mix.cases[0].workload.shapes) < 2:
-        return "A sweep of skew needs at least two shapes, because skew is a ratio of tensor sizes."
+        return (
+            "Sweeping `skew` needs at least two shapes, because skew is the ratio of the first "
+            "tensor's size to the size of each other tensor."
+        )
     return ""
 
 

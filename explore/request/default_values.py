@@ -96,8 +96,9 @@ def build_search_axes(
     for name in given or plan.kernel.knobs:
         if name in WORKLOAD_AXES:
             raise InputError(
-                f"{name} describes the tensors and is not a launch parameter, so there is no best "
-                "value to search for. Use a sweep to see how it affects latency."
+                f"gridstride cannot search for the best `{name}`, because `{name}` is a property "
+                f"of the tensors and not a launch parameter. To see how `{name}` affects latency, "
+                "use a sweep."
             )
         if reason := why_not_sweepable(name, mix, plan):
             raise InputError(reason)

@@ -160,6 +160,6 @@ class Request(BaseModel, frozen=True, extra="forbid"):
         if not self.budget:
             fix += ", or give the search a time budget"
         raise InputError(
-            f"This request has {points:,} points ({' × '.join(factors)}), but the limit is "
+            f"This request needs {points:,} measurements ({' × '.join(factors)}), but the limit is "
             f"{limit:,}. {fix}."
         )

@@ -84,8 +84,9 @@ def _axes_to_tune(description: KernelDescription, mix: Mix, plan: Plan) -> dict[
     for name in description.sweep:
         if name not in used_knobs:
             raise InputError(
-                f"{name} is swept, but no size expression uses it, so it would have no effect. "
-                f"Use {name} in the grid or block size, or remove it from the sweep."
+                f"Sweeping `{name}` would have no effect, because none of the launch's size "
+                f"expressions uses `{name}`. Use `{name}` in the expression for the grid or block "
+                f"size, or remove `{name}` from the sweep."
             )
     if description.sweep:
         axes = {

@@ -19,5 +19,7 @@ def all_ops() -> dict[str, Op]:
 def built_in_op(name: str) -> Op:
     """Return the op with this name, or raise InputError."""
     if name not in all_ops():
-        raise InputError(f"There is no op named {quoted(name)}. Use {', '.join(all_ops())}.")
+        raise InputError(
+            f"There is no op named {quoted(name)}. Use one of these ops: {', '.join(all_ops())}."
+        )
     return all_ops()[name]

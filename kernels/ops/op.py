@@ -132,8 +132,8 @@ class Op:
         device_kind = "the CPU" if isinstance(device, CpuSpec) else "a GPU"
         if choice.preset not in presets:
             raise InputError(
-                f"The op {self.name} has no {choice.preset} preset on {device_kind}. Use "
-                f"{' or '.join(presets)}."
+                f"The `{self.name}` op has no preset named `{choice.preset}` on {device_kind}. Use "
+                f"one of these presets: {', '.join(presets)}."
             )
         preset = presets[choice.preset]
         kernel = preset.kernel_for(call)
@@ -142,8 +142,8 @@ class Op:
         kernels = self.kernels(device)
         if choice.kernel not in kernels:
             raise InputError(
-                f"{self.name} has no kernel named {choice.kernel!r} on {device_kind}. "
-                f"Use {' or '.join(kernels)}."
+                f"The `{self.name}` op has no kernel named {choice.kernel!r} on {device_kind}. Use "
+                f"one of these kernels: {', '.join(kernels)}."
             )
         kernel = kernels[choice.kernel]
         return Preset(kernel, kernel.defaults(call, device))
@@ -179,11 +179,15 @@ def _apply_overrides(start: Preset, overrides: Knobs, call: Call[Any]) -> Knobs:
     for name, value in overrides.items():
         if name in kernel.unsupported_knobs:
             raise InputError(
-                f"The {kernel.name} kernel has no {KNOBS[name].label} knob. "
-                f"{kernel.unsupported_knobs[name]} Remove this knob, or choose another kernel."
+                f"The `{kernel.name}` kernel has no {KNOBS[name].label} knob. "
+                f"{kernel.unsupported_knobs[name]} Remove the {KNOBS[name].label} setting, or "
+                "choose another kernel."
             )
         if name not in knobs:
-            raise InputError(f"There is no knob named {quoted(name)}. Use {', '.join(knobs)}.")
+            raise InputError(
+                f"There is no knob named {quoted(name)}. Use one of these knobs: "
+                f"{', '.join(knobs)}."
+            )
         knobs[name] = parse_knob_value(name, value)
     if "vector_bytes" not in knobs:
         return knobs
@@ -191,15 +195,15 @@ def _apply_overrides(start: Preset, overrides: Knobs, call: Call[Any]) -> Knobs:
     valid_widths = [width for width in VECTOR_WIDTHS if width >= call.dtype.size]
     if knobs["vector_bytes"] not in valid_widths:
         raise InputError(
-            f"The vector width is {knobs['vector_bytes']} bytes, which is not valid for "
-            f"{call.dtype.name}. Use {', '.join(map(str, valid_widths))}."
+            f"A vector width of {knobs['vector_bytes']} bytes is not valid for {call.dtype.name}. "
+            f"Use one of these widths, in bytes: {', '.join(map(str, valid_widths))}."
         )
     grain = int(knobs["grain"])
     lanes = vector_elements(call, knobs)
     if grain % lanes and "grain" in overrides:
         raise InputError(
-            f"The grain (elements per thread) is {grain:,}, but each thread must process a whole "
-            f"number of vectors. One vector holds {lanes} elements here. Set the grain to "
+            f"The grain (elements per thread) is {grain:,}, but it must be a multiple of {lanes}, "
+            "the number of elements in one vector load or store. Set the grain to "
             f"{round_up(grain, lanes):,}, or use a smaller vector width."
         )
     return {**knobs, "grain": round_up(grain, lanes)}

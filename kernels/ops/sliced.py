@@ -177,8 +177,16 @@ class StagedKernel(SlicedKernel[C]):
             f"limit is {_MAX_SHARED_BYTES:,} bytes."
         )
         if 2 * self.line_length(call) * call.dtype.size >= _MAX_SHARED_BYTES:
-            return [Violation("shared", cause, "Use another kernel for rows this long.")]
-        return [Violation("shared", cause, "Use a smaller block or grain (elements per thread).")]
+            return [
+                Violation(
+                    "shared",
+                    cause,
+                    "The rows are too long for this kernel, so choose another kernel.",
+                )
+            ]
+        return [
+            Violation("shared", cause, "Reduce the block size or the grain (elements per thread).")
+        ]
 
     def arguments(
         self, call: C, plan: Plan, launch: Launch, addresses: Addresses

@@ -144,7 +144,7 @@ def axis_of(dim: int, shape: Shape) -> int:
     rank = len(shape)
     if not -rank <= dim < rank:
         raise InputError(
-            f"dim is {dim} but the shape {list(shape)} has no such axis. "
-            f"Use a dim from {-rank} to {rank - 1}."
+            f"`dim` is {dim}, but the shape {list(shape)} has no such axis. Use a dim from {-rank} "
+            f"to {rank - 1}."
         )
     return dim % rank

@@ -53,7 +53,7 @@ def violation_causes(gpu: GpuSpec, launch: LaunchGeometry) -> dict[str, str]:
     bounds = launch.resources.launch_bounds
     if 0 < bounds < threads:
         causes["launch_bounds"] = (
-            f"The block has {threads:,} threads but the kernel's `__launch_bounds__` allow "
+            f"The block has {threads:,} threads but the kernel's `__launch_bounds__` allow at most "
             f"{bounds:,}."
         )
     if cause := _register_cause(gpu, threads, launch.resources.registers):
@@ -108,17 +108,23 @@ def _cluster_causes(gpu: GpuSpec, launch: LaunchGeometry) -> dict[str, str]:
         if not size:
             rule = "every axis of a cluster must be at least 1"
         elif limit == 1:
-            rule = f"clusters need compute capability 9.0, and the {gpu.name} is older"
+            rule = (
+                f"the {gpu.name} does not support clusters, which need compute capability 9.0 or "
+                "later"
+            )
         elif gpu.max_cluster_blocks == PORTABLE_CLUSTER_BLOCKS:
-            rule += f" on the {gpu.name}, even if the kernel allows non-portable sizes"
+            rule += f" on the {gpu.name}, even if the kernel opts in to non-portable cluster sizes"
         elif not launch.non_portable:
-            rule += f", or {gpu.max_cluster_blocks} if the kernel allows non-portable sizes"
+            rule += (
+                f" (or {gpu.max_cluster_blocks} if the kernel opts in to non-portable cluster "
+                "sizes)"
+            )
         causes["cluster.size"] = f"The cluster has {size:,} blocks but {rule}."
     for axis, blocks, cluster_blocks in zip("xyz", launch.grid, launch.cluster, strict=True):
         if cluster_blocks and blocks % cluster_blocks:
             causes["cluster.grid"] = (
-                f"grid.{axis} is {blocks:,}, which is not a multiple of the cluster's "
-                f"{cluster_blocks:,} blocks on that axis."
+                f"grid.{axis} is {blocks:,}, but it must be a multiple of the cluster's {axis} "
+                f"size, which is {cluster_blocks:,}."
             )
             break
     return causes
@@ -134,8 +140,8 @@ def _register_cause(gpu: GpuSpec, threads: int, registers: int) -> str:
     return (
         f"{threads:,} threads at {registers} registers per thread need "
         f"{block_registers(registers, threads):,} registers, but a block can have only "
-        f"{gpu.registers_per_block:,}. (Each warp's registers are rounded up to a multiple of "
-        "256. The number of warps is rounded up to a multiple of 4.)"
+        f"{gpu.registers_per_block:,}. The total includes rounding: the GPU allocates registers to "
+        "each warp in multiples of 256, and counts warps in multiples of 4."
     )
 
 
@@ -144,12 +150,12 @@ def _shared_memory_cause(gpu: GpuSpec, resources: Resources) -> str:
     if resources.shared > gpu.shared_opt_in:
         return (
             f"The block asks for {resources.shared:,} bytes of shared memory but the {gpu.name} "
-            f"allows only {gpu.shared_opt_in:,}, even for a kernel that opts in."
+            f"allows only {gpu.shared_opt_in:,}, even if the kernel opts in to the higher limit."
         )
     if resources.static_shared > gpu.shared_default:
         return (
             f"Static shared memory is {resources.static_shared:,} bytes but the limit is "
-            f"{gpu.shared_default:,}, even for a kernel that opts in to more."
+            f"{gpu.shared_default:,}. Only dynamic shared memory can go above that limit."
         )
     allowed = resources.max_dynamic_shared
     if allowed is not None:
@@ -159,13 +165,13 @@ def _shared_memory_cause(gpu: GpuSpec, resources: Resources) -> str:
                 f"but the kernel's `MaxDynamicSharedMemorySize` is set to {allowed:,}."
             )
         return (
-            f"The kernel's `MaxDynamicSharedMemorySize` is set to {allowed:,} bytes but the "
-            f"{gpu.name} allows only {gpu.shared_opt_in - resources.static_shared:,}, so "
-            "`cudaFuncSetAttribute` fails."
+            "`cudaFuncSetAttribute` fails, because it sets `MaxDynamicSharedMemorySize` to "
+            f"{allowed:,} bytes and the {gpu.name} allows this kernel only "
+            f"{gpu.shared_opt_in - resources.static_shared:,}."
         )
     return (
         f"Static and dynamic shared memory total {resources.shared:,} bytes but the limit is "
-        f"{shared_limit(gpu, resources):,} unless the kernel opts in."
+        f"{shared_limit(gpu, resources):,} unless the kernel opts in to a higher limit."
     )
 
 

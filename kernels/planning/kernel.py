@@ -85,7 +85,7 @@ class Kernel(ABC, Generic[C, D]):
         if width <= widest:
             return []
         cause = f"A vector of {width} bytes would be misaligned, which causes a fault. {reason}"
-        return [Violation("alignment", cause, f"Use a vector width of at most {widest}.")]
+        return [Violation("alignment", cause, f"Use a vector width of at most {widest} bytes.")]
 
 
 class GpuKernel(Kernel[C, GpuSpec]):
@@ -166,7 +166,7 @@ def require_op_kernel(kernel: Kernel[Any, Any]) -> GpuKernel[Any]:
     """Return the kernel if it is a built-in op's GPU kernel, or raise InputError."""
     if not isinstance(kernel, GpuKernel):
         raise InputError(
-            f"gridstride does not know how the {kernel.name} kernel accesses GPU memory."
+            f"gridstride does not know how the `{kernel.name}` kernel accesses GPU memory."
         )
     return kernel
 

@@ -32,9 +32,9 @@ class Knob:
 KNOBS = {
     "grid_cap": Knob(
         "grid cap",
-        "The maximum number of blocks on grid.x. Write a block count such as 4224, a count per SM "
-        "such as 32/sm, or none for no limit. On the CPU, this knob is the maximum number of "
-        "threads.",
+        "The maximum number of blocks on grid.x. Write a block count such as `4224`, a count per "
+        "SM such as `32/sm`, or `none` for no limit. On the CPU, this knob is the maximum number "
+        "of threads.",
     ),
     "block": Knob(
         "block size",
@@ -42,11 +42,12 @@ KNOBS = {
     ),
     "grain": Knob(
         "grain",
-        "The number of elements that each thread processes. A larger value starts fewer threads. "
-        "On a GPU, use a multiple of the number of elements in one vector load or store.",
+        "The number of elements that each thread processes. With a larger grain, fewer threads "
+        "are launched. On a GPU, the grain should be a multiple of the number of elements in one "
+        "vector load or store.",
     ),
     "vector_bytes": Knob(
-        "vector width", "The number of bytes that a thread moves with one instruction."
+        "vector width", "The number of bytes that a thread loads or stores with one instruction."
     ),
 }
 
@@ -64,7 +65,7 @@ def normalize_grid_cap(cap: int | str) -> str:
     if not match or float(match["count"] or match["per_sm"]) == 0:
         raise InputError(
             f"The grid cap {quoted(str(cap))} is not understood. Write a block count of 1 or more, "
-            "such as 4224, or a count per SM, such as 32/sm or 0.5/sm. For no limit, write none."
+            "such as 4224, or a count per SM, such as 32/sm or 0.5/sm. For no limit, write `none`."
         )
     if match["count"]:
         return str(int(match["count"]))

@@ -264,8 +264,8 @@ def _fix_cooperative(gpu: GpuSpec, fix: Fix) -> Iterator[Fix]:
     clusters_per_row = resident // (grid_y * grid_z) // cluster_x
     grid = (clusters_per_row * cluster_x, grid_y, grid_z)
     step = (
-        f"launch {format_dimensions(grid)} blocks, and give the kernel a grid-stride loop over the "
-        "rest"
+        f"launch {format_dimensions(grid)} blocks, and add a grid-stride loop to the kernel so "
+        "that those blocks cover all the work"
     )
     yield fix.with_step(step, replace(launch, grid=grid))
 
@@ -319,19 +319,19 @@ def _kernel_changes(gpu: GpuSpec, launch: LaunchGeometry) -> Iterator[str]:
     if 0 in launch.grid:
         yield "skip the launch when there is no work, and round up when computing the grid size"
     if 0 in launch.block:
-        yield "set an unused axis of the block to 1"
+        yield "set each unused axis of the block to 1, not 0"
     if resources.registers > MAX_THREAD_REGISTERS:
         yield (
-            "read the real register count from `--ptxas-options=-v` (the compiler never exceeds "
-            "the register limit, and spills to memory instead)"
+            "check the register count with `--ptxas-options=-v` (a compiled kernel never exceeds "
+            "the limit, because the compiler spills extra values to local memory)"
         )
     excess_bytes = resources.shared - gpu.shared_opt_in
     if excess_bytes > 0:
         advice = f"reduce the kernel's shared memory by {count_noun(excess_bytes, 'byte')}"
         if gpu.shared_opt_in > gpu.shared_default:
             advice += (
-                f" and opt in to the higher limit (keep at most {gpu.shared_default:,} bytes "
-                "static, and declare the rest `extern __shared__`)"
+                f", and opt in to the higher limit. At most {gpu.shared_default:,} bytes can be "
+                "static shared memory, so declare the rest `extern __shared__`"
             )
         yield advice
 

@@ -248,13 +248,13 @@ def find_gpu(text: str, sms: int | None = None) -> GpuSpec:
     name, is_mig_slice = re.subn(r" MIG \S+$", "", name)
     if is_mig_slice and not sms:
         raise InputError(
-            "A MIG slice has only some of its GPU's SMs. Add the slice's SM count, as in `…, 14 "
-            "SMs`."
+            "gridstride needs the SM count of this MIG slice, because a slice has only part of the "
+            "GPU. Add the count after the name, as in `…, 14 SMs`."
         )
     key = _find_table_key(name)
     if not key:
         raise InputError(
-            f"{quoted(text)} does not identify a known GPU. The nearest names are "
+            f"{quoted(text)} does not identify a known GPU. The most similar GPU names are "
             f"{_similar_names(name)}. You can also give an NVIDIA compute capability (6.0 or "
             "later) and an SM count, as in `8.6, 46 SMs`."
         )

@@ -66,8 +66,8 @@ def decode_cubin(text: str) -> bytes | None:
         return base64.b64decode(text.removeprefix(_MARKER_LINE))
     except (binascii.Error, ValueError):
         raise InputError(
-            "The source text is a cubin encoded as base64, but it was edited and can no longer "
-            "be decoded. Open the .cubin file again."
+            "The source text holds a cubin encoded as base64. The text was edited, so the cubin "
+            "can no longer be decoded. Open the .cubin file again."
         ) from None
 
 

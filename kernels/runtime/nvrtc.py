@@ -75,11 +75,11 @@ def _check_architecture(architecture: int) -> None:
         return
     if architecture < min(supported_architectures()):
         fix = (
-            "CUDA 13 no longer supports this architecture. To use CUDA 12's NVRTC instead, run "
-            "`pip uninstall nvidia-cuda-nvrtc`."
+            "CUDA 13 no longer supports this architecture. Run `pip uninstall nvidia-cuda-nvrtc` "
+            "to remove CUDA 13's NVRTC, and gridstride will use CUDA 12's NVRTC instead."
         )
     elif architecture == 101:
-        fix = "CUDA 13 calls this architecture sm_110."
+        fix = "CUDA 13 renamed this architecture to sm_110."
     else:
         fix = (
             'Run `pip install -U "nvidia-cuda-nvrtc>=13" nvidia-cuda-runtime`. These packages '

@@ -124,7 +124,7 @@ class Subprocess:
         if status == _MACHINE_OUT_OF_MEMORY:
             return _KilledError(
                 "The compiler was stopped because this machine had almost no memory left. "
-                f"{_RECURSION_HINT}. If there is none, close other programs to free memory."
+                f"{_RECURSION_HINT}. If the source is fine, close other programs to free memory."
             )
         if status in (-signal.SIGTERM, -signal.SIGKILL):
             return _KilledError(_CRASHED)

@@ -61,8 +61,8 @@ def check_traceable(plan: Plan) -> None:
     """Raise InputError if the plan has no blocks, or too many to trace."""
     if not 0 < plan.blocks <= MAX_TRACED_BLOCKS:
         raise InputError(
-            f"A timeline can show from 1 to {MAX_TRACED_BLOCKS:,} blocks, but this plan has "
-            f"{plan.blocks:,}. Change the tensor sizes or the grid cap."
+            f"A timeline can show from 1 to {MAX_TRACED_BLOCKS:,} blocks, but this configuration "
+            f"launches {plan.blocks:,}. Change the tensor sizes or the grid cap."
         )
 
 

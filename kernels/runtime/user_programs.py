@@ -167,7 +167,8 @@ def _use_cubin(content: bytes, program: UserProgram, architecture: int) -> Compi
     if program.entries and not cubin.runs_on(architecture):
         return CompileResult(
             f"nvcc: error: The cubin was built for sm_{cubin.architecture}, but the GPU is "
-            f"sm_{architecture}. Rebuild it for sm_{architecture}, or use its PTX or source."
+            f"sm_{architecture}. Rebuild the cubin for sm_{architecture}, or provide the kernel's "
+            "PTX or CUDA source instead."
         )
     return CompileResult("", content, "", tuple(symbols))
 

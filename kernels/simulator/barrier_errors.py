@@ -23,8 +23,8 @@ _BARRIER_ADVICE = (
     "condition or loop that differs between threads."
 )
 _MASK_ADVICE = (
-    "Every lane in the mask must make the same call. Move the call out of the condition, or pass "
-    "a mask of only the lanes that make it."
+    "Every lane named in the mask must execute the same warp-level call. Move the call out of the "
+    "conditional branch, or change the mask to name only the lanes that execute the call."
 )
 
 
@@ -75,8 +75,8 @@ def report_deadlock(waiting_groups: list[ThreadGroup]) -> NoReturn:
     if not any(error.kind == "barrier_divergence" for error in launch.errors.values()):
         thread = waiting.batch.thread_id(waiting.lanes.first())
         text = (
-            f"{launch.describe(thread)} waits here for threads that never arrive. Check which "
-            "threads this call expects."
+            f"{launch.describe(thread)} waits at this synchronisation call for threads that never "
+            "reach it. Check that every thread that the call waits for also executes the call."
         )
         launch.report(
             "barrier_divergence", waited_instruction(waiting).location, text, thread=thread

@@ -70,14 +70,18 @@ def call(group: ThreadGroup, instruction: Instruction) -> list[ThreadGroup]:
     for address, part in group.split_by_value(reader(target, INT64, instruction.location)(group)):
         name = module.code.function_name_at(address)
         if not name:
-            _stop(part, instruction, "calls through a pointer that does not point to a function")
+            _stop(part, instruction, "calls an invalid function pointer")
             continue
         callee = module.code.function(name)
         if not callee:
             _call_runtime(part, instruction, name, arguments, results)
             part.block = part.block.successors[0]
         elif len(part.frames) >= _MAX_CALL_DEPTH:
-            _stop(part, instruction, f"is {_MAX_CALL_DEPTH} calls deep, which overflows its stack")
+            _stop(
+                part,
+                instruction,
+                f"overflows its stack after {_MAX_CALL_DEPTH} nested function calls",
+            )
         else:
             _copy_parameters(part, arguments, callee.syntax.parameters, depth_change=1)
             part.frames += (Frame(part.function, part.block, instruction, part.registers),)

@@ -112,10 +112,10 @@ def _shuffled_undefined(
     def report(thread: int) -> None:
         thread_id = batch.thread_id(thread)
         text = (
-            "This shuffle reads from a lane that does not make the call, so its result is "
-            f"undefined. Later, {batch.launch.describe(thread_id)} uses that result. Let the "
-            "whole warp make the call. If a lane has no data, let it pass a neutral value, such "
-            "as 0 for a sum."
+            "This shuffle reads from a lane that does not execute the shuffle, so the value read "
+            f"is undefined. Later, {batch.launch.describe(thread_id)} uses that value. Make every "
+            "lane of the warp execute the shuffle. Lanes with no data can pass a neutral value, "
+            "such as 0 for a sum."
         )
         batch.launch.report("uninitialized", instruction.location, text, thread=thread_id)
 

@@ -283,9 +283,10 @@ class _LaunchRunner:
                 and np.count_nonzero(batch.living_per_block) < self._resident_blocks
             ):
                 raise InputError(
-                    f"At {loop.location}, threads wait for a value that none of the running blocks "
-                    "writes. The kernel either hangs, or waits for a block that the simulator has "
-                    "not started yet. To find out which, simulate a smaller grid."
+                    f"At {loop.location}, threads wait in a loop for a value that no running block "
+                    "writes. This could be a real hang. It could also be that the value comes from "
+                    "a block that the simulator has not started yet. To find out, simulate a "
+                    "smaller grid, so that all blocks run at once."
                 ) from None
             report_hang(loop, waiting.group, "waits in this loop for a value that never changes")
         self._record_batch(batch)
@@ -324,18 +325,22 @@ class _LaunchRunner:
         result.notes += state.races.notes
         if result.blocks_before_time_limit is not None:
             result.notes.append(
-                f"This launch reached the time limit. Its report is based on "
-                f"{result.simulated_blocks:,} of its {count_noun(self._blocks, 'block')}, some of "
-                "which may not have finished. The totals are rough, and bugs can be missed."
+                "The simulation of this launch reached its time limit. The report covers only "
+                f"{result.simulated_blocks:,} of the launch's {count_noun(self._blocks, 'block')}, "
+                "and some of those may not have finished. The totals are therefore approximate, "
+                "and bugs may have been missed."
             )
         elif result.is_cut_short:
             result.notes.append(
                 f"The simulation was stopped after {state.seconds:.3g} s, while threads were still "
                 "in a long loop. The totals are therefore too low, and the rest of the kernel was "
-                "not checked. Use smaller sizes, or run the launch in full (--full)."
+                "not checked. Use smaller sizes, or pass `--full` to simulate the whole launch."
             )
         elif not has_finished:
-            result.notes.append("The launch did not finish, so its counts are incomplete.")
+            result.notes.append(
+                "The launch did not finish, so its instruction and memory access counts are "
+                "incomplete."
+            )
 
         exact_blocks = result.simulated_blocks - self._sampled_blocks
         totals = Counters()

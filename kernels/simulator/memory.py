@@ -311,5 +311,6 @@ class DeviceMemory:
                 return (slot << bits) + (1 << (bits - 1))
         kind = "managed or pinned" if host_visible else "device"
         raise InputError(
-            f"The simulator allows {count:,} {kind} allocations at once. Use fewer, larger ones."
+            f"The simulator allows at most {count:,} {kind} allocations at a time. Combine small "
+            "allocations into larger ones."
         )

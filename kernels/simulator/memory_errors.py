@@ -97,7 +97,7 @@ def _describe_wild_address(batch: Batch, address: int, allocation: Allocation | 
         )
     if 0 <= address < _NULL_PAGE_BYTES:
         return (
-            f"address {address:#x}. The pointer is probably null, so check that its array was "
+            f"address {address:#x}. The pointer is probably null. Check that the array was "
             "allocated."
         )
     return (
@@ -138,8 +138,10 @@ def report_uninitialized(access: "Access", threads: np.ndarray, offset: int, use
     element, index = _element(access.operand, allocation, access.offset_of(thread) + offset)
     advice = {
         "global": "Copy data to the array, or set it to zero, before the launch.",
-        "shared": "Shared memory starts out with garbage. Write each element first, then call "
-        "__syncthreads(), and only then read it.",
+        "shared": (
+            "Shared memory starts out with garbage. Write each element first, then call "
+            "__syncthreads(), and only then read it."
+        ),
     }.get(allocation.space, "Give the array an initial value.")
     text = (
         f"{_action(access.operand, access.batch, thread)} {element} before anything has written "
@@ -169,23 +171,28 @@ def report_race(access: "Access", conflict: Conflict) -> None:
         conflict.thread % batch.shape[1] // WARP_SIZE == conflict.other_thread // WARP_SIZE
     )
     if is_same_line and conflict.other_is_write and operand.kind == "store":
-        advice = "Give each thread an element of its own, or combine their values with an atomic."
+        advice = (
+            "Make each thread write a different element, or combine the threads' values with an "
+            "atomic operation."
+        )
     elif other.block != thread.block:
         advice = (
-            "Blocks run in no fixed order. Use an atomic, write to a separate output array, or "
-            "split the work into two launches."
+            "The two threads are in different blocks, and blocks can run in any order. Use an "
+            "atomic, write to a separate output array, or split the work into two launches."
         )
     elif is_same_line:
         advice = (
-            "If the threads add to one total, use atomicAdd. Otherwise, read the element into a "
-            "variable, call __syncthreads(), and then write."
+            "If the threads are adding to the same total, use atomicAdd. Otherwise, separate the "
+            "read from the write: read the element into a local variable, call __syncthreads(), "
+            "and then write."
         )
     else:
         advice = "Call __syncthreads() between the two accesses."
     if other.block == thread.block and is_same_warp and "volatile" in operand.instruction.parts:
         advice = (
-            "Since Volta, the threads of a warp need not run in lockstep, even with `volatile`. "
-            "Call __syncwarp() between each read and the next write, or use shuffles."
+            "On Volta and later GPUs, the threads of a warp are not guaranteed to run in lockstep, "
+            "so `volatile` does not prevent this race. Call __syncwarp() between each read and the "
+            "next write, or use shuffles."
         )
     other_verb = "writes" if conflict.other_is_write else "reads"
     other_place = "on the same line" if is_same_line else f"at {conflict.other_location}"

@@ -108,7 +108,7 @@ def _report_variable(batch: "Batch", location: Location, thread: int) -> None:
     launch = batch.launch
     thread_id = batch.thread_id(thread)
     text = (
-        f"{launch.describe(thread_id)} uses a variable that has no value yet, so its result is "
-        "undefined. Initialize the variable where it is declared."
+        f"{launch.describe(thread_id)} uses an uninitialized variable, so the result is undefined. "
+        "Initialize the variable where it is declared."
     )
     launch.report("uninitialized", location, text, thread=thread_id)

@@ -119,7 +119,11 @@ def _examine(loop: Loop, control: LoopControl, state: _LoopState, group: ThreadG
     if control.polls:
         return "waiting" if has_memory_changed or has_fewer_threads else "stuck"
     if not (control.reads_memory and has_memory_changed):
-        report_hang(loop, group, "never leaves this loop, because nothing in its condition changes")
+        report_hang(
+            loop,
+            group,
+            "never leaves this loop, because the values in the loop's condition never change",
+        )
     return "running"
 
 
@@ -133,7 +137,7 @@ def _check_for_cycle(
         report_hang(
             loop,
             group,
-            "never leaves this loop, because the values in its condition keep repeating",
+            "never leaves this loop, because the values in the loop's condition keep repeating",
         )
 
 
@@ -172,8 +176,8 @@ def report_hang(loop: Loop, group: ThreadGroup, reason: str) -> NoReturn:
     )
     if group.function.loops[loop].polls:
         advice = (
-            "Check that another thread writes that value, and that the writing thread can run "
-            "while this thread waits."
+            "Check that another thread writes the value that this loop waits for, and that the "
+            "writing thread can run while this thread waits."
         )
     launch.report(
         "hang", loop.location, f"{launch.describe(thread)} {reason}. {advice}", thread=thread

@@ -36,7 +36,6 @@ def check_fits(target: Target, device: Device) -> None:
         if needed > free:
             raise InputError(
                 f"This workload needs {format_bytes(needed)} of memory on {where} but only "
-                f"{format_bytes(free)} is free. The total includes the inputs, the output, the "
-                "reference output and scratch space. "
-                "Use smaller tensors or a narrower dtype."
+                f"{format_bytes(free)} is free. The amount needed includes the inputs, the output, "
+                "the reference output and scratch space. Use smaller tensors or a narrower dtype."
             )

@@ -198,8 +198,8 @@ class Target(ABC):
         """Return the kernel's description. Raises InputError unless it is a CUDA source."""
         if not self.description:
             raise InputError(
-                f"That run measured {self.name}, so it does not contain a CUDA source file. "
-                "To compare it with another run, use `gridstride compare`."
+                f"The saved run contains no CUDA source file, because it measured `{self.name}`. "
+                "To compare two saved runs, use `gridstride compare`."
             )
         return self.description
 

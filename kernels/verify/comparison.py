@@ -80,8 +80,8 @@ class ArrayComparison:
         messages = []
         if written := self.differences.guard_bytes:
             messages.append(
-                f"The call wrote {count_noun(written, 'byte')} just outside {self.array.name}. "
-                "Check each index against the array's bounds."
+                f"The call wrote {count_noun(written, 'byte')} just outside the array "
+                f"{self.array.name}. Check each index against the array's bounds."
             )
         if self.problem and self.problem != "not comparable":
             messages.append(_describe(self.problem, self.array, self.differences))
@@ -169,8 +169,9 @@ def _describe(problem: Problem, array: CheckedArray, differences: Differences) -
         else:
             direction = "too low" if error < 0 else "too high"
         return (
-            f"Compared with {reference}, the values of {name} are {_percent(abs(error))} "
-            f"{direction} on average. The limit is {_percent(tolerance.bias_rtol)}."
+            f"On average, the values of {name} are {_percent(abs(error))} {direction} compared "
+            f"with {reference}. The tolerance for this average error is "
+            f"{_percent(tolerance.bias_rtol)}."
         )
     limit = _percent(tolerance.group_rtol)
     if problem == "column":
@@ -186,7 +187,8 @@ def _describe(problem: Problem, array: CheckedArray, differences: Differences) -
     place = f" near index {start}" if array.elements > tolerance.scale.window else ""
     return (
         f"The values of {name}{place} differ from {reference} by "
-        f"{_percent(differences.worst_window_error)} on average. The limit is {limit}."
+        f"{_percent(differences.worst_window_error)} on average. The tolerance for this average "
+        f"error is {limit}."
     )
 
 

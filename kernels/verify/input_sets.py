@@ -233,7 +233,7 @@ class InputSetBuilder:
         for array, given in zip(recorded, self.given, strict=True):
             found = compare(device, replace(array, role="scratch") if array.is_output else array)
             if found.differences.guard_bytes and not self.baseline_overruns:
-                raise OutsideDomainError(f"The call wrote outside {array.name}.")
+                raise OutsideDomainError(f"The call wrote outside the bounds of {array.name}.")
             if found.is_wrong:
                 raise OutsideDomainError(f"The call changed its input {array.name}.")
             if not (array.is_output and array.is_float):
@@ -245,7 +245,7 @@ class InputSetBuilder:
                 )
                 if nans > given_nans or infinities > given_infinities:
                     kind = "NaNs" if nans > given_nans else "infinities"
-                    raise OutsideDomainError(f"The call gave {kind} in {array.name}.")
+                    raise OutsideDomainError(f"The call produced {kind} in {array.name}.")
 
     def _relative_tolerance(self) -> UserTolerance:
         """Return the tolerance for generated inputs. The user's rtol applies only if wider."""
@@ -266,8 +266,8 @@ class InputSetBuilder:
         reduced_checks = ", and ".join(narrowed[:3]) + (", and so on" if narrowed[3:] else "")
         reference_name = next(array.reference_name for array in self.given if array.is_output)
         return [
-            f"Random inputs of both signs could not be used, because {reference_name} failed on "
-            f"them. {reason} As a result, {reduced_checks}."
+            "gridstride tried random inputs with both positive and negative values, but "
+            f"{reference_name} failed on those inputs. {reason} As a result, {reduced_checks}."
         ]
 
 

@@ -33,10 +33,10 @@ _LONG_REDUCTION = 1024  # input elements for each output element
 class Domain(Enum):
     """The values that an input may take, from the most searching to the safest."""
 
-    SIGNED = "signed values"
+    SIGNED = "positive and negative values"
     POSITIVE = "positive values"
-    IN_RANGE = "values within the range of the given ones"
-    SCALED = "a multiple of the given values"  # which keeps them sorted or positive-definite
+    IN_RANGE = "values within the range of the given inputs"
+    SCALED = "the given values times a constant"  # which keeps them sorted or positive-definite
     GIVEN = "the given values"
 
 

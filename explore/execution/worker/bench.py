@@ -67,8 +67,9 @@ _SETUP_SECONDS = 60.0
 _SLACK_SECONDS = 5.0
 _BASELINE_TIME_LIMITS = 3  # The baseline is launched on several input sets.
 HOST_DELAYS = (
-    "The measured latency includes delays on the host, because the call could not be queued on "
-    "the GPU before timing started."
+    "The measured latency includes delays on the host. gridstride normally excludes host time by "
+    "queueing all of the GPU work before the timer starts, but this call could not be queued in "
+    "advance."
 )
 
 

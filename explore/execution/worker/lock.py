@@ -69,5 +69,8 @@ def _waiting_message(pid_file: Path) -> str:
         waiting = f"Waiting for the device. Another gridstride process (PID {pid}) is using it."
         if psutil.Process(pid).status() not in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
             return waiting
-        return f"{waiting} That process is stopped: resume it with `kill -CONT {pid}`, or end it."
+        return (
+            f"{waiting} That process is suspended (by Ctrl+Z, for example). Resume it with `kill "
+            f"-CONT {pid}`, or kill it."
+        )
     return "Waiting for the device. Another gridstride process is using it."

@@ -84,8 +84,8 @@ class Worker:
             if now - step_started > limit:
                 raise WorkerLostError(
                     f"The launch was stopped because it was still running after {limit:.0f} s, "
-                    "past the time limit. Look for a loop that never ends. If the kernel is just "
-                    "slow, raise the time limit, or give the kernel more threads or less work."
+                    "which is the time limit. Look for a loop that never ends. If the kernel is "
+                    "just slow, raise the time limit, or give the kernel more threads or less work."
                 )
 
     def stop(self) -> None:

@@ -148,7 +148,7 @@ def _exchange(
     if isinstance(reply, ErrorReply):
         if reply.blame == "fault":
             worker.stop()
-            raise WorkerLostError(f"{reply.reason} The worker process was replaced.")
+            raise WorkerLostError(f"{reply.reason} gridstride restarted its worker process.")
         if reply.blame == "input":
             raise InputError(reply.reason)
         raise DeviceError(reply.reason)

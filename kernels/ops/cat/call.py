@@ -68,9 +68,9 @@ class CatCall(OpCall[CatSettings]):
         if mismatched.any():
             position = int(mismatched.argmax())
             raise InputError(
-                f"Shape {position + 1:,} is {list(self.shapes[position])}, but the first shape is "
-                f"{list(first)}. For cat, the shapes must agree on every axis but dim "
-                f"{self.axis}. Change the shapes, or join along another dim."
+                f"Input {position + 1:,} has the shape {list(self.shapes[position])}, but input 1 "
+                f"has the shape {list(first)}. The inputs of `cat` may differ in size only along "
+                f"the joined axis (dim {self.axis}). Change the shapes, or join along another dim."
             )
         return sizes[:, self.axis]
 
@@ -83,7 +83,10 @@ class CatCall(OpCall[CatSettings]):
     def cap_bypass_reason(self) -> str:
         """The reason why PyTorch's grid cap does not apply to this call, or "" if it applies."""
         if len(self.shapes) == 1:
-            return "PyTorch uses a plain copy for a single input."
+            return (
+                "When `cat` has only one input, PyTorch makes a plain copy instead of launching "
+                "its `cat` kernel."
+            )
         if len(self.output_shape) > 4:
             return "With more than four dimensions, PyTorch copies each tensor separately."
         if self.elements >= 2**31 - 1:
@@ -93,9 +96,9 @@ class CatCall(OpCall[CatSettings]):
             )
         if self.dtype.size == 1 and (self.widths % 16).any():
             return (
-                "PyTorch launches 2 blocks per SM here, regardless of the grid cap. It does so "
-                "for 1-byte elements when an input's contiguous slices are not a multiple of 16 "
-                "bytes long."
+                "PyTorch ignores the grid cap for these tensors and launches 2 blocks per SM. The "
+                "reason is that the elements are 1 byte each, and one input is copied in "
+                "contiguous pieces whose size is not a multiple of 16 bytes."
             )
         if self.alignment < 16:
             return (

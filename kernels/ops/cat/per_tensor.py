@@ -30,8 +30,8 @@ class PerTensor(GpuKernel[CatCall]):
 
     name = "per_tensor"
     summary = (
-        "Each tensor is copied by one row of blocks in the grid. Every row has as many blocks as "
-        "the largest tensor needs."
+        "The grid has one row of blocks for each input tensor. All rows have the same number of "
+        "blocks, which is chosen for the largest tensor."
     )
     source = Path(__file__).with_suffix(".cu")
     has_row_per_tensor = True

@@ -28,8 +28,9 @@ OP = Op(
     name="fill",
     summary="Write one value to every element.",
     presets_description=(
-        "The `before` and `after` presets exist only on the CPU, because PyTorch changed only "
-        "its CPU version of fill. The `best` preset is gridstride's kernel."
+        "The `before` and `after` presets are the old and new versions of PyTorch's `fill`. "
+        "PyTorch changed only its CPU code, so these two presets are not available on a GPU. The "
+        "`best` preset is gridstride's kernel."
     ),
     preset_labels={},
     settings_class=OpSettings,

@@ -89,7 +89,7 @@ class PadCall(OpCall[PadSettings]):
         self.dims = dims
         if len(shape) < dims:
             raise InputError(
-                f"The padding covers {dims} axes, but the shape {list(shape)} has only "
+                f"The padding has values for {dims} axes, but the shape {list(shape)} has only "
                 f"{len(shape)}. Give fewer pairs of padding values, or a shape with more axes."
             )
         leading = shape[:-dims]
@@ -114,8 +114,8 @@ class PadCall(OpCall[PadSettings]):
         shape = list(self.shapes[0])
         if any(axis.out < 0 for axis in axes):
             raise InputError(
-                f"The negative padding would remove more elements than the shape {shape} has. "
-                "Crop less."
+                f"The negative padding would remove more elements than the shape {shape} has. Use "
+                "padding values closer to 0."
             )
         empty = empty or any(axis.out == 0 for axis in axes)
         if not empty and any(axis.size == 0 for axis in axes):

@@ -27,8 +27,8 @@ def _uses_splicing(call: PadCall, knobs: Knobs) -> bool:
 class Flat(SlicedKernel[PadCall]):
     name = "flat"
     summary = (
-        "Each block writes an equal slice of the output. This works for any plane size and any "
-        "number of planes."
+        "Each block writes an equal slice of the output. The kernel handles any number of planes "
+        "(channels), of any size."
     )
     source = Path(__file__).with_suffix(".cu")
 

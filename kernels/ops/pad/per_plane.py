@@ -26,8 +26,8 @@ class PerPlane(GpuKernel[PadCall]):
     name = "per_plane"
     function = "pad_per_plane"
     summary = (
-        "Each thread writes one element. grid.y selects the plane, and grid.z selects the batch "
-        "entry."
+        "Each thread writes one element. blockIdx.y selects the plane (channel), and blockIdx.z "
+        "selects the batch entry."
     )
     source = Path(__file__).with_suffix(".cu")
     grid_axis_names = ("output_plane_elements", "planes", "batch")
@@ -37,7 +37,7 @@ class PerPlane(GpuKernel[PadCall]):
             "unwritten."
         ),
         "grain": "Each thread writes exactly one element.",
-        "vector_bytes": "Each thread moves a single element.",
+        "vector_bytes": "Each thread loads and stores a single element.",
     }
 
     def chunk_size(self, call: PadCall, device: GpuSpec) -> tuple[int, int]:
@@ -87,8 +87,8 @@ class PerPlaneChunked(PerPlane):
 
     name = "per_plane_chunked"
     summary = (
-        "Each thread writes one element. Each launch covers at most 65,535 planes and 65,535 "
-        "batch entries."
+        "Each thread writes one element. Each launch covers at most 65,535 planes (channels) and "
+        "65,535 batch entries."
     )
 
     def chunk_size(self, call: PadCall, device: GpuSpec) -> tuple[int, int]:

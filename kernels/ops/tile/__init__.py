@@ -29,8 +29,9 @@ OP = Op(
     name="tile",
     summary="Repeat a tensor along one axis.",
     presets_description=(
-        "The `before` preset is Caffe2's tile with one row per thread. The `after` preset is "
-        "Caffe2's tile with one element per thread. The `best` preset is gridstride's kernel."
+        "The `before` preset is Caffe2's `tile` kernel in which each thread copies a whole row. "
+        "The `after` preset is Caffe2's `tile` kernel in which each thread copies one element. The "
+        "`best` preset is gridstride's kernel."
     ),
     preset_labels={"before": "a row per thread", "after": "an element each"},
     settings_class=TileSettings,

@@ -24,8 +24,8 @@ class _PerThread(GpuKernel[TileCall]):
 
     unsupported_knobs = {  # noqa: RUF012
         "grain": (
-            "This kernel's grid has one block for each row or element to copy. To launch fewer "
-            "blocks, lower the grid cap."
+            "This kernel always copies one row or one element per thread at a time. To launch "
+            "fewer blocks, lower the grid cap."
         ),
         "vector_bytes": ("This kernel does not use vector loads or stores."),
     }
@@ -87,5 +87,8 @@ class RowPerThread(_PerThread):
 
 class ElementPerThread(_PerThread):
     name = "element_per_thread"
-    summary = "Each thread copies one element per step, so that accesses are coalesced."
+    summary = (
+        "Each thread copies one element at a time. Neighbouring threads copy neighbouring "
+        "elements, so memory accesses are coalesced."
+    )
     source = Path(__file__).with_name("element_per_thread.cu")

@@ -14,7 +14,7 @@ _LONG_ROW_SLICES = 256
 
 class TileVectorized(SlicedKernel[TileCall]):
     name = "vectorized"
-    summary = "Each block writes an equal slice of the output, a vector at a time."
+    summary = "Each block writes an equal slice of the output, using vector stores."
     source = Path(__file__).with_suffix(".cu")
 
     def arguments(

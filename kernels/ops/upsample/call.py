@@ -45,7 +45,10 @@ class UpsampleSettings(OpSettings):
     )
     align_corners: bool = Field(
         default=False,
-        description="Line up the centres of the corner pixels instead of their outer edges.",
+        description=(
+            "Align the input and output images at the centres of their corner pixels, instead of "
+            "at the images' outer edges."
+        ),
     )
 
     @field_validator("out_size")
@@ -98,8 +101,8 @@ class UpsampleCall(OpCall[UpsampleSettings]):
         (shape,) = self.shapes
         if len(shape) < 2:
             raise InputError(
-                f"upsample needs a height and a width but the shape is {list(shape)}. "
-                "Give a shape such as 8x64x128x128."
+                "The `upsample` op needs a shape that ends with a height and a width, but the "
+                f"shape is {list(shape)}. Give a shape such as 8x64x128x128."
             )
         out_size = self.settings.out_size or (2 * shape[-2], 2 * shape[-1])
         self.output_shape = (*shape[:-2], *out_size)
@@ -114,8 +117,9 @@ class UpsampleCall(OpCall[UpsampleSettings]):
             )
         if self.largest_index >= 2**62:
             raise InputError(
-                "The tensors are too large to index. Input height × output height must be under "
-                "2⁶¹, and so must input width × output width. Use a smaller shape or output size."
+                "The tensors are too large to index. Both of these products must be less than 2⁶¹: "
+                "input height × output height, and input width × output width. Use a smaller shape "
+                "or output size."
             )
         self.tolerance = TOLERANCES[self.dtype.name]
         # PyTorch rounds each position to a float, an error that grows with the input's sides.
@@ -186,8 +190,9 @@ class UpsampleCall(OpCall[UpsampleSettings]):
     def run_with_torch(self, torch: ModuleType, inputs: Sequence[Tensor], out: Tensor) -> Tensor:
         if self.library_tolerance > _MAX_USEFUL_TOLERANCE:
             raise UnavailableError(
-                "At this size, PyTorch rounds pixel positions so coarsely that its output cannot "
-                "be checked."
+                "PyTorch's output cannot be checked for an image this large, because PyTorch "
+                "computes pixel coordinates in floating point and the rounding errors become too "
+                "large."
             )
         image = inputs[0]
         if image.dim() != 4:

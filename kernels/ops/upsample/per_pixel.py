@@ -30,8 +30,8 @@ class PerPixel(GpuKernel[UpsampleCall]):
         "grid_cap": (
             "This kernel has no grid-stride loop, so capping the grid would leave pixels unwritten."
         ),
-        "grain": "Each thread writes one pixel of every plane.",
-        "vector_bytes": "Each thread moves single elements.",
+        "grain": "Each thread always writes exactly one pixel in each plane (channel).",
+        "vector_bytes": "Each thread loads and stores one element at a time.",
     }
 
     def defaults(self, call: UpsampleCall, device: GpuSpec) -> Knobs:
@@ -72,4 +72,7 @@ class PerPixel(GpuKernel[UpsampleCall]):
 
 class PerPixelRestrict(PerPixel):
     name = "per_pixel_restrict"
-    summary = "Each thread computes one output pixel, with `__restrict__` on both pointers."
+    summary = (
+        "Each thread computes one output pixel, and the input and output pointers are declared "
+        "`__restrict__`."
+    )

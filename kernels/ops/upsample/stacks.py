@@ -38,8 +38,8 @@ def suits_stacks(call: UpsampleCall) -> bool:
 class Stacks(WalkingKernel):
     name = "stacks"
     summary = (
-        "Each thread writes the same pixel positions in several planes. Writes cover whole, "
-        "aligned 32-byte memory sectors."
+        "Each thread writes the same pixel positions in several planes (channels). The writes "
+        "cover whole, aligned 32-byte memory sectors."
     )
     source = Path(__file__).with_suffix(".cu")
 

@@ -51,7 +51,10 @@ class Strips(WalkingKernel):
     def vector_limit(self, call: UpsampleCall) -> tuple[int, str]:
         """Return the widest vector, in bytes, that is aligned in every row, and the reason."""
         row_bytes = call.x.out * call.dtype.size
-        return math.gcd(row_bytes, 16), f"Output rows start every {row_bytes:,} bytes."
+        return math.gcd(row_bytes, 16), (
+            f"Each output row is {row_bytes:,} bytes long, and the vector width must divide that "
+            "length."
+        )
 
     def task_layout(self, call: UpsampleCall, knobs: Knobs) -> TaskLayout:
         """Divide the output into tasks, each of which is one strip."""

@@ -36,7 +36,10 @@ def _sharing_notes(instance: Any) -> list[str]:
     if len(pynvml.nvmlDeviceGetComputeRunningProcesses(instance)) < 2:
         return []
     return [
-        ("Another program had this GPU open. If it ran any work, these latencies may be too high.")
+        (
+            "Another process was attached to this GPU during timing. If that process ran any GPU "
+            "work, these latencies may be too high."
+        )
     ]
 
 

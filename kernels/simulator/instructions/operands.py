@@ -134,8 +134,8 @@ def _named_value(name: str, batch: Batch, location: Location) -> np.ndarray:
     if name in _CLOCKS:
         batch.launch.note(
             location,
-            "The kernel reads a clock. In the simulator, that clock does not show how long a "
-            "GPU would take.",
+            "The kernel reads a GPU clock or timer. In the simulator, the values that it reads do "
+            "not reflect timing on a real GPU.",
         )
         return np.array([[time.monotonic_ns()]])
     if name in batch.launch.module.code.function_addresses:

@@ -118,7 +118,7 @@ class ProgramMemory:
         # Managed and pinned memory may be larger than the GPU's, but not than any address space.
         if size > (self.capacity - self.device_bytes if kind == "device" else 2**47):
             reason = (
-                f"it asks for {format_bytes(size)}, and the GPU has "
+                f"it asks for {format_bytes(size)} but the GPU has only "
                 f"{format_bytes(self.capacity - self.device_bytes)} free"
             )
             raise CallFailedError(Status.cudaErrorMemoryAllocation, reason, kind=None)
@@ -222,7 +222,7 @@ class ProgramMemory:
         if not self._connection.map_shared(allocation.address, size, offset):
             raise ProgramStoppedError(
                 "unsupported",
-                f"The program's {kind} memory could not be mapped at {allocation.address:#x}. "
-                "Use cudaMalloc and cudaMemcpy in its place.",
+                f"The simulator could not map the program's {kind} memory at address "
+                f"{allocation.address:#x}. Use cudaMalloc and cudaMemcpy instead of {kind} memory.",
             )
         return OwnedAllocation(allocation, kind, offset)

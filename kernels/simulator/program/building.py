@@ -77,20 +77,21 @@ def _explain_failure(log: str) -> InputError:
     undefined = list(dict.fromkeys(names))
     if "main" in undefined:
         return InputError(
-            "This file has no `main`, so it is not a whole program. Add one, or describe a launch "
-            "of its kernel with `gridstride init`."
+            "This file has no `main` function, so it cannot run as a program. Add a `main`, or use "
+            "`gridstride init` to describe how to launch the file's kernel."
         )
     if undefined:
         listed = ", ".join(f"`{name}`" for name in undefined[:_MAX_FUNCTIONS_LISTED])
         if len(undefined) > _MAX_FUNCTIONS_LISTED:
             listed += f" and {len(undefined) - _MAX_FUNCTIONS_LISTED} more"
         return InputError(
-            f"The program uses {listed}, which this file does not define, so it needs its other "
-            'source files or a library. Add a line such as `#include "other.cu"` for each file.'
+            f"The program uses {listed}, which this file does not define. The missing code is in "
+            "another source file or in a library. For each other source file, add a line such as "
+            '`#include "other.cu"` to this file.'
         )
     if "requires separate compilation mode" in log:
         return InputError(
             "This program launches a kernel from another kernel. The simulator does not support "
-            "dynamic parallelism, so launch that kernel from the host."
+            "this (dynamic parallelism). Launch every kernel from the host instead."
         )
     return ProgramCompileError(log)

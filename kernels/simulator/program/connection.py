@@ -51,8 +51,9 @@ class HostCallback:
 def protocol_error() -> ProgramStoppedError:
     return ProgramStoppedError(
         "protocol",
-        "The program damaged its connection to the simulator. Check its host code for a write "
-        "outside an array, or to a file descriptor that it did not open.",
+        "The program corrupted the connection that it uses to send CUDA calls to the simulator. "
+        "Check the host code for an out-of-bounds write, or for a write to a file descriptor that "
+        "the program did not open.",
     )
 
 

@@ -16,8 +16,8 @@ _NULL_PAGE_BYTES = 65_536
 _CAUSES: dict[int, str] = {
     signal.SIGFPE: "The host code divided an integer by zero.",
     signal.SIGABRT: (
-        "The program aborted, as it does after a failed assert, an uncaught exception or damage "
-        "to its heap. Its own error output may say which."
+        "The program aborted. The usual causes are a failed assert, an uncaught exception and heap "
+        "corruption. Check the program's error output for details."
     ),
     signal.SIGILL: (
         "The host code ran an illegal instruction. Check for a function that ends without "
@@ -66,8 +66,9 @@ def _explain_bad_access(report: CrashReport, memory: ProgramMemory) -> str:
         if pointer and pointer.kind == "device":
             return (
                 "The host code crashed because it used a device pointer. Only kernels can read or "
-                "write memory from cudaMalloc. Copy it with cudaMemcpy and release it with "
-                "cudaFree, or allocate it with cudaMallocManaged."
+                "write memory from cudaMalloc. In host code, use cudaMemcpy to access that memory "
+                "and cudaFree to release it. To access the memory directly from the host, allocate "
+                "it with cudaMallocManaged."
             )
     if any(map(memory.was_freed, addresses)):
         return "The host code crashed because it used CUDA memory that it had already freed."
@@ -78,8 +79,9 @@ def _explain_bad_access(report: CrashReport, memory: ProgramMemory) -> str:
     for start, owned in memory.owned.items():
         if -_NULL_PAGE_BYTES < report.address - start < owned.allocation.size + _NULL_PAGE_BYTES:
             return (
-                f"The host code crashed at byte {report.address - start:,} of a {owned.kind} "
-                f"allocation of {owned.allocation.size:,} bytes. Check its indices, and release "
-                "that memory with CUDA's own call and not with `free` or `delete`."
+                f"The host code crashed while accessing byte {report.address - start:,} of a "
+                f"{owned.kind} allocation that has {owned.allocation.size:,} bytes. Check the host "
+                "code's indices. Also check that the memory is released with cudaFree or "
+                "cudaFreeHost, not with `free` or `delete`."
             )
     return ""

@@ -33,8 +33,8 @@ def time_limit_stop(seconds: float, place: str = "") -> ProgramStoppedError:
     return ProgramStoppedError(
         "time_limit",
         f"The program was stopped at its time limit of {seconds:g} s{place}. Simulated launches "
-        "are far slower than real ones, so give it a smaller problem or fewer repeats, or raise "
-        "the limit.",
+        "are far slower than real ones. Reduce the program's problem size or its number of "
+        "iterations, or raise the time limit.",
     )
 
 
@@ -42,7 +42,7 @@ def memory_limit_stop(kind: str, limit: int) -> ProgramStoppedError:
     return ProgramStoppedError(
         "memory_limit",
         f"The program was stopped because it needs more than {format_bytes(limit)} of {kind} "
-        "memory, which is the most that this run may use. Give it a smaller problem.",
+        "memory, which is the limit for this simulation. Reduce the program's problem size.",
     )
 
 
@@ -125,7 +125,9 @@ class ProgramProcess:
     ) -> "subprocess.Popen[bytes]":
         folder = self._options.working_folder
         if folder and not folder.is_dir():
-            raise InputError(f"The program cannot run in {folder}, because it is not a folder.")
+            raise InputError(
+                f"The program cannot run in {folder}, because that path is not a folder."
+            )
         try:
             return subprocess.Popen(
                 ["./program", *self._options.arguments],

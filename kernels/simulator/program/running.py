@@ -100,7 +100,8 @@ def _check_ending(
         return ProgramStoppedError(
             "unsupported",
             f"A forked process made a CUDA call{runtime.describe_place(place)}. The simulator "
-            "serves only the program's first process, so make every CUDA call there.",
+            "supports CUDA calls only from the program's original process. Move every CUDA call "
+            "to that process.",
         )
     if status < 0:
         runtime.add_error("host_crash", place, explain_crash(-status, report, runtime.memory))
@@ -113,15 +114,20 @@ def _notes(runtime: Runtime, process: ProgramProcess, has_exited: bool) -> list[
         notes.append(TIMER_NOTE)
     if has_exited and runtime.pending_output.length:
         notes.append(
-            "The program exited without waiting for a kernel that prints, so that text is lost, "
-            "as it would be on a GPU. Call cudaDeviceSynchronize() after the launch."
+            "A kernel's printf output was lost, because the program exited without waiting for the "
+            "kernel to finish. The same would happen on a real GPU. Call cudaDeviceSynchronize() "
+            "after the launch."
         )
     if unlisted := runtime.launch_log.unlisted:
         notes.append(
-            f"The program made more than {MAX_DISTINCT_LAUNCHES} different launches. The list "
-            f"leaves out {count_noun(unlisted, 'launch')} that ran and showed no new error."
+            f"The program made more than {MAX_DISTINCT_LAUNCHES} different launches. The list of "
+            f"launches omits {count_noun(unlisted, 'launch')}. The omitted launches were simulated "
+            "and showed no new errors."
         )
     for name, text in process.output.items():
         if text.omitted:
-            notes.append(f"The program's {name} was too long to keep, so its middle is left out.")
+            notes.append(
+                f"The program's {name} was too long to keep, so only the beginning and the end "
+                "are shown."
+            )
     return notes

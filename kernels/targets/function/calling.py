@@ -164,7 +164,10 @@ class FunctionCaller:
             self._describe_mismatched(a, mismatched[a.name]) for a in arrays if a.name in mismatched
         ]
         cause = " ".join(
-            [*causes, ("If that is intended, cast or reshape the output in the function.")]
+            [
+                *causes,
+                ("If the difference is intended, cast or reshape the output in the function."),
+            ]
         )
         return replace(result, comparisons=comparisons, cause=cause), allocated
 

@@ -34,9 +34,9 @@ _ADVICE = (
     "inputs as `check_inputs`."
 )
 _NOTHING_VARIED = (
-    "Only the given inputs were checked. gridstride cannot generate test values for arrays that "
-    "do not hold floats, or that are memory-mapped from a file. To check more inputs, pass them "
-    "as `check_inputs`."
+    "The function was checked only on the inputs that you passed. gridstride generates extra test "
+    "values only for floating-point arrays that are not memory-mapped from a file. To check more "
+    "inputs, pass them as `check_inputs`."
 )
 
 
@@ -92,9 +92,9 @@ class FunctionChecks:
         except (NotRepeatableError, ShapesChangedError) as error:
             if not reference:
                 raise InputError(
-                    f"Two calls with the same configuration give different outputs. {error} If "
-                    "the function uses random numbers, seed them. If its summation order varies, "
-                    "raise rtol."
+                    f"Two calls with the same configuration give different outputs. {error} If the "
+                    "function uses random numbers, set a fixed seed. If the function adds floats "
+                    "in an order that varies between calls, increase `rtol`."
                 ) from None
             self.arrays = outputs.arrays
             repeats = False
@@ -325,7 +325,7 @@ def _changed_baseline_note(baseline: Knobs, first_doubts: BaselineDoubts) -> str
     knobs = ", ".join(f"{name}={value}" for name, value in baseline.items())
     reason = next(text for name, text in _DOUBT_DESCRIPTIONS.items() if getattr(first_doubts, name))
     return (
-        f"The other configurations were checked against {knobs}. They are usually checked against "
-        f"the first configuration, but that one {reason}. To define the correct output yourself, "
-        "pass a `reference` function."
+        f"gridstride used the output of the configuration {knobs} as the expected output. It "
+        f"normally uses the first configuration, but the first configuration {reason}. To define "
+        "the correct output yourself, pass a `reference` function."
     )

@@ -122,7 +122,7 @@ class PreparedFunction(PreparedTarget):
         is_explained = result.cause or result.sufficient_rtol
         if self._options.outputs is None and wrong and {*wrong} < outputs and not is_explained:
             advice = (
-                f"If {wrong[0]} is only scratch space, exclude it from the check by listing the "
+                f"If `{wrong[0]}` is only scratch space, exclude it from the check by listing the "
                 "real outputs in `outputs=`."
             )
             return replace(result, advice=advice)

@@ -63,8 +63,9 @@ class Reference:
             result = call()
         except Exception as error:
             raise InputError(
-                f"The reference raised {type(error).__name__}: {first_line(error)}. The reference "
-                "is called with the same arguments as the function, but without the knobs."
+                f"The reference function raised {type(error).__name__}: {first_line(error)}. "
+                "gridstride passes the reference the same arguments as the function under test, "
+                "except for the knobs."
             ) from error
         if arguments.originals_changed():
             raise CopiesBypassedError
@@ -73,9 +74,9 @@ class Reference:
         views = views or [arguments.views[name] for name in arguments.changed(arguments.initial)]
         if not views:
             raise InputError(
-                "The reference returns no array and changes none of its arguments, so there is no "
-                "expected output. Make the reference return its output, even if it computes that "
-                "output in place."
+                "The reference function returns no array and changes none of its arguments, so "
+                "there is no expected output. Make the reference return its output, even if it "
+                "computes that output in place."
             )
         self._on_given = {view.name: view.detached() for view in views}
         arguments.restore()
@@ -107,10 +108,10 @@ class Reference:
             if not (chosen := match or first):
                 name = self._fitting(expected, pairing.unpaired)[0].name
                 raise InputError(
-                    f"The dtype of the output {name} cannot hold the values in the reference's "
-                    f"result ({expected.layout}). Use a wider dtype for that output. If the values "
-                    "are meant to be rounded or to wrap around, cast the reference's result "
-                    "instead."
+                    f"The reference function's result ({expected.layout}) has values that do not "
+                    f"fit the dtype of the output `{name}`. Use a wider dtype for `{name}`. If "
+                    "rounding or wraparound is intended, make the reference cast its result to the "
+                    f"dtype of `{name}`."
                 )
             pairing.arrays[chosen.name] = chosen
             pairing.sources[chosen.name] = expected.name
@@ -180,9 +181,10 @@ class Reference:
             return fitting
         found = ", ".join(f"{a.name} with {count_noun(a.elements, 'element')}" for a in outputs)
         raise InputError(
-            f"The reference's result ({expected.layout}) fits no output of the function. These "
-            f"outputs are still unmatched: {found or 'none'}. Make the reference return one array "
-            "for each output, in order."
+            f"The reference function returned an array ({expected.layout}) whose number of "
+            "elements matches no output of the function under test. Outputs that still need a "
+            f"reference array: {found or 'none'}. Make the reference return one array for each "
+            "output, in order."
         )
 
     def _with_expected_values(

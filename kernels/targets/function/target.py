@@ -13,8 +13,8 @@ from gridstride.kernels.targets.target import Preparation, Target, Variant
 from gridstride.kernels.workload import Workload, validate_settings
 
 ONLY_FROM_PYTHON = (
-    "This run timed a Python function, and a saved run does not contain the function. "
-    "To measure it again, repeat the call from Python."
+    "This saved run measured a Python function, and gridstride does not save the function's code. "
+    "To measure the function again, repeat your gridstride call in Python."
 )
 
 _KERNEL = "function"  # the name under which a run stores a function's variants and its hash

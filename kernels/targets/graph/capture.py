@@ -46,8 +46,8 @@ def capture(call: Enqueue, library: ArrayLibrary) -> Capture:
         raise
     except Exception as error:
         raise InputError(
-            f"The call cannot be captured as a CUDA graph: {first_line(error)}. A captured call "
-            "must not wait for the GPU, which rules out `.item()`, `.cpu()`, `unique` and "
+            f"The call cannot be captured as a CUDA graph: {first_line(error)}. Code that waits "
+            "for the GPU cannot be captured. Examples are `.item()`, `.cpu()`, `unique` and "
             "indexing with a mask. CuPy also cannot capture a host-to-device copy or a call to a "
             "library such as cuBLAS. Run `regrid` on a part of the call that has none of these "
             "operations."
@@ -107,13 +107,13 @@ def check_torch_can_capture() -> None:
     torch = Torch().module
     if not hasattr(torch.cuda.CUDAGraph, "raw_cuda_graph"):
         raise InputError(
-            "regrid needs PyTorch 2.8 or later to read PyTorch's CUDA graphs. Upgrade PyTorch."
+            "`regrid` needs PyTorch 2.8 or later to read PyTorch's CUDA graphs. Upgrade PyTorch."
         )
     if (allocator := torch.cuda.get_allocator_backend()) != "native":
         raise InputError(
-            f"PyTorch is using the {allocator} allocator, which makes a CUDA graph allocate new "
-            "memory at each launch. gridstride cannot check outputs in that memory. Remove the "
-            "`backend:` setting from PYTORCH_CUDA_ALLOC_CONF or PYTORCH_ALLOC_CONF, and start "
+            f"gridstride cannot check a CUDA graph's outputs while PyTorch uses the `{allocator}` "
+            "allocator, because that allocator gives the graph new memory at each launch. Remove "
+            "the `backend:` setting from PYTORCH_CUDA_ALLOC_CONF or PYTORCH_ALLOC_CONF, and start "
             "Python again."
         )
 

@@ -238,8 +238,8 @@ class LibraryChoice(OpSettings):
         if any(len(shape) != rank or min(shape) < 1 for shape in shapes):
             example = "x".join(map(str, call.shapes[0]))
             raise InputError(
-                f"The library call {self.name} takes shapes like {example}. Give the same number "
-                "of axes, and leave no axis empty."
+                f"The library call {self.name} takes shapes like {example}. Each shape needs as "
+                "many axes as that example, and every axis needs a size of at least 1."
             )
         if self.dtype not in call.dtypes:
             raise InputError(f"{self.name} takes {', '.join(call.dtypes)}.")

@@ -22,6 +22,7 @@ from gridstride.kernels.targets.graph.serialization import clone_arguments
 from gridstride.kernels.targets.graph.survey import AS_CALLED, EAGER, GraphSurvey, grid_knob
 from gridstride.kernels.targets.prepared import PreparedTarget
 from gridstride.kernels.targets.target import Variant
+from gridstride.kernels.units import count_noun
 from gridstride.kernels.verify.arrays import CheckedArray, shifted
 from gridstride.kernels.verify.baseline import Arrays, NotRepeatableError, with_contents
 from gridstride.kernels.verify.checker_choice import checker_for
@@ -29,7 +30,7 @@ from gridstride.kernels.verify.input_sets import quietly
 from gridstride.kernels.verify.inputs import Domain, Extreme, InputGenerator, extreme_values
 from gridstride.kernels.verify.launch import BoundCall, CheckResult, InputSet, check_call
 
-POOL = "the memory that it allocates"
+POOL = "the memory that the call allocates"
 
 _GIVEN = "the given values"
 _EXTREMES = {kind.value for kind in Extreme}
@@ -63,7 +64,8 @@ class PreparedGraph(PreparedTarget):
         self._capture = capture(eager, views[0].layout.library)
         if not self._capture.graph.kernels:
             raise InputError(
-                "The call launches no kernel on the current stream, so it has no grid to change."
+                "The call launches no kernel on the current stream, so there is no grid size to "
+                "tune."
             )
         self._input_sets, self._is_exact = self._record_input_sets()
         self.arrays = self._input_sets[-1].arrays
@@ -77,8 +79,8 @@ class PreparedGraph(PreparedTarget):
             self._moves = False
         if not self._moves and (failure := self._check_as_called({}).failure):
             raise InputError(
-                "The call's CUDA graph works only on the arrays that it was captured with, so it "
-                f"cannot be replayed on new ones. {failure}"
+                "The CUDA graph captured from this call cannot be replayed on new arrays. The "
+                f"graph works only on the arrays that were used during the capture. {failure}"
             )
 
     def survey(self) -> GraphSurvey:
@@ -222,9 +224,9 @@ class PreparedGraph(PreparedTarget):
             raise NotRepeatableError(varying[0])
         if result.failure:
             raise InputError(
-                "The captured graph gives different results from the original call on "
-                f"{description}. {result.failure} A CUDA graph does not capture work that runs on "
-                "the host or on another stream."
+                f"With {description} as input, the captured CUDA graph and the original call give "
+                f"different results. {result.failure} A CUDA graph does not capture work that runs "
+                "on the host or on another stream."
             )
         return arrays
 
@@ -257,7 +259,7 @@ class PreparedGraph(PreparedTarget):
                 yield f"random {domain.value}", contents
             else:  # integers may be indices, so they are only shifted
                 contents = {a.name: shifted(a.initial, a.dtype, places) for a in inputs}
-                yield f"the given values shifted by {places}", contents
+                yield f"the given values shifted by {count_noun(places, 'position')}", contents
 
         @cache
         def table(kind: Extreme, dtype: DType) -> Buffer:

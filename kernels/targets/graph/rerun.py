@@ -49,9 +49,9 @@ def refuse_attributes(value: Any, name: str) -> None:
     if hidden:
         raise InputError(
             f"The array {hidden[0]} is stored in an object's attribute, which is not supported. "
-            "Pass and "
-            "return arrays in lists, tuples or dicts. To use a model, refer to it from inside "
-            "the function instead of passing it as an argument."
+            "Pass and return arrays in lists, tuples or dicts. If the object is a model, do not "
+            "pass it as an argument. Let the function use the model as a global or closure "
+            "variable."
         )
 
 
@@ -176,9 +176,8 @@ class Rerun:
         if list(named) != self._paths:
             names = ", ".join(self._names[:8]) + (" and so on" if len(self._names) > 8 else "")
             raise InputError(
-                "Your arguments do not match the ones that this graph was captured with: "
-                f"{names}. Call `regrid` again with the "
-                "new arguments."
+                "The arguments differ from the ones used to capture this graph. The captured "
+                f"arguments were: {names}. Call `regrid` again with the new arguments."
             )
         values = list(named.values())
         starts = []
@@ -211,7 +210,7 @@ class Rerun:
         if not captured and not array and is_same_type and value == captured_value:
             return 0
         raise InputError(
-            f"{self._names[index]} is {_describe(value, array)}, but the graph was made for "
+            f"{self._names[index]} is {_describe(value, array)}, but the graph was captured with "
             f"{_describe(captured_value, captured)}. Call `regrid` again with the new argument."
         )
 

@@ -44,6 +44,9 @@ class GraphTarget(PythonCall, PreparableTarget):
 
     @property
     def preparation(self) -> Preparation:
-        subject = "The call itself, which also runs on random, very large and infinite values,"
+        subject = (
+            "The original call (run on your inputs and on random, very large and infinite test "
+            "values)"
+        )
         size = _COPIES * self.signature.bytes
         return Preparation(size, extra_seconds=_IMPORT_SECONDS, subject=subject)

@@ -33,7 +33,8 @@ def reshape_workload(workload: Workload, values: Mapping[str, object]) -> Worklo
     skew = values.get("skew")
     if not sizes.any() and (requested_size or "skew" in values):
         raise InputError(
-            "Empty tensors cannot be resized. Give at least one tensor a shape that is not empty."
+            "The tensors cannot be resized, because they are all empty. Give at least one tensor a "
+            "shape with one or more elements."
         )
     total = requested_size if isinstance(requested_size, int) else sizes.sum()
     if isinstance(skew, int):

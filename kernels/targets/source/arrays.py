@@ -60,7 +60,8 @@ def load_npy_bytes(
     digest = description.files.get(name, "")
     if not re.fullmatch(r"[0-9a-f]{32}", digest) or not _saved_path(digest).exists():
         raise InputError(
-            f"The array {array.name} needs the file {quoted(name)}. Provide that file too."
+            f"The array `{array.name}` needs the file {quoted(name)}, which was not provided. "
+            "Provide that file together with the kernel."
         )
     values = _parse_npy(_saved_path(digest).read_bytes(), name)
     if values.size != length:
@@ -161,7 +162,10 @@ def parse_initial_distribution(
         array.evaluate_scalar(expressions[0], names)
         array.evaluate_scalar(expressions[1] if is_float else str(high - 1), names)
     if kind == "offsets" and array.evaluate_scalar(expressions[0], names).item() < 0:
-        raise InputError(f"The last offset in {array.name} must be 0 or more.")
+        raise InputError(
+            f"The array `{array.name}` is initialised with `offsets(end)`, and `end` must be 0 or "
+            "more."
+        )
     return kind, parameters
 
 

@@ -38,7 +38,10 @@ _REPEATS = 2
 _MIN_REGENERATED_INTEGERS = 17
 # The elements of these distributions depend on each other, so an array must be generated whole.
 _STRUCTURED = ("permutation", "offsets")
-_PROVES_NOTHING = "so a check would prove nothing. No configurations are ranked."
+_PROVES_NOTHING = (
+    "so gridstride cannot tell a correct configuration from an incorrect one. No configurations "
+    "are ranked."
+)
 _ADVICE = (
     "If an input needs particular values, such as sorted values, list that input under "
     "`fixed_inputs`. Then gridstride will not replace its values during checks."
@@ -80,8 +83,9 @@ def take_references(
     given, is_right = _with_expected_files(baseline, arrays, recorded, calibrated, from_files)
     if not is_right:
         note = (
-            "The baseline does not match the expected output, so gridstride skipped its checks "
-            "on generated inputs."
+            "The baseline's output does not match the expected output that you provided. "
+            "gridstride therefore skipped the checks on generated inputs, which rely on a correct "
+            "baseline."
         )
         return References([InputSet(given)], {}, [note])
     extra = InputSetBuilder(
@@ -194,9 +198,10 @@ def _require_output(device: Device, arrays: Arrays, from_files: Collection[str])
             == array.elements
         ):
             raise InputError(
-                f"The baseline leaves only infinities or NaNs in {array.name}, so an incorrect "
-                "launch could pass the check. Make sure that the kernel writes the whole array. "
-                "Then try a wider dtype or other initial values, such as uniform(0, 1)."
+                f"After the baseline launch, `{array.name}` holds only infinities or NaNs. "
+                "gridstride cannot detect incorrect output by comparing with those values. Check "
+                "that the kernel writes the whole array. If the values overflow, use a wider dtype "
+                "or other initial values, such as uniform(0, 1)."
             )
 
 
@@ -209,24 +214,30 @@ def _not_repeatable(comparison: ArrayComparison, has_atomics: bool) -> str:
         return (
             f"The baseline never writes {share_of_elements(array, found.wrong)}. The first "
             f"unwritten element is at index {found.first_wrong:,}. Check the grid and the array's "
-            "length. If the kernel is meant to add to the array or to write only part of it, give "
-            "the array the role `both` (input and output)."
+            "length. If the kernel is meant to write only part of the array, or to accumulate into "
+            "it, set the array's role to `both` (input and output)."
         )
     where = share_of_elements(array, found.wrong) if found.wrong else array.name
     by = f", by up to {found.largest_error:.2g}" if found.largest_error else ""
     fixes = []
     if is_write_only:
-        fixes.append("If the kernel reads or adds to this array, give it the role `both`.")
+        fixes.append(
+            "If the kernel reads this array or accumulates into it, set the array's role to "
+            "`both` (input and output)."
+        )
     if has_atomics:
         fixes.append(
-            "The kernel has atomics, whose order can vary between launches. If that explains the "
-            "difference, raise rtol or give the array a `fold`. A `fold` combines the array's "
-            "partial results before they are compared."
+            "The kernel uses atomics, which can run in a different order in each launch. If the "
+            "difference is only rounding, increase `rtol`. If the array holds partial results, "
+            "give it a `fold`, which tells gridstride to combine them before comparing."
         )
     else:
         look = "Otherwise look" if is_write_only else "Look"
         fixes.append(f"{look} for a race, such as a missing barrier.")
-    return f"Two launches of the baseline differ in {where}{by}. {' '.join(fixes)}"
+    return (
+        f"Two identical launches of the baseline gave different values in {where}{by}. "
+        f"{' '.join(fixes)}"
+    )
 
 
 def _require_meaningful_check(
@@ -238,7 +249,7 @@ def _require_meaningful_check(
     outputs = [array for array in arrays if array.is_output]
     if inputs and all(_is_constant(device, output) for output in outputs):
         raise InputError(
-            f"The baseline gives every element of {outputs[0].name} the same value, "
+            f"The baseline writes the same value to every element of `{outputs[0].name}`, "
             f"{_PROVES_NOTHING} Choose input and scalar values that make the output elements "
             "differ from each other."
         )
@@ -249,10 +260,10 @@ def _require_meaningful_check(
         differences = baseline.differences_on_repeat(with_contents(arrays, {described.name: other}))
         if not differences:
             raise InputError(
-                f"Changing the values in the array {described.name} did not change the output, "
-                f"{_PROVES_NOTHING} "
-                "Give that array initial values that affect the output, such as `normal` or a "
-                "wider range. If the array is not used, set its role to `scratch`."
+                f"Changing the values in the input array `{described.name}` did not change the "
+                f"output, {_PROVES_NOTHING} Give that array initial values that affect the output, "
+                "such as `normal` or a wider range. If the array is not used, set its role to "
+                "`scratch`."
             )
 
 

@@ -106,8 +106,9 @@ def _build_cached(source: SourceUnit, program: UserProgram, architecture: int) -
     for name in source.defines:
         if re.search(rf'"{name}" redefined|redefinition of macro "{name}"', result.log):
             text = (
-                f"A header in an include folder redefines {name}, which overrides your value. "
-                "Copy that header next to the source."
+                f"A header in an include folder redefines `{name}`, which overrides the value that "
+                "you set. Copy that header into the source file's folder, so that gridstride can "
+                "apply your value to the header."
             )
             return BuildResult((CompilerMessage(None, True, text),))
 
@@ -196,12 +197,15 @@ def check_constants_have_effect(
         if any(changes_code(config, name, value) for config in base_configs for value in trials):
             continue
         if whole_source(description).usage_of(name) == "parameter":
-            fix = f"If {name} is a template parameter, put it in the kernel's name: `k<{name}>`."
+            fix = (
+                f"If `{name}` is a template parameter, add it to the kernel's name, as in "
+                f"`my_kernel<{name}>`."
+            )
         else:
             fix = f"Check the spelling of {name}, or remove it from the sweep."
         raise InputError(
-            f"{name} is swept but has no effect. The swept values all compile to the same code, "
-            f"and no size expression uses {name}. {fix}"
+            f"Sweeping `{name}` has no effect. Every value compiles to the same code, and none of "
+            f"the launch's size expressions uses `{name}`. {fix}"
         )
 
 

@@ -23,7 +23,7 @@ _HINTS = {
     r"C\+\+20 or later": "Use the compiler option `-std=c++20` in place of any other `-std`.",
     r"cublas\w*\.h": f"This header comes with cuBLAS. {NVCC_INSTALL_HINT}",
     r"(torch|ATen|c10)/": (
-        "This header comes with PyTorch and also needs nvcc. Install PyTorch and nvcc."
+        "This header comes with PyTorch, and compiling it needs nvcc. Install PyTorch and nvcc."
     ),
     '"crt/': f"This header comes with nvcc. {NVCC_INSTALL_HINT}",
     r'"u?int\d+_t" is undefined': "Include <cstdint>.",
@@ -36,9 +36,13 @@ _HINTS = {
         "nvcc from CUDA 12. Put a suitable nvcc on the PATH, or provide only the kernel's source."
     ),
     "No such file": "Provide that header too, or add its folder to the include path.",
-    "cannot open source file": f"If that header is yours, provide it too. {_NEEDS_NVCC}",
+    "cannot open source file": (
+        "If the missing header is one of your own files, provide it together with the source. "
+        f"{_NEEDS_NVCC}"
+    ),
     r'"([A-Z][A-Z\d_]+|\w*(?i:block|tile|unroll|vector)\w*)" is undefined': (
-        "If this name is a constant to tune, add it to the constants with a value."
+        "If the undefined name is a constant that you want to tune, add the name and a value to "
+        "the kernel's constants."
     ),
     "too much shared data": (
         "To use more than 48 KiB, declare the array `extern __shared__` and set the dynamic shared "

@@ -125,8 +125,8 @@ class ArgumentDescription(OpSettings):
             raise ValueError("needs either a `length`, for an array, or a `value`, for a scalar")
         if (self.length is None) != (self.role is None):
             raise ValueError(
-                "needs a `role` (in, out, both or scratch) if it is an array, and must have no "
-                "`role` if it is a scalar"
+                "has a missing or misplaced `role`. An array needs a `role` (`in`, `out`, `both` "
+                "or `scratch`), and a scalar must not have one"
             )
         if self.offset != "0" and not self.role:
             raise ValueError("has an `offset`, which only an array can have")
@@ -198,9 +198,9 @@ class ArgumentDescription(OpSettings):
             return length
         if folded_length < 1 or length % folded_length:
             raise InputError(
-                f"The array {self.name} has {length:,} elements, which its `fold` cannot combine "
-                f"evenly into {folded_length:,}. Make the array's `length` a multiple of the `to` "
-                "value in its `fold`."
+                f"The `fold` of the array `{self.name}` cannot combine {length:,} elements into "
+                f"{folded_length:,} equal groups. Make the array's `length` a multiple of the "
+                "fold's `to` value."
             )
         return folded_length
 
@@ -307,7 +307,8 @@ class KernelDescription(OpSettings):
         clashes |= set(self.constants) & (RESERVED_NAMES | _WORKLOAD_AXES)
         if clashes:
             raise ValueError(
-                f"has a value or constant named `{min(clashes)}`, but that name is taken. Rename it"
+                f"has a value or constant named `{min(clashes)}`, but that name is reserved or "
+                "already in use. Choose another name"
             )
         if unknown := set(self.start) - set(LAUNCH_KNOBS):
             raise ValueError(
@@ -316,7 +317,10 @@ class KernelDescription(OpSettings):
             )
         knob_names = [*LAUNCH_KNOBS, *self.constants]
         if unknown := set(self.sweep) - set(knob_names):
-            raise ValueError(f"sweeps `{min(unknown)}`, but its knobs are {', '.join(knob_names)}")
+            raise ValueError(
+                f"sweeps `{min(unknown)}`, which is not a knob. The knobs are "
+                f"{', '.join(knob_names)}"
+            )
 
     def _check_arguments(self) -> None:
         """Reject duplicate names, unknown `fixed_inputs`, and a kernel that has no output."""
@@ -327,13 +331,16 @@ class KernelDescription(OpSettings):
         if any(variable.offset != "0" for variable in self.globals):
             raise ValueError("gives an `offset` under `globals`, but only a pointer can have one")
         if any(variable.alignment for variable in self.globals):
-            raise ValueError("gives an `alignment` under `globals`, but the compiler places those")
+            raise ValueError(
+                "gives an `alignment` under `globals`, but the compiler chooses the alignment of "
+                "global variables"
+            )
         array_names = {argument.name for argument in self.arguments if argument.role}
         for argument in self.arguments:
             if argument.address_of and argument.address_of not in array_names:
                 raise ValueError(
-                    f"gives {argument.name} the address of {quoted(argument.address_of)}, but has "
-                    "no array argument of that name"
+                    f"sets `{argument.name}` to the address of {quoted(argument.address_of)}, but "
+                    "no array argument has that name"
                 )
         if unknown := set(self.fixed_inputs) - {array.name for array in self.arrays}:
             raise ValueError(f"lists `{min(unknown)}` under `fixed_inputs`, but has no such array")

@@ -130,7 +130,7 @@ def _evaluate(node: ast.expr, names: NamedValues, exact: bool) -> Fraction:
         case ast.Name(id=name):
             alternatives = ", ".join(names) or "a number"
             raise InputError(
-                f"the name {name} has no value. Give it a value, or use {alternatives} instead."
+                f"the name `{name}` has no value. Give it a value, or use {alternatives} instead."
             )
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             value = _evaluate(operand, names, exact)

@@ -62,7 +62,8 @@ def check_description(
     for variable in built.variables:
         if variable.is_unset and variable.name not in described_names:
             raise InputError(
-                f"The kernel reads `__constant__` {variable.name}, which is all zeros, so checking "
-                "the output would prove nothing. Give values for the variable's "
-                f"{variable.size:,} bytes under `globals` in the kernel's description."
+                f"The kernel reads the `__constant__` variable `{variable.name}`, which has not "
+                "been set and holds only zeros. A correctness check with those zeros could miss "
+                f"bugs. Set the variable ({variable.size:,} bytes) under `globals` in the kernel's "
+                "description."
             )

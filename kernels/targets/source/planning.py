@@ -155,13 +155,14 @@ class SourceKernel(Kernel[SourceCall, GpuSpec]):
             baseline_length = call.lengths[argument.name]
             if length != baseline_length and argument.role != "scratch":
                 cause = (
-                    f"In this configuration, {argument.name} would have {length:,} elements. It "
-                    f"has {baseline_length:,} in the baseline, so the outputs cannot be compared."
+                    "This configuration's output cannot be compared with the baseline's, because "
+                    f"the array `{argument.name}` changes length: {length:,} elements in this "
+                    f"configuration, {baseline_length:,} in the baseline."
                 )
                 fix = (
-                    f"Do one of these for {argument.name}: give it a `fold` to combine its "
-                    "partial results, make its length independent of the swept knobs, or set its "
-                    "role to `scratch`."
+                    f"Make the length of `{argument.name}` independent of the swept knobs. If the "
+                    "array holds partial results, you can instead give it a `fold` that combines "
+                    "them. If the array is temporary storage, set its role to `scratch`."
                 )
                 return [Violation("arrays", cause, fix)]
         return []

@@ -192,12 +192,15 @@ class PreparedSource(PreparedTarget):
             self.built(plan).never_reads_grid_dim
             and BLOCKS not in description_for_plan(plan).names_in_sizes
         ):
-            return f"{finding}. The kernel never reads gridDim.x, so it has no grid-stride loop."
+            return (
+                f"{finding}. A capped grid needs a grid-stride loop, and this kernel has none (it "
+                "never reads gridDim.x)."
+            )
         if any(argument.fold for argument in description_for_plan(plan).arrays):
             return f"{finding}."
         return (
             f"{finding}. If the kernel writes one result per block to an array, give that array a "
-            "`fold`. A `fold` combines those results before they are compared."
+            "`fold`, which tells gridstride to combine the per-block results before checking them."
         )
 
     def _compared(self, argument: ArgumentDescription, length: int) -> CheckedArray:

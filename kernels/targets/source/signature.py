@@ -186,8 +186,8 @@ def check_arguments(
             problem = _mismatch(members[0], parameter)
         if problem:
             raise InputError(
-                f"Parameter {index + 1} is {parameter.type_text}, but {members[0].parameter} "
-                f"{problem}."
+                f"Kernel parameter {index + 1} has the type `{parameter.type_text}`, but the "
+                f"argument `{members[0].parameter}` {problem}."
             )
 
 
@@ -196,15 +196,21 @@ def _struct_mismatch(
 ) -> str:
     """Return why these members do not make up a parameter, as text to follow its name, or ""."""
     if not all(member.is_member for member in members):
-        return "is described both as a whole and by its members. Remove one of the two"
+        return (
+            "is described twice: once as a whole, and once member by member. Keep only one of the "
+            "two descriptions"
+        )
     if not parameter.size and not parameter.is_struct:
-        return "is described by its members. Only a struct or a vector passed by value has members"
+        return (
+            "is described member by member. That is allowed only for a struct or a vector that is "
+            "passed by value"
+        )
     described_size = struct_dtype([passed_bytes(member) for member in members]).itemsize
     if described_size != size:
         return (
-            f"has members that take {count_noun(described_size, 'byte')}, and it must have "
-            f"{size:,}. List every member in order, and add members for any padding that "
-            "`alignas` or a nested struct causes"
+            f"has members that total {count_noun(described_size, 'byte')} instead of the type's "
+            f"{size:,}. List every member in order. If `alignas` or a nested struct adds padding, "
+            "list the padding as extra members"
         )
     return ""
 
@@ -223,13 +229,22 @@ def _mismatch(argument: ArgumentDescription, parameter: KernelParameter) -> str:
     if parameter.is_pointer and (argument.dtype, argument.value) == ("uint64", "0"):
         return ""  # This is a null pointer.
     if argument.address_of:
-        return "" if parameter.is_pointer else "is described as an address. Give it a number"
+        return (
+            ""
+            if parameter.is_pointer
+            else (
+                "is described as the address of an array. Give the argument a numeric value instead"
+            )
+        )
     if parameter.c_type == _POINTER:
-        return "cannot be an array of pointers. Pass one array, and offsets into it"
+        return (
+            "cannot be an array of pointers, because gridstride does not support those. Change "
+            "the kernel to take one data array and an array of offsets"
+        )
     if parameter.is_pointer and not is_array:
-        return "is described as a scalar. Give it a length and a role"
+        return "is described as a scalar. Describe it as an array, with a `length` and a `role`"
     if is_array and not parameter.is_pointer:
-        return "is described as an array. Give it a value instead"
+        return "is described as an array. Describe it as a scalar, with a `value`"
     if parameter.is_struct:
         return (
             "is described as a single number. Describe each of its members as an argument, with "
@@ -237,13 +252,13 @@ def _mismatch(argument: ArgumentDescription, parameter: KernelParameter) -> str:
         )
     if parameter.is_const and argument.is_compared:
         return (
-            f"has the role `{argument.role}`, and the kernel cannot write it through a const "
-            "pointer. Change its role to `in`"
+            f"has the role `{argument.role}`, which marks an output. A kernel cannot write through "
+            "a const pointer, so change the role to `in`"
         )
     if parameter.dtype and not is_compatible(
         argument.type.numpy, ALL_DTYPES[parameter.dtype].numpy
     ):
-        return f"is described as {argument.dtype}. Make it {parameter.dtype}"
+        return f"is described as {argument.dtype}. Change its dtype to {parameter.dtype}"
     return ""
 
 

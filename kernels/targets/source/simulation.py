@@ -144,8 +144,8 @@ def _check_total_size(
     total = sum(lengths[array.name] * array.type.size for array in held)
     if total > MAX_ARRAY_BYTES:
         raise InputError(
-            f"The arrays take {format_bytes(total)}, and the simulator can hold "
-            f"{format_bytes(MAX_ARRAY_BYTES)}. Use smaller sizes in the description."
+            f"The arrays take {format_bytes(total)}, but the simulator can hold only "
+            f"{format_bytes(MAX_ARRAY_BYTES)}. Use smaller sizes in the kernel's description."
         )
 
 

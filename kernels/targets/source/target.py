@@ -54,7 +54,8 @@ class SourceTarget(PreparableTarget):
     has_known_traffic = True
     can_be_diagnosed = True
     closer_comparison_advice = (
-        "`gridstride verify` times both versions in one process, and can detect a change of 1%."
+        "For a more precise comparison, use `gridstride verify`. It times both versions of the "
+        "kernel in one process, and can detect a 1% change in latency."
     )
 
     @property
@@ -137,7 +138,7 @@ class SourceTarget(PreparableTarget):
     def variant(self, choice: KernelChoice, device: DeviceSpec) -> Variant:
         """Plan one configuration. Knobs that it does not set keep their starting values."""
         if isinstance(device, CpuSpec):
-            raise InputError("A kernel of your own runs only on a GPU, never on the CPU.")
+            raise InputError("Your own CUDA kernel can run only on a GPU, not on the CPU.")
         kernel = KERNEL_VERSIONS.get(choice.kernel or CURRENT_VERSION)
         if not kernel:
             raise InputError(f"{self.name} has no version named {quoted(choice.kernel or '')}.")
@@ -208,7 +209,8 @@ class SourceTarget(PreparableTarget):
         subject = BASELINE
         if varied := " and ".join(varied_inputs(self.source)[:3]):
             subject += (
-                f", which also runs on random values of {varied} unless `fixed_inputs` lists them,"
+                f", which gridstride also tests with random values in {varied} (to prevent this, "
+                "use `fixed_inputs`),"
             )
         # The baseline is compiled, and so is one other value of each swept constant.
         seconds = 5 * COMPILE_SECONDS

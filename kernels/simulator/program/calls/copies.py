@@ -137,7 +137,10 @@ def memset_3d(runtime: Runtime, destination: PitchedPointer, value: Int, extent:
 def _symbol_address(runtime: Runtime, symbol: int, offset: int, size: int) -> int:
     address, variable_size = symbol_range(runtime, symbol)
     if offset + size > variable_size:
-        reason = f"the copy ends at byte {offset + size:,} of a variable of {variable_size:,} bytes"
+        reason = (
+            f"the copy ends at byte {offset + size:,}, but the variable has only "
+            f"{variable_size:,} bytes"
+        )
         raise invalid_value(reason, "out_of_bounds")
     return address + offset
 
@@ -151,7 +154,7 @@ def _check_pitch(width: int, pitch: int, status: Status) -> None:
 def _check_kind(kind: int, allowed: tuple[int, ...]) -> None:
     if kind not in allowed:
         name = f"cudaMemcpy{_KIND_NAMES[kind]}" if 0 <= kind < len(_KIND_NAMES) else str(kind)
-        reason = f"{name} is not a direction that this call can copy in"
+        reason = f"this call does not accept the copy direction {name}"
         raise CallFailedError(Status.cudaErrorInvalidMemcpyDirection, reason, "invalid_copy")
 
 
@@ -167,8 +170,9 @@ def _resolve(runtime: Runtime, rows: _Rows, extent: Extent, role: str) -> Pointe
     span = rows.span(extent)
     if pointer.remaining is not None and span > pointer.remaining:
         raise invalid_value(
-            f"it covers {span:,} bytes of its {role}, whose allocation ends after "
-            f"{pointer.remaining:,}. Check that both sizes are in bytes",
+            f"it accesses {span:,} bytes of the {role}, but the allocation has only "
+            f"{pointer.remaining:,} bytes from that pointer onward. Check that the sizes passed "
+            "to this call and to the allocation are both in bytes, not elements",
             "out_of_bounds",
         )
     return pointer
@@ -194,8 +198,9 @@ def _check_direction(runtime: Runtime, destination: Pointer, source: Pointer, ki
             runtime.add_note(
                 ("direction", place),
                 f"The copy{runtime.describe_place(place)} has the direction "
-                f"cudaMemcpy{_KIND_NAMES[kind]}, but its {role} is device memory. CUDA leaves that "
-                f"undefined, and the simulator made the copy. {advice}.",
+                f"cudaMemcpy{_KIND_NAMES[kind]}, but its {role} is device memory. In CUDA, a copy "
+                "with the wrong direction is undefined behaviour. The simulator copied the data "
+                f"anyway. {advice}.",
             )
 
 
@@ -251,7 +256,7 @@ def _fill(runtime: Runtime, rows: _Rows, value: int, extent: Extent) -> None:
         return
     destination = _resolve(runtime, rows, extent, "destination")
     if destination.kind == "pageable":
-        raise invalid_value("its destination is host memory. Use `memset` for that")
+        raise invalid_value("its destination is host memory. Use `memset` to fill host memory")
     if destination.kind != "device":
         runtime.connection.unprotect_all()  # Setting memory that the host can see may wait.
     for size, offset in _pieces(runtime, [rows], extent):

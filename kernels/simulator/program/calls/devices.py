@@ -23,7 +23,7 @@ _UNKNOWN_ERROR = "unrecognized error code"
 
 def _check_device(device: int) -> None:
     if device != 0:
-        reason = f"it names device {device}, and the simulator has only device 0"
+        reason = f"it asks for device {device}, but the simulator has only device 0"
         raise CallFailedError(Status.cudaErrorInvalidDevice, reason, kind=None)
 
 

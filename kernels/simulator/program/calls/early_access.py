@@ -37,9 +37,9 @@ def report_early_access(runtime: Runtime, address: Address) -> int:
     for pages, writer in runtime.connection.protected.items():
         if address in pages:
             message = (
-                f"The host uses {pointer.kind} memory that {writer} writes, without waiting for it "
-                "to finish. On a GPU it may see the old values. Call cudaDeviceSynchronize() or "
-                "cudaStreamSynchronize() first."
+                f"The host code accesses {pointer.kind} memory without waiting for {writer} to "
+                "finish writing that memory. With a real GPU, the host may read stale values. Call "
+                "cudaDeviceSynchronize() or cudaStreamSynchronize() before the access."
             )
             runtime.add_error("race", runtime.caller(), message)
             break

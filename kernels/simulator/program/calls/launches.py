@@ -92,8 +92,8 @@ def set_kernel_attribute(runtime: Runtime, function: Address, attribute: Int, va
         return
     if not 0 <= value <= available:
         raise invalid_value(
-            f"it asks for {value:,} bytes of dynamic shared memory, and the {runtime.gpu.name} "
-            f"allows this kernel {available:,}"
+            f"it asks for {value:,} bytes of dynamic shared memory, but this kernel can have at "
+            f"most {available:,} bytes on the {runtime.gpu.name}"
         )
     _find_kernel(runtime, function).max_dynamic_shared = value
 
@@ -226,7 +226,9 @@ def _launch(
         raise CallFailedError(_LIMIT_STATUSES.get(limit, _bad_dimension_status(runtime)))
     if result.fault == Status.cudaErrorLaunchTimeout.name:
         runtime.synchronize()
-        raise ProgramStoppedError("hang", f"The program was stopped because `{name}` never ends.")
+        raise ProgramStoppedError(
+            "hang", f"The program was stopped because the kernel `{name}` never finishes."
+        )
     if result.fault:
         runtime.pending_fault = Status[result.fault]
     for address, use in result.arrays.items():
@@ -263,7 +265,9 @@ def _simulate(
         device = runtime.memory.device
         pending = PendingLaunch(kernel.symbol, geometry, arguments, runtime.module, device)
         if options.before_launch and not options.before_launch(pending):
-            raise ProgramStoppedError("requested", f"The program was stopped before `{name}`.")
+            raise ProgramStoppedError(
+                "requested", f"The program was stopped just before it launched the kernel `{name}`."
+            )
         simulation = SimulationOptions(
             seconds=runtime.deadline - time.monotonic(),
             spilled_bytes=runtime.executable.kernels[kernel.symbol].spilled_bytes,

@@ -73,20 +73,20 @@ def _free(runtime: Runtime, address: int, kinds: tuple[MemoryKind, ...]) -> None
     pointer = memory.resolve(address)
     if owned:
         right_call = "cudaFreeHost" if owned.kind == "pinned" else "cudaFree"
-        reason = f"this is {owned.kind} memory. Release it with {right_call}"
+        reason = f"the pointer refers to {owned.kind} memory. Release that memory with {right_call}"
     elif memory.was_freed(address) and runtime.was_reset:
         raise invalid_value("cudaDeviceReset had already freed this memory", kind=None)
     elif memory.was_freed(address):
         reason = "this memory was already freed"
     elif pointer and pointer.offset:
         reason = (
-            f"the pointer is {pointer.offset:,} bytes into its allocation. Pass the pointer that "
-            "the allocation returned"
+            f"the pointer is {pointer.offset:,} bytes past the start of its allocation. Pass the "
+            "original pointer, with no offset"
         )
     else:
         reason = (
-            "the pointer did not come from a CUDA allocation. Release memory from `malloc` with "
-            "`free`, and memory from `new` with `delete`"
+            "the pointer did not come from a CUDA allocation. If it came from `malloc`, call "
+            "`free`. If it came from `new`, use `delete`"
         )
     raise invalid_value(reason, "invalid_free")
 
@@ -95,7 +95,9 @@ def _free(runtime: Runtime, address: int, kinds: tuple[MemoryKind, ...]) -> None
 def register_host_memory(runtime: Runtime, address: Address, size: Size) -> None:
     memory = runtime.memory
     if not address or not size or memory.allocation_at(address):
-        raise invalid_value("it needs a range of ordinary host memory that is not empty")
+        raise invalid_value(
+            "it needs a nonzero size and a pointer to host memory that CUDA did not allocate"
+        )
     if size > runtime.options.memory_bytes:
         raise memory_limit_stop("host", runtime.options.memory_bytes)
     for mirror in memory.mirrors.values():

@@ -12,9 +12,12 @@ _FAMILIES = {
     r"^cufft": ("cuFFT", _WRITE_A_KERNEL),
     r"^cusolver": ("cuSOLVER", _WRITE_A_KERNEL),
     r"^cusparse": ("cuSPARSE", _WRITE_A_KERNEL),
-    r"^curand": ("cuRAND's host API", "Make the numbers on the host and copy them to the GPU."),
-    r"^nccl": ("NCCL", "Run the part of the program that uses one GPU."),
-    r"^cu[A-Z]": ("the driver API", "Use the runtime API's call in its place."),
+    r"^curand": (
+        "cuRAND's host API",
+        ("Generate the random numbers on the host and copy them to the GPU."),
+    ),
+    r"^nccl": ("NCCL", "Simulate only the single-GPU part of the program."),
+    r"^cu[A-Z]": ("the driver API", "Use the equivalent runtime API call instead."),
     r"Graph|Capture": ("CUDA graphs", "Launch the kernels directly."),
     r"Texture|Surface|Array|Channel": (
         "textures, surfaces and CUDA arrays",

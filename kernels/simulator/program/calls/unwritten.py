@@ -38,7 +38,7 @@ def warn_of_unwritten_memory(
 
     noun = "element" if parameter and parameter.element_bytes else "byte"
     if parameter:
-        array = f"the array that a kernel calls {parameter.name}"
+        array = f"the array passed as the kernel parameter `{parameter.name}`"
         causes = (
             "Check that the grid is rounded up to cover every element, and that the kernel's index "
             "is `blockIdx.x * blockDim.x + threadIdx.x`."
@@ -50,8 +50,8 @@ def warn_of_unwritten_memory(
     runtime.copied_unwritten_memory = True
     runtime.add_note(
         ("unwritten", place),
-        f"The copy{runtime.describe_place(place)} reads {count_noun(copied, noun)} of {array}, but "
-        f"nothing has written {unwritten:,} of them, starting at {noun} {first:,}. On a GPU, their "
-        f"values are undefined. {causes} This is harmless if the program never uses those values, "
-        "as with a halo.",
+        f"The copy{runtime.describe_place(place)} reads {count_noun(copied, noun)} of {array}, "
+        f"but {unwritten:,} of those {noun}s were never written. The first is {noun} {first:,}. "
+        f"On a GPU, unwritten memory holds undefined values. {causes} You can ignore this note if "
+        "the program never uses the unwritten values (halo cells, for example).",
     )
