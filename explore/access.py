@@ -57,7 +57,9 @@ def _server_token() -> str:
     os.environ.pop(TOKEN_VARIABLE, None)
     token = load_or_create_token()
     print(
-        f"To see all runs and use your own kernels, add ?token={token} to the address.", flush=True
+        f"To see all runs and use your own kernels, add ?token={token} to the end of the app's "
+        "URL.",
+        flush=True,
     )
     return token
 

@@ -95,9 +95,15 @@ def as_flag(name: str) -> str:
 def describe_error_band(band: tuple[float, float] | None) -> str:
     """Explain the model's error band, which bounds measured latency over estimated latency."""
     if not band:
-        return "The latency model was not calibrated on this GPU, so its accuracy here is unknown."
+        return (
+            "The accuracy of this estimate is unknown, because the latency model was not "
+            "calibrated on this GPU."
+        )
     low, high = band
-    return f"90% of measured latencies are between {low:.2f} and {high:.2f} times the estimate."
+    return (
+        f"For 90% of launches, the measured latency is between {low:.2f} and {high:.2f} times the "
+        "estimated latency."
+    )
 
 
 def format_rounded_latency(microseconds: float, digits: int = 2) -> str:

@@ -150,9 +150,8 @@ def show_ranked_kernels(audit: Audit, kernels: Table[Any]) -> None:
         names = ", ".join(near_grid_limit[:MAX_KERNELS_IN_WARNING])
         st.warning(
             escape_markdown(
-                "As the batch size grows, these kernels will exceed the grid limit of 65,535 "
-                "blocks: "
-                f"{names}."
+                "If the batch size grows enough, these kernels will exceed the grid limit of "
+                f"65,535 blocks: {names}."
             )
         )
     selected_row = st.selectbox(

@@ -116,7 +116,7 @@ def _show_progress(place: DeltaGenerator, solved: set[str]) -> None:
 def _launch_fields(work: ExerciseWork) -> None:
     sizes = ", ".join(f"`{name}`" for name in largest_sizes(work.exercise.name))
     syntax = f"Use numbers, {sizes}, `+ - * /`, `ceil`, `min` and `max`."
-    axes = "Write `x`, `x, y` or `x, y, z`."
+    axes = "Give one to three sizes, separated by commas."
     row = st.container(key="coding-launch", horizontal=True, gap="xsmall")
     row.text_input(
         "Grid",
@@ -131,7 +131,10 @@ def _launch_fields(work: ExerciseWork) -> None:
     )
     row.text_input(
         "Shared",
-        help="The bytes of an `extern __shared__` array. Leave this at 0 if you have none.",
+        help=(
+            "The dynamic shared memory per block, in bytes. Leave this at 0 unless your kernel "
+            "declares an `extern __shared__` array."
+        ),
         width=80,
         **saved_control(work.key("shared_bytes"), str),
     )
@@ -224,7 +227,7 @@ def _show_card(
             "Next", work.key("next"), type="primary", on_click=set_and_save, args=arguments
         )
     else:
-        card.actions.markdown("**You have solved them all.**", width="content")
+        card.actions.markdown("**You have solved all the exercises.**", width="content")
 
 
 def _show_help(work: ExerciseWork) -> None:

@@ -199,8 +199,8 @@ def launch_button(
         disabled=is_running(JOB),
         on_click=None if device_kind else switch_to_local_device,
         help=(
-            "Check this configuration's output, and compare its latency with the latencies of "
-            "the presets and the libraries."
+            "Launch this configuration and check its output. Then compare its latency with the "
+            "presets and with libraries such as PyTorch."
         ),
     )
     return bool(st.session_state.pop(LAUNCH_PENDING, False) or pressed)
@@ -220,7 +220,8 @@ def call_control(workload: Workload, plans: WorkloadPlans) -> int:
         plans.representative_index + 1,
         format_func=lambda number: f"{number}: {format_dimensions(workload.shapes[number - 1])}",
         help=(
-            "Choose which of the workload's calls the charts show. The default is the largest call."
+            "The workload calls the op several times. Choose which call the charts show. The "
+            "default is the largest call."
         ),
         width=330,
     )

@@ -138,7 +138,8 @@ def kernel_page(headline: DeltaGenerator) -> None:
 def ask_for_token(headline: DeltaGenerator) -> None:
     """Explain why the page is locked, and draw the field for the start-up token."""
     show_finding(
-        "This page compiles and runs your code, so it needs the start-up token.", place=headline
+        "Enter the start-up token to use this page, which compiles and runs your code.",
+        place=headline,
     )
     st.caption(
         "The token is required because other users of this machine can reach the app too. The "
@@ -207,7 +208,7 @@ def show_status(analysis: Analysis) -> None:
     if offers_to_run:
         hint = "Ctrl+Enter runs the program's host code."
     elif is_enabled:
-        hint = "Edit the code, or click a line."
+        hint = "Edit the code, or click a line for details."
     else:
         hint = "Ctrl+Enter compiles this source."
     if analysis.activity:
@@ -260,7 +261,10 @@ def show_occupancy_curves(analysis: Analysis) -> None:
         if check := launch_check(analysis):
             occupancy_section(check.prediction)
         else:
-            st.caption("These plots need a kernel that compiles, and its launch.")
+            st.caption(
+                "To see these plots, make sure that the kernel compiles and that its launch "
+                "settings are valid."
+            )
     except InputError as error:
         show_captions([str(error)])
 
@@ -317,7 +321,10 @@ def show_grid_tab(analysis: Analysis, shown: Shown) -> None:
     if shown.program:
         st.button(
             "Change this launch",
-            help="Close the program's run, and simulate one kernel with sizes that you choose.",
+            help=(
+                "Discard the results of running the whole program, and instead simulate a single "
+                "kernel with sizes that you choose."
+            ),
             on_click=programs.discard_run,
         )
     else:
@@ -332,7 +339,9 @@ def show_output_tab(shown: Shown, run: programs.ProgramRun | None) -> None:
     if run and shown.program:
         programs.show_program(run, shown.program)
     elif programs.is_whole_program():
-        st.caption("Press Run program to see what the program prints, and each of its launches.")
+        st.caption(
+            'Press "Run program" to see the program\'s output and a list of its kernel launches.'
+        )
     elif shown.result:
         programs.show_printed_text(shown.result.stdout, "The kernel printed nothing.")
     if programs.is_whole_program():
@@ -345,8 +354,8 @@ def show_gpu_tab(
     gpu = installed_gpu()
     if not gpu:
         advice = (
-            "To time or tune this kernel, save the description and open it on a machine that has "
-            "a GPU."
+            'To time or tune this kernel, click "Save the description" and open the downloaded '
+            "file on a machine that has a GPU."
         )
         show_captions([f"{unavailable_reason('gpu')} {advice}"])
         return
@@ -369,7 +378,7 @@ def with_latency(shown: Shown, options: measuring.MeasuringOptions | None) -> Ve
     if not latency or not gpu:
         return shown.verdict
     text = format_latency(latency.value)
-    help_text = f"This was measured on the {gpu.name}. The GPU tab has the details."
+    help_text = f"This latency was measured on the {gpu.name}. The GPU tab has the details."
     metric = Metric("latency", "Latency (measured)", latency.value, text, help_text)
     return replace(shown.verdict, metrics=[metric, *shown.verdict.metrics])
 
@@ -392,7 +401,10 @@ def action_buttons(
     elif is_program_running:
         place.button("Stop", on_click=programs.discard_run)
     elif programs.is_whole_program():
-        help_text = "Run `main` on this machine, with your rights, and simulate its launches."
+        help_text = (
+            "Run the program's `main` function on this machine, with your user account's "
+            "permissions. The program's kernel launches are simulated."
+        )
         button("Run program", "run", help_text, type="primary")
     repair_button(place, analysis)
     if pinnable:
@@ -400,8 +412,8 @@ def action_buttons(
     if installed_gpu():
         is_busy = is_running(measuring.JOB)
         help_text = (
-            "Time this launch on the GPU. If you upload an earlier version, the two versions are "
-            "timed alternately."
+            "Time this launch on the GPU. If you have uploaded an earlier version of the kernel, "
+            "both versions are timed, taking turns."
         )
         button("Launch", "launch", help_text, disabled=is_busy)
         button("Tune", "tune", "Find the fastest configuration on the GPU.", disabled=is_busy)

@@ -32,7 +32,7 @@ def limits_page(headline: DeltaGenerator) -> None:
         if prediction.unchecked:
             reasons = "\n\n".join(map(escape_markdown, prediction.unchecked.values()))
             st.container(key="unchecked").info(f"**Not checked.** {reasons}")
-        title = f"This launch against the limits of the {prediction.gpu.name}"
+        title = f"How this launch compares with the limits of the {prediction.gpu.name}"
         show_chart(gauges_figure(prediction), "gauges", title)
     with entry_place:
         for library, text in error_texts(prediction).items():
@@ -52,7 +52,10 @@ def fix_button(prediction: Prediction, place: DeltaGenerator) -> None:
         place.button(
             "Apply the fix",
             "limits.fix",
-            help="Enter the corrected values in the sidebar, and check the launch again.",
+            help=(
+                "Put the corrected values into the sidebar's fields, and check the corrected "
+                "launch."
+            ),
             on_click=launch_entry.apply_fix,
             args=(prediction.probe, fixes[0].launches[0]),
         )
@@ -62,7 +65,7 @@ def show_clusters_and_waves(prediction: Prediction) -> None:
     """Chart the launch's last clusters and waves, if enough is known about them."""
     probe = prediction.probe
     if probe.cluster and prediction.knows("grid"):
-        caption = "Each shade marks one cluster."
+        caption = "Adjacent blocks of the same shade form one cluster."
         show_chart(clusters_figure(probe), "clusters", "The last clusters", caption)
     exceeded_limits = [violation.limit for violation in prediction.violations]
     has_waves = prediction.ok or exceeded_limits == ["cooperative"]

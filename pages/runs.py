@@ -106,7 +106,10 @@ def runs_page(_headline: DeltaGenerator) -> None:
             st.caption(
                 f"{count_noun(len(shown), 'run')}. Click a row to open it."
                 if listing.summaries
-                else "You have no runs yet, so these are recordings. Click one to open it."
+                else (
+                    "You have no saved runs yet. The list shows recordings, which are runs "
+                    "measured on other machines. Click a row to open it."
+                )
             )
     with list_place:
         show_run_list(shown, opened_id)
@@ -223,7 +226,7 @@ def run_pickers(
         if text not in summaries_by_id:
             or_enter_token = "" if current_user().is_owner else ", or enter the start-up token"
             raise InputError(
-                f"There is no run {quoted(text)} here. To see someone else's run, import its "
+                f"The run {quoted(text)} was not found. To see someone else's run, import its "
                 f"file{or_enter_token}."
             )
         return text
@@ -281,7 +284,12 @@ def show_comparison(baseline: Run, run: Run, card: VerdictCard) -> None:
     if plot := comparison_figure(comparison):
         is_truncated = len(comparison.pairs) > MAX_PLOTTED_PAIRS
         caption = (
-            f"The chart shows the {MAX_PLOTTED_PAIRS} largest changes." if is_truncated else ""
+            (
+                f"The chart shows only the {MAX_PLOTTED_PAIRS} largest latency changes between "
+                "the two runs."
+            )
+            if is_truncated
+            else ""
         )
         show_chart(plot, "comparison", caption=caption)
     show_table(comparison_table(comparison))

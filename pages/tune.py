@@ -69,8 +69,8 @@ def tune_page(headline: DeltaGenerator) -> None:
         width="stretch",
         help=(
             "**Find the best** searches all of the kernel's knobs. **Sweep** measures every "
-            "point along one or two axes. **Library calls** tries other grid sizes for PyTorch "
-            "and CuPy kernels."
+            "listed value of one or two parameters. **Library calls** tries other grid sizes for "
+            "PyTorch and CuPy kernels."
         ),
         **bind_to_url("goal", "tune.goal", "best", one_of(GOALS)),
     )
@@ -138,8 +138,8 @@ def show_measured(
         return
     ready = f"Ready to measure {describe_forecast(request, device, sizes)}"
     method = (
-        "Every configuration's output is checked before it is timed. Points appear as they are "
-        "measured."
+        "Every configuration's output is checked before the configuration is timed. Each result "
+        "appears as soon as it is measured."
     )
     card.show(Verdict.from_finding("neutral", ready).with_details(method))
     show_previous_tuning(JOB)
@@ -151,8 +151,8 @@ def show_estimated(
     """Estimate the request's result in the background, for a GPU that is not installed."""
     if not unavailable_reason(local_device_kind()):
         help_text = (
-            "Select this machine's GPU or CPU as the device. Nothing is measured until you ask "
-            "for it."
+            "Select this machine's GPU or CPU as the device. This button does not start a "
+            "measurement."
         )
         label = f"Use the {local_device_kind().upper()}"
         card.actions.button(label, on_click=use_local_device, help=help_text)

@@ -9,25 +9,30 @@ _BUILT_IN_NAMES = ("threadIdx", "blockIdx", "blockDim", "gridDim", "__syncthread
 # Each key is part of a compiler's message, and its value is the usual fix.
 _COMPILER_FIXES = {
     r'"(const )?(uint3|dim3)"|operand types are: .*(uint3|dim3)': (
-        "Name an axis, as in `threadIdx.x` or `blockDim.x`."
+        "A built-in variable such as `threadIdx` is not a number. Use one of its axes, as in "
+        "`threadIdx.x` or `blockDim.x`."
     ),
     r"must have integral": (
-        "Indices and the operands of `%` and `^` must be integers. To square `x`, write `x * x`."
+        "Array indices must be integers, and so must the operands of `%` and `^`. If you meant to "
+        "square `x`, write `x * x`, because `^` is XOR in C++."
     ),
     r'namespace "std" has no': "Leave out `std::`. CUDA has its own maths functions.",
     r'overloaded function "atomic': (
-        "Pass an address and a value of its type, as in `atomicAdd(&array[i], value)`."
+        "Pass the atomic function a pointer and a value of the type that it points to, as in "
+        "`atomicAdd(&array[i], value)`."
     ),
 }
 # Each key is advice from the simulator that a student cannot follow, and its value replaces it.
 _SIMULATOR_FIXES = {
     "Copy data to the array, or set it to zero, before the launch.": (
-        "The output starts out with garbage, so assign to it with `=` before you use `+=`."
+        "The output array is not initialized. Assign to an element with `=` before you add to it "
+        "with `+=`."
     ),
     "Use an atomic, write to a separate output array, or split the work into two launches.": (
-        "Give each element to one thread, or use `atomicAdd` if several must add to it."
+        "Make sure that only one thread writes each element. If several threads must add to the "
+        "same element, use `atomicAdd`."
     ),
-    "Launch with more shared memory,": "Raise the field Shared,",
+    "Launch with more shared memory,": "Enter more bytes in the Shared field,",
 }
 
 
@@ -47,7 +52,10 @@ def _likely_fix(exercise: CodingExercise, message: str, source_line: str) -> str
         return _fix_for_undefined_name(exercise, undefined[1])
     if "unrecognized token" in message and (found := re.search(r"[^\0-\x7f]", source_line)):
         character = f"U+{ord(found[0]):04X} {unicodedata.name(found[0], '').lower()}".rstrip()
-        return f"This line has the character {character}. Type it again in plain ASCII."
+        return (
+            f"This line contains the non-ASCII character {character}. Retype that character in "
+            "plain ASCII."
+        )
     return next((fix for part, fix in _COMPILER_FIXES.items() if re.search(part, message)), "")
 
 
@@ -57,7 +65,10 @@ def _fix_for_undefined_name(exercise: CodingExercise, name: str) -> str:
             return f"It is spelled `{built_in}`."
     parameters = exercise.problem(exercise.example).arguments
     if name in largest_sizes(exercise.name) and name not in parameters:
-        return f"Only Grid and Block can use `{name}`. The kernel must work it out for itself."
+        return (
+            f"`{name}` is defined only in the Grid and Block fields, and is not passed to the "
+            "kernel. Compute its value inside the kernel."
+        )
     return ""
 
 

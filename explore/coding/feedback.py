@@ -25,9 +25,9 @@ def opening_verdict(exercise: CodingExercise, was_solved: bool) -> Verdict:
         for budget in exercise.budgets
     ]
     goal = (
-        f"To pass, be correct at {len(exercise.sizes)} sizes, and meet "
-        f"{'these budgets' if len(metrics) > 1 else 'this budget'} at "
-        f"{describe_sizes(exercise.sizes[-1])}."
+        f"To pass, your kernel must give the correct output at {len(exercise.sizes)} problem "
+        f"sizes. With {describe_sizes(exercise.sizes[-1])}, it must also meet "
+        f"{'these budgets' if len(metrics) > 1 else 'this budget'}."
     )
     if was_solved:
         return Verdict("good", "You have solved this exercise.", metrics, goal)

@@ -39,13 +39,15 @@ _LAZY_MODULES = ("heapq", "ml_dtypes", "numpy.ma", "numpy.random", "numpy.string
 
 _TOO_LARGE = Grade(
     "too_costly",
-    "The kernel needed too much time or memory.",
-    "Look for a huge array, or a template, macro or unrolled loop that expands too far.",
+    "Grading this kernel took too much time or memory.",
+    "Look for a huge array. Also look for a template, macro or unrolled loop that expands into a "
+    "very large amount of code.",
 )
 _BROKEN = Grade(
     "not_graded",
     "The grader stopped unexpectedly.",
-    "Check again. If this keeps happening, ask the server's owner to run `gridstride doctor`.",
+    "Press Check again. If the grader keeps stopping, ask the server's owner to run "
+    "`gridstride doctor`.",
 )
 
 
@@ -199,7 +201,10 @@ def _grade_in_child(request: _Request) -> bytes:
         grade = Grade("refused", "The kernel cannot be simulated.", str(error))
     except Exception as error:
         # The message could hold a path on the server, so only the type is reported.
-        advice = f"Write the kernel in another way, and report this `{type(error).__name__}`."
+        advice = (
+            f"The simulator raised an internal `{type(error).__name__}`. Please report that error "
+            "as a gridstride bug. Meanwhile, try writing the kernel in another way."
+        )
         grade = Grade("not_graded", "The simulator failed on this kernel.", advice)
     return msgspec.json.encode(grade)
 

@@ -66,7 +66,7 @@ _BUG_HEADLINES = {
     "out_of_bounds": "A thread accesses memory outside an array.",
     "misaligned": "A thread uses a misaligned address.",
     "race": "Two threads race for the same element.",
-    "barrier_divergence": "Some threads of a block miss a barrier.",
+    "barrier_divergence": "Some threads of a block do not reach a barrier.",
     "uninitialized": "A thread reads memory that nothing has written.",
     "hang": "A loop never ends.",
     "illegal_launch": "The GPU would refuse this launch.",
@@ -75,8 +75,8 @@ _BUG_HEADLINES = {
 TOO_SLOW = Grade(
     "too_costly",
     "The kernel took too long to simulate.",
-    "Look for a loop that does not end, a few threads that do all the work, or far more threads "
-    "than there are elements.",
+    "The usual causes are an endless loop, too few threads for the work, or far more threads than "
+    "elements.",
 )
 
 
@@ -150,12 +150,12 @@ def _grade_size(
     kernel = read_cubin(compiled.cubin).kernels[symbol]
     expected_bytes = [4 if isinstance(value, int) else 8 for value in problem.arguments.values()]
     if list(kernel.parameter_bytes) != expected_bytes:
-        advice = f"Declare it as `{exercise.signature}`."
-        return Grade("compile_error", "The kernel's parameters have changed.", advice)
+        advice = f"Declare the kernel as `{exercise.signature}`."
+        return Grade("compile_error", "The kernel's parameters do not match the exercise.", advice)
     try:
         grid, block, shared_bytes = evaluate_launch(attempt, names)
     except InputError as error:
-        return Grade("bad_launch", "The launch could not be worked out.", str(error))
+        return Grade("bad_launch", "The Grid, Block or Shared field is not valid.", str(error))
     resources = Resources(
         registers=kernel.registers,
         static_shared=kernel.static_shared,
@@ -177,7 +177,7 @@ def _check_geometry(geometry: LaunchGeometry) -> Grade | None:
         return Grade("bug", _BUG_HEADLINES[error.kind], error.message, bug=BugEvidence(error, 0))
     threads = geometry.blocks * round_up(geometry.block_threads, WARP_SIZE)
     if threads > _MAX_THREADS:
-        advice = f"It has {threads:,} threads. Start about as many as there are elements."
+        advice = f"The launch has {threads:,} threads. Launch about one thread per element."
         return Grade("too_costly", "The launch is too large to simulate.", advice)
     return None
 
@@ -268,7 +268,10 @@ def _check_output(problem: Problem, array: Allocation, result: LaunchResult) -> 
     else:
         verb = "written" if initial is None else "updated"
         headline = f"{share} {'was' if count == 1 else 'were'} never {verb}."
-        advice = f"The first is {element}. Check that the launch and the indices reach it."
+        advice = (
+            f"The first missed element is {element}. Check that the grid is large enough, and "
+            "that some thread computes that element's index."
+        )
     marks = {
         line.location.line: f"This line writes the output. {advice}"
         for line in result.lines
@@ -306,7 +309,7 @@ def _check_budgets(budgets: list[Budget], result: LaunchResult, names: Sizes) ->
     wasteful = [access for access in costly if access.counts.excess > access.cost / 4]
     marks: dict[int, str] = {}
     for access in (wasteful or costly)[:_MAX_COSTLY_LINES]:
-        text = f"{measure.label}: {access.cost:,.0f} from the {access.kind} on this line."
+        text = f"{measure.label}: the {access.kind} on this line accounts for {access.cost:,.0f}."
         if measure.of_launch:  # A line's cost is then not in the measure's own unit.
             text = missed[0].advice
         marks.setdefault(access.line, text)

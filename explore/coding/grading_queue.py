@@ -85,14 +85,14 @@ class GradingQueue:
         while self._recent_checks and self._recent_checks[0].ended < now - _MINUTE:
             self._recent_checks.popleft()
         if student in self._waiting_students:
-            advice = "Wait a few seconds, and then check again."
+            advice = "Wait a few seconds, and then press Check again."
             return Grade("not_graded", "Your previous attempt is still being graded.", advice)
         checks = [check for check in self._recent_checks if check.student == student]
         if wait := _seconds_until_allowed(checks, now):
-            advice = f"The grader is shared with the class. Check again in {wait} s."
-            return Grade("not_graded", "You have used your share of the grader for now.", advice)
+            advice = f"The whole class shares one grader. Press Check again in {wait} s."
+            return Grade("not_graded", "You have reached your limit on grading for now.", advice)
         if len(self._waiting_students) >= MAX_WAITING:
-            advice = "Your code is saved. Check again in a few seconds."
+            advice = "Your code is saved. Press Check again in a few seconds."
             return Grade("not_graded", "Too many attempts are waiting to be graded.", advice)
         return None
 

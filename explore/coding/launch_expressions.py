@@ -47,7 +47,10 @@ def _evaluate_dimensions(text: str, names: Sizes) -> Dim3:
     if len(parts) > 3 or not all(parts):
         raise InputError("Give one, two or three sizes with commas between them, such as `32, 8`.")
     if grouped := re.search(r"\b(?:\d+,0\d\d|65,53[56])\b", text):
-        raise InputError(f"A comma separates the axes, so write {quoted(grouped[0])} without one.")
+        raise InputError(
+            f"{quoted(grouped[0])} would be read as two sizes, because commas separate the axes. "
+            "Write the number without a comma."
+        )
     x, y, z = [*(_evaluate_number(part, names) for part in parts), 1, 1][:3]
     return x, y, z
 
@@ -70,8 +73,11 @@ def _evaluate_number(text: str, names: Sizes) -> int:
         expression = re.sub(pattern, replacement, expression)
     if unknown := sorted(referenced_names(expression) - set(names)):
         known = ", ".join(name.replace("block_", "block.") for name in names)
-        raise InputError(f"{quoted(unknown[0])} has no value here. Use numbers and {known}.")
+        raise InputError(
+            f"The name {quoted(unknown[0])} is not defined in this field. You can use numbers and "
+            f"these names: {known}."
+        )
     value = evaluate_integer(expression, names)
     if not 0 <= value <= _MAX_VALUE:
-        raise InputError(f"{quoted(text)} must be from 0 to {_MAX_VALUE:,}.")
+        raise InputError(f"The value of {quoted(text)} must be between 0 and {_MAX_VALUE:,}.")
     return value

@@ -70,19 +70,19 @@ def _atomics_per_warp(result: LaunchResult) -> float:
 
 
 _SECTOR = (
-    "Global memory moves in 32-byte pieces called sectors. Each load or store by a warp (32 "
-    "threads) costs one sector for every piece that it touches."
+    "Global memory is transferred in 32-byte pieces called sectors. This figure counts the "
+    "sectors that each warp (32 threads) touches, added up over the warp's loads or stores."
 )
 MEASURES = {
     "threads": Measure(
         "Threads",
-        "it starts too few threads",
+        "the launch has too few threads",
         "This is the number of blocks times the number of threads in a block.",
         of_launch=lambda result: result.geometry.blocks * result.geometry.block_threads,
     ),
     "blocks": Measure(
         "Blocks",
-        "it starts too many blocks",
+        "the launch has too many blocks",
         "This is the number of blocks in the grid.",
         of_launch=lambda result: result.geometry.blocks,
     ),
@@ -95,40 +95,51 @@ MEASURES = {
     "busiest_block": Measure(
         "Busiest block",
         "one block does too much of the work",
-        "This is the share of the work that the busiest block does. A block runs on one of the "
-        "GPU's many SMs (processors), so a large share leaves the others waiting.",
+        "This is the share of the work that the busiest block does. Each block runs on just one "
+        "of the GPU's many SMs (processors). If one block has most of the work, the other SMs sit "
+        "idle.",
         of_launch=_busiest_block_percent,
         unit="%",
     ),
-    "sectors": Measure("Sectors", "it touches too many sectors", _SECTOR, space="global"),
+    "sectors": Measure("Sectors", "the kernel touches too many sectors", _SECTOR, space="global"),
     "load_sectors": Measure(
-        "Sectors read", "it reads too many sectors", _SECTOR, space="global", kinds=("load",)
+        "Sectors read",
+        "the kernel reads too many sectors",
+        _SECTOR,
+        space="global",
+        kinds=("load",),
     ),
     "store_sectors": Measure(
-        "Sectors written", "it writes too many sectors", _SECTOR, space="global", kinds=("store",)
+        "Sectors written",
+        "the kernel writes too many sectors",
+        _SECTOR,
+        space="global",
+        kinds=("store",),
     ),
     "bank_conflicts": Measure(
         "Bank conflicts",
-        "it has bank conflicts",
-        "Shared memory has 32 banks, and each serves one 4-byte word at a time. Every extra pass "
-        "(wavefront) that a warp needs is a conflict.",
+        "the kernel has bank conflicts",
+        "Shared memory has 32 banks, and each bank serves one 4-byte word at a time. If a warp's "
+        "threads need different words from the same bank, the access takes extra passes "
+        "(wavefronts). Each extra pass counts as one conflict.",
         of_access=lambda counts: counts.excess,
         space="shared",
     ),
     "atomics": Measure(
         "Global atomics",
-        "it uses too many global atomics",
-        "This counts each thread's atomic operations on global memory. Those on one address run "
-        "one after another.",
+        "the kernel uses too many global atomics",
+        "This is the total number of atomic operations on global memory, over all threads. Atomic "
+        "operations on the same address cannot run in parallel.",
         of_access=lambda counts: counts.lanes,
         space="global",
         kinds=("atomic",),
     ),
     "atomics_per_warp": Measure(
         "Atomics per warp",
-        "its threads do not combine their results",
-        "This is the number of global atomics for each warp (32 threads) that is launched. It "
-        "falls when threads combine their results before one of them adds to global memory.",
+        "each warp uses too many global atomics",
+        "This is the number of atomic operations on global memory, divided by the number of warps "
+        "(groups of 32 threads). To lower it, sum several threads' results first, and let just "
+        "one thread add that sum to global memory.",
         of_launch=_atomics_per_warp,
         of_access=lambda counts: counts.lanes,
         space="global",

@@ -51,7 +51,10 @@ def grade_pictures(grade: Grade) -> list[Picture]:
     if warp := grade.warp:
         title = f"One warp's {warp.space} {warp.kind} on line {warp.line}"
         picture = request_picture(title, warp.space, warp.request)
-        caption = f"{picture.caption} A warp is 32 threads, and each one is a lane."
+        caption = (
+            f"{picture.caption} A warp is a group of 32 threads, and each thread in a warp is "
+            "called a lane."
+        )
         pictures.append(replace(picture, caption=caption, draw=lambda: _compact(picture.draw())))
     if grade.blocks and grade.launch:
         pictures.append(_blocks_picture(grade.blocks, grade.launch))

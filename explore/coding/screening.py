@@ -20,19 +20,24 @@ _COMMENT_OR_LITERAL = re.compile(
 )
 _ALLOWED_DIRECTIVE = r"(?:define|undef|if|ifdef|ifndef|elif|else|endif|pragma\s+unroll)\b"
 _NO_HEADERS = (
-    "Exercises cannot use headers or other files. Remove this line: CUDA's built-in functions, "
-    "the maths functions and printf are already declared."
+    "Exercises cannot include headers or other files, so remove this line. You do not need a "
+    "header for CUDA's built-in functions, the maths functions or printf."
 )
 # Source is refused with the message of the first pattern that it matches.
 _REFUSALS = {
     r"(?:#|%:)\s*(?:include|import|embed)|__has_(?:include|embed)": _NO_HEADERS,
     r"(?:#|%:){2}": "Exercises cannot use token pasting (`##`). Write the name in full.",
     rf"(?:#|%:)(?![^\S\n]*{_ALLOWED_DIRECTIVE})|\b_Pragma\b|\b__pragma\b": (
-        "Exercises allow only the directives `#define`, `#undef`, `#if` and its relatives, and "
-        "`#pragma unroll`. Remove this one."
+        "Exercises do not allow this preprocessor directive, so remove it. You can use `#define`, "
+        "`#undef`, `#pragma unroll` and conditionals such as `#if`."
     ),
-    r"\b(?:asm|__asm|__asm__)\b": "Exercises cannot use inline assembly. Write this in CUDA C++.",
-    r"\?\?[=/]": "Exercises cannot use trigraphs, such as `??=`. Write the character itself.",
+    r"\b(?:asm|__asm|__asm__)\b": (
+        "Exercises cannot use inline assembly. Rewrite this line in CUDA C++."
+    ),
+    r"\?\?[=/]": (
+        "Exercises cannot use trigraphs. Write the character that the trigraph stands for, such "
+        "as `#` for `??=`."
+    ),
     r'\b(?:u8|[uUL])?R"': "Exercises cannot use raw strings. Use an ordinary string.",
 }
 
@@ -43,16 +48,23 @@ def screen_attempt(attempt: Attempt) -> Grade | None:
         return Grade(
             "refused",
             "The source is too long.",
-            f"It has {len(attempt.code):,} characters, and the limit is {MAX_SOURCE_CHARACTERS:,}.",
+            f"The source has {len(attempt.code):,} characters, and the limit is "
+            f"{MAX_SOURCE_CHARACTERS:,}.",
         )
     if max(map(len, (attempt.grid, attempt.block, attempt.shared_bytes))) > (
         MAX_EXPRESSION_CHARACTERS
     ):
-        advice = f"Keep each of its fields within {MAX_EXPRESSION_CHARACTERS} characters."
-        return Grade("refused", "The launch is too long.", advice)
+        advice = (
+            f"The Grid, Block and Shared fields can each hold at most {MAX_EXPRESSION_CHARACTERS} "
+            "characters."
+        )
+        return Grade("refused", "The text in a launch field is too long.", advice)
     if broken := _BROKEN_CHARACTER.search("\n".join(astuple(attempt))):
-        advice = f"It has the character U+{ord(broken[0]):04X}. Delete it, or press Reset."
-        return Grade("refused", "The source or the launch is not valid text.", advice)
+        advice = (
+            f"The text contains the invalid character U+{ord(broken[0]):04X}. Delete that "
+            "character, or press Reset."
+        )
+        return Grade("refused", "The source or a launch field is not valid text.", advice)
     for line, text in _logical_lines(attempt.code):
         for pattern, message in _REFUSALS.items():
             if re.search(pattern, text):

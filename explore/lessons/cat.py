@@ -21,12 +21,13 @@ class CatLesson(Lesson):
         "`torch.cat` launches a 2D grid with one row of blocks for each input tensor. A grid is "
         "rectangular, so every row has as many blocks as the largest input needs. In the row of a "
         "small input, most blocks read the input's size and exit, but the GPU still has to start "
-        "them. The pull request capped each row at 32 blocks per SM (streaming multiprocessor). A "
-        "grid-stride loop covers the remaining elements."
+        "them. The pull request added a grid cap, which limits each row to 32 blocks per SM "
+        "(streaming multiprocessor). The threads then use a grid-stride loop to cover a large "
+        "input."
     )
     prompt = (
-        "One tensor of 33,554,432 floats is concatenated with 99 tensors of 1,024 floats. "
-        "With the cap in place, what fraction of the blocks have no work?"
+        "One tensor of 33,554,432 floats is concatenated with 99 tensors of 1,024 floats. With "
+        "PyTorch's grid cap applied, what fraction of the blocks have no work?"
     )
     answers = ("Under a tenth", "About half", "Over nine tenths")
     slider_label = "Elements in the first tensor"
@@ -55,7 +56,7 @@ class CatLesson(Lesson):
         after = plans["after"]
         idle_share = format_percent(after.idle_blocks / after.blocks)
         if plans["before"].blocks == after.blocks:
-            return f"The cap is not reached, and {idle_share} of the blocks have no work."
+            return f"The grid is within the cap, and {idle_share} of the blocks have no work."
         return f"The cap shrinks the grid, but {idle_share} of the blocks still have no work."
 
     def key_figure(self, plan: Plan) -> tuple[str, int]:
@@ -66,24 +67,24 @@ class CatLesson(Lesson):
         idle_share = format_percent(after.idle_blocks / after.blocks)
         if before.blocks == after.blocks:
             return (
-                f"The cap is not reached. With or without the cap, the grid has {after.blocks:,} "
-                f"blocks, and {idle_share} of them have no work."
+                "The grid is small enough that the cap has no effect. With or without the cap, "
+                f"the grid has {after.blocks:,} blocks, and {idle_share} of them have no work."
             )
         return (
-            f"The cap reduces the grid from {before.blocks:,} blocks to {after.blocks:,}, but "
-            f"{idle_share} of them still have no work."
+            f"The cap reduces the grid from {before.blocks:,} blocks to {after.blocks:,}. Even "
+            f"so, {idle_share} of the remaining blocks have no work."
         )
 
     def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:
         after, best = plans["after"], plans["best"]
         text = (
             "Each input tensor gets one row of blocks in the grid. A cap makes the rows shorter, "
-            "but they all still have the same length. A lower cap means fewer idle blocks, but "
-            "also fewer threads for the large tensor. So no single cap suits every list of "
-            "inputs. gridstride's kernel (the `best` preset) does not give each input a row. "
-            "Instead, it divides the output evenly among its threads. Each thread uses a small "
-            "table to look up which input tensor to read. Here that kernel has "
-            f"{best.idle_blocks:,} idle blocks, and PyTorch's capped launch has "
-            f"{after.idle_blocks:,}."
+            "but all the rows still have the same length. A lower cap means fewer idle blocks, "
+            "but also fewer threads for the large tensor. The best trade-off depends on the "
+            "inputs' sizes, so no single cap suits every call. gridstride's kernel (the `best` "
+            "preset) does not give each input a row. Instead, it divides the output evenly among "
+            "its threads. Each thread uses a small table to look up which input tensor to read. "
+            f"For these inputs, gridstride's kernel has {best.idle_blocks:,} idle blocks. "
+            f"PyTorch's capped launch has {after.idle_blocks:,}."
         )
         return [Aside("What the cap does not fix", text)]

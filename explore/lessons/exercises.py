@@ -81,7 +81,10 @@ def _check_block_count(needed: int, blocks: int, per_block: int, plural_noun: st
 
 def _check_whole_warps(threads: int) -> str:
     if threads % WARP_SIZE:
-        return f"A block of {count_noun(threads, 'thread')} leaves a warp partly empty."
+        return (
+            f"A block of {count_noun(threads, 'thread')} leaves a warp partly empty. Use a "
+            "multiple of 32 threads."
+        )
     return ""
 
 
@@ -99,15 +102,15 @@ def _check_planes(values: Values, _: Prediction) -> str:
     rows = values.y * values.z
     if 100 * rows >= 101 * values.planes:
         return (
-            "The grid has too many rows of blocks. grid.y × grid.z may exceed the number of "
-            "planes, but by less than 1%."
+            "The grid has too many rows of blocks. Keep grid.y × grid.z less than 1% above the "
+            "number of planes."
         )
     return _check_all_covered(values.planes, rows, "planes")
 
 
 def _check_largest_block(values: Values, launch: Prediction) -> str:
     if values.block < launch.max_block_threads:
-        return "This block size works, but the kernel can also launch with a larger block."
+        return "This block size can launch, but it is not the largest that can. Try a larger block."
     return ""
 
 
@@ -142,8 +145,8 @@ def _check_grain(values: Values, large_plan: Plan) -> str:
         )
     if _plan_fill(values.small, values.grain).blocks > 1:
         return (
-            "The small tensor is split across several threads. Waking those threads costs more "
-            "time than it saves."
+            "The small tensor is split across several CPU threads. For so few elements, waking "
+            "the extra threads takes more time than they save."
         )
     return ""
 
@@ -159,8 +162,8 @@ def _check_most_registers(values: Values, launch: Prediction) -> str:
     with_one_more = _predict("a100", grid=1, block=values.block, registers=values.registers + 1)
     if with_one_more.occupancy.blocks_per_sm >= values.blocks:
         return (
-            "The blocks fit on the SM, but this is not the largest register count that fits. Try "
-            "more registers per thread."
+            "An SM holds enough blocks, but it would still hold enough if each thread used more "
+            "registers. Try more registers per thread."
         )
     return ""
 
@@ -174,7 +177,7 @@ def _check_last_wave(_: Values, launch: Prediction) -> str:
 def _check_clusters(values: Values, _: Prediction) -> str:
     """Check that clusters are large enough, and that the grid has just enough of them."""
     if values.size < values.least:
-        return f"The cluster has fewer than {values.least} blocks."
+        return f"Each cluster must have at least {values.least} blocks. Increase cluster.x."
     if values.grid - values.blocks >= values.size:
         return "The grid is larger than necessary, by at least one whole cluster."
     return _check_all_covered(values.blocks, values.grid, "blocks that have work")
@@ -185,7 +188,8 @@ def _check_cooperative_grid(values: Values, launch: Prediction) -> str:
     if values.grid > launch.blocks_per_wave:
         return (
             "The driver refuses this cooperative launch, because the GPU cannot hold all "
-            f"{values.grid:,} blocks at once. Each single block is within the limits below."
+            f"{values.grid:,} blocks at once. The chart below does not show this limit on the "
+            "total number of blocks."
         )
     if 10 * values.grid < 9 * launch.blocks_per_wave:
         return (
@@ -203,8 +207,7 @@ def _check_near_best_cap(values: Values, plan: Plan) -> str:
     slowdown = calibration.latency_us(plan) / best_latency
     if slowdown > _MAX_CAP_SLOWDOWN:
         return (
-            f"The model estimates that a better cap would make the kernel {slowdown:.1f} times as "
-            "fast."
+            f"A different grid cap would make the kernel an estimated {slowdown:.1f} times as fast."
         )
     return ""
 
@@ -215,8 +218,10 @@ EXERCISES = {
         task="An array has {n:,} elements. Each thread handles one element, and each block has "
         "{block} threads. Launch just enough blocks to cover the array.",
         hints=(
-            "The grid size was computed as n / block, which rounds down.",
-            "Round up instead: (n + block − 1) / block.",
+            "The initial grid size is n / block, rounded down. That leaves the last few elements "
+            "without a thread.",
+            "To round the number of blocks up, compute (n + block − 1) / block with integer "
+            "division.",
         ),
         draw_numbers=lambda rng: {
             "n": 2 * rng.randrange(5_000, 500_000) + 1,
@@ -229,13 +234,15 @@ EXERCISES = {
     ),
     "tile": Exercise(
         title="A block that is too large",
-        task="An image is {width:,} pixels wide and {height:,} pixels high, and each thread "
-        "handles one pixel. Choose a block that can launch and whose thread count is a multiple "
-        "of 32. Then launch just enough blocks to cover the image.",
+        task=(
+            "An image is {width:,} pixels wide and {height:,} pixels high, and each thread "
+            "handles one pixel. Choose a block size that the GPU allows. The block's thread count "
+            "must be a multiple of 32. Then launch just enough blocks to cover the image."
+        ),
         hints=(
-            "block.x and block.y are each within their limits, but a block can have at most 1,024 "
-            "threads in total.",
-            "Smaller blocks need a larger grid.",
+            "A block can have at most 1,024 threads in total, so the limit applies to the product "
+            "block.x × block.y.",
+            "If you make the blocks smaller, you need more blocks to cover the image.",
         ),
         draw_numbers=lambda rng: {
             "width": rng.randrange(600, 4000),
@@ -257,8 +264,8 @@ EXERCISES = {
         task=(
             "A tensor has {planes:,} planes (2D slices), and each plane needs its own row of "
             "blocks. A block computes its plane's index as blockIdx.z × grid.y + blockIdx.y. "
-            "Cover all the planes in one launch. The number of rows, grid.y × grid.z, may exceed "
-            "the number of planes, but by less than 1%."
+            "Cover all the planes in one launch. A few spare rows are allowed, but the number of "
+            "rows (grid.y × grid.z) must be less than 1% above the number of planes."
         ),
         hints=(
             "grid.y and grid.z can each be at most 65,535.",
@@ -275,12 +282,14 @@ EXERCISES = {
     ),
     "registers": Exercise(
         title="Fit the registers",
-        task="The kernel needs {registers} registers per thread. Find the largest block that can "
-        "launch.",
+        task=(
+            "The kernel needs {registers} registers per thread. Find the largest block size with "
+            "which the kernel can launch."
+        ),
         hints=(
             "A block can use at most 65,536 registers.",
-            "The number of registers per warp is rounded up to a multiple of 256. The number of "
-            "warps per block is rounded up to a multiple of 4.",
+            "When the GPU allocates registers, it rounds each warp's register count up to a "
+            "multiple of 256. It also rounds the block's warp count up to a multiple of 4.",
         ),
         draw_numbers=lambda rng: {"registers": rng.randrange(66, 200)},
         controls={"block": Control("block.x", lambda _: 1024)},
@@ -291,8 +300,11 @@ EXERCISES = {
     ),
     "shared": Exercise(
         title="Fit shared memory",
-        task="On an RTX 3090, each block stores two square tiles of floats in dynamic shared "
-        "memory. The side of a tile must be at least {least} elements. Make the kernel launch.",
+        task=(
+            "On an RTX 3090, each block stores two square tiles of floats in dynamic shared "
+            "memory. The side of a tile must be at least {least} elements. Change the settings so "
+            "that the launch succeeds."
+        ),
         hints=(
             "Two tiles take 2 × side² × 4 bytes.",
             "To use more than 48 KiB of shared memory, a kernel must opt in. After opting in, it "
@@ -313,12 +325,12 @@ EXERCISES = {
         task=(
             "`x` is an aligned array of 2-byte values, and the kernel receives the slice "
             "`x[{offset}:]`. The kernel loads a few leading elements one at a time, and then "
-            "reads the rest with wide (vector) loads. Make each wide load 16 bytes, and use "
-            "fewer than 8 leading elements."
+            "reads the rest with wide (vector) loads. Choose the number of leading elements so "
+            "that 16-byte loads are aligned. Use fewer than 8 leading elements."
         ),
         hints=(
             "The address of a load must be a multiple of the load's width in bytes.",
-            "A 16-byte load holds 8 of these elements.",
+            "Each element is 2 bytes, so a 16-byte load reads 8 elements.",
         ),
         draw_numbers=lambda rng: {"offset": 8 * rng.randrange(1, 200) + rng.randrange(1, 8)},
         controls={
@@ -345,8 +357,8 @@ EXERCISES = {
         hints=(
             "The number of threads is the number of elements divided by the grain, rounded up.",
             "A tensor gets a second thread as soon as it has more elements than the grain. To "
-            "keep the small tensor on one thread, choose a grain of at least its number of "
-            "elements.",
+            "keep the small tensor on one thread, make the grain at least as large as that "
+            "tensor's element count.",
         ),
         draw_numbers=lambda rng: {
             "large": rng.randrange(280_000, 600_000),
@@ -359,8 +371,11 @@ EXERCISES = {
     ),
     "occupancy": Exercise(
         title="Room for more blocks",
-        task="To hide memory latency, each SM of an A100 should hold {blocks} blocks of {block} "
-        "threads at once. Find the largest number of registers per thread that allows this.",
+        task=(
+            "To hide memory latency, each SM of an A100 should hold {blocks} blocks of {block} "
+            "threads at once. Find the largest number of registers per thread at which that many "
+            "blocks still fit."
+        ),
         hints=(
             "The blocks on an SM share 65,536 registers.",
             "The number of registers per thread is rounded up to a multiple of 8.",
@@ -384,8 +399,8 @@ EXERCISES = {
         "full.",
         hints=(
             "The T4 holds 160 of these blocks at once, so a full wave is 160 blocks.",
-            "The last wave is nearly full when the number of blocks is a multiple of the blocks "
-            "per wave, or slightly less.",
+            "Aim for a total number of blocks that is at, or just below, a multiple of 160. The "
+            "last wave is then full or nearly full.",
         ),
         draw_numbers=lambda rng: {"n": 256 * (160 * rng.randrange(10, 30) + rng.randrange(5, 50))},
         controls={"grain": Control("Grain", lambda _: 1, minimum=1)},
@@ -398,12 +413,12 @@ EXERCISES = {
     "cluster": Exercise(
         title="Whole clusters",
         task=(
-            "A kernel on an H100 has work for {blocks:,} blocks. The blocks must run in thread "
-            "block clusters of at least {least} blocks. Launch just enough clusters to cover all "
-            "the blocks."
+            "A kernel on an H100 needs {blocks:,} blocks to cover its work. The blocks must be "
+            "grouped into thread block clusters, with at least {least} blocks in each cluster. "
+            "Launch just enough clusters to cover the work."
         ),
         hints=(
-            "A cluster can have at most 8 blocks, unless the kernel opts in to more.",
+            "A cluster can have at most 8 blocks, unless the kernel opts in to larger clusters.",
             "The grid size must be a multiple of the cluster size.",
         ),
         draw_numbers=lambda rng: {
@@ -428,9 +443,10 @@ EXERCISES = {
             "can hold at once."
         ),
         hints=(
-            "All of the blocks must be on the GPU at the same time.",
-            "Work out how many blocks an SM's thread limit allows, and how many its register "
-            "limit allows. Multiply the lower count by the number of SMs.",
+            "In a cooperative launch, all the blocks must be resident on the GPU at the same time.",
+            "First work out how many blocks fit within one SM's thread limit. Then work out how "
+            "many fit within its register limit. Multiply the lower of the two counts by the "
+            "number of SMs.",
         ),
         draw_numbers=lambda rng: {
             "block": rng.choice([128, 256, 384, 512]),
@@ -451,7 +467,7 @@ EXERCISES = {
             "An H100 concatenates one tensor of {giant:,} floats with {small} tensors of 1,024 "
             "floats. Each tensor gets a row of blocks, and every row has as many blocks as the "
             "largest tensor needs. The grid cap limits the number of blocks in a row. Choose a "
-            "cap that makes the kernel at most 10% slower than the best cap does."
+            "cap whose latency is within 10% of the fastest cap's latency."
         ),
         hints=(
             "The GPU takes time to start a block, even if the block has no work.",

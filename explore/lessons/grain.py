@@ -33,22 +33,22 @@ class GrainLesson(Lesson):
     terms = ("grain",)
     problem = (
         "On the CPU, PyTorch splits a loop among threads. It uses one thread for every N "
-        "elements, and N is called the grain. It never uses more than one thread per core. Waking "
-        "a thread takes time, so a small loop should stay on one thread. But if the grain is too "
-        "large, some cores stay idle when they could have shared the work. The pull request "
-        "lowered the grain from 100,000 to 32,768."
+        "elements, and N is called the grain. PyTorch never uses more than one thread per core. "
+        "Waking a thread takes time, so a small loop should stay on one thread. But if the grain "
+        "is too large, some cores stay idle when they could have shared the work. The pull "
+        "request lowered the grain from 100,000 to 32,768."
     )
     prompt = (
-        "The grain, which is the number of elements for each CPU thread, is 100,000. How many "
-        "threads are used to fill 99,000 floats?"
+        "PyTorch gives each CPU thread a grain of 100,000 elements. How many threads does it use "
+        "to fill a tensor of 99,000 floats?"
     )
     answers = ("One", "One per core", "One per 1,000 elements")
     slider_label = "Elements to fill"
     slider_values = (4096, 32_768, 50_000, 99_000, 200_000, 1_000_000, 10_000_000)
     initial_value = 99_000
     hint = (
-        "The grain (elements per thread) matters only for mid-sized tensors. With either grain, "
-        "a small tensor is filled by one thread, and a large tensor is filled by all the cores."
+        "Lowering the grain (elements per thread) affects only mid-sized tensors. A small tensor "
+        "is still filled by one thread, and a large tensor is still filled by all the cores."
     )
     device = "cpu"
 
@@ -102,14 +102,17 @@ class GrainLesson(Lesson):
         """Say at which sizes using all cores is slower, and faster, than using one thread."""
         cores = sm_or_core_count(run.spec)
         if cores == 1:
-            return "This process can use only one core, so extra threads make no difference here."
+            return (
+                "Multithreading cannot be compared with a single thread, because gridstride can "
+                "use only one CPU core on this machine."
+            )
         sizes, slower_sizes, faster_sizes = _compare_all_cores_with_one_thread(run)
         is_inconsistent = slower_sizes and faster_sizes and max(slower_sizes) > min(faster_sizes)
         if BUSY_CPU_NOTE in run.disturbances or is_inconsistent:
             return (
-                f"These timings are too noisy to show the tensor size at which {cores} threads "
-                "become faster than one. This happens when other programs are using the cores. "
-                "Try again when the machine is idle."
+                f"These timings are too noisy to show how large a tensor must be for {cores} "
+                "threads to beat one thread. The usual cause is other programs using the CPU. Try "
+                "again when the machine is idle."
             )
         if slower_sizes:
             slower = (
@@ -124,11 +127,17 @@ class GrainLesson(Lesson):
         largest_first = sorted(sizes, reverse=True)
         always_faster = list(takewhile(lambda size: size in faster_sizes, largest_first))
         if always_faster:
-            faster = f"They are clearly faster from {min(always_faster):,} elements upward."
+            faster = (
+                "Using all the cores is clearly faster than one thread for tensors of "
+                f"{min(always_faster):,} elements or more."
+            )
         elif faster_sizes:
-            faster = "They are faster at only some sizes."
+            faster = (
+                "Using all the cores is faster than one thread at some sizes, but not clearly "
+                "faster at the largest size."
+            )
         else:
-            faster = "They are never clearly faster."
+            faster = "Using all the cores is not clearly faster than one thread at any size tested."
         return f"{slower} {faster}"
 
     def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:

@@ -198,4 +198,7 @@ def compare_latencies(run: LaunchRun, preset: str, other_preset: str) -> str:
         return f"{subject} took {duration}, and {other} could not be timed."
     if margin := describe_difference(latency, other_latency):
         return f"{subject} took {duration}, {margin} than {other}."
-    return f"{subject} took {duration}, with no clear difference from {other}."
+    return (
+        f"{subject} took {duration}. That latency is not clearly different from the latency of "
+        f"{other}."
+    )

@@ -21,13 +21,16 @@ class PadLesson(Lesson):
     pull_request = 50565
     terms = ("block", "grid.y and grid.z", "plane")
     problem = (
-        "PyTorch's replication pad mapped a tensor's planes (channels) to grid.y and its batch "
-        "to grid.z, which keeps the kernel's indexing simple. That worked until someone padded a "
-        "tensor with 128,000 planes. The pull request fixed this without changing the kernel's "
-        "work: the host now splits the grid into several launches. Each launch is given the "
-        "offset of its part of the grid."
+        "PyTorch's replication pad mapped a tensor's planes (channels) to grid.y and its batch to "
+        "grid.z, which keeps the kernel's indexing simple. That mapping failed on a tensor that "
+        "had 128,000 planes. The pull request solved the problem in the host code, which now "
+        "splits the grid into several launches. Each launch is given the offset of its part of "
+        "the grid."
     )
-    prompt = "The old code pads 65,535 planes without trouble. What happens with 65,536 planes?"
+    prompt = (
+        "PyTorch's old code can pad a tensor that has 65,535 planes. What happens if the tensor "
+        "has 65,536 planes?"
+    )
     answers = ("It takes a little longer", "It silently skips a plane", "The launch is refused")
     slider_label = "Length of the long axis"
     slider_values = (32_768, 65_534, 65_535, 65_536, 65_537, 128_000, 131_070, 131_071)
@@ -57,7 +60,7 @@ class PadLesson(Lesson):
         if not plans["before"].violations:
             return f"All {plans['before'].launches[0].rows:,} rows of blocks fit in one grid."
         launches = count_noun(len(plans["after"].launches), "launch")
-        return f"CUDA refuses a grid this large, so PyTorch's fix makes {launches} instead."
+        return f"CUDA refuses a grid this large, so PyTorch now splits it into {launches}."
 
     def key_figure(self, plan: Plan) -> tuple[str, int]:
         return "Most rows", max(launch.rows for launch in plan.launches)
@@ -73,8 +76,9 @@ class PadLesson(Lesson):
         row_counts = " + ".join(f"{launch.rows:,}" for launch in after.launches)
         launches = count_noun(len(after.launches), "launch")
         return (
-            f"PyTorch's old launch is refused: {before.violations[0].cause} To stay within the "
-            f"limit, the new code splits the rows of blocks into {launches}: {row_counts}."
+            f"CUDA refuses PyTorch's old launch. {before.violations[0].cause} To stay within the "
+            f"limit, the new code splits the grid into {launches}, with {row_counts} rows of "
+            "blocks."
         )
 
     def describe_run(self, run: LaunchRun) -> str:
@@ -87,9 +91,9 @@ class PadLesson(Lesson):
         best = plans["best"]
         text = (
             "grid.y and grid.z are limited to 65,535, but grid.x can exceed two billion. "
-            "gridstride's kernel (the `best` preset) uses only grid.x, so the limit of 65,535 "
-            "does not affect it. It finds each element's plane and batch by dividing the "
-            f"element's index. Here it makes {count_noun(len(best.launches), 'launch')} of "
-            f"{best.blocks:,} blocks."
+            "gridstride's kernel (the `best` preset) avoids the limit of 65,535 by using only "
+            "grid.x. The kernel works out each element's plane and batch from the element's flat "
+            f"index. For this tensor, the kernel needs {count_noun(len(best.launches), 'launch')} "
+            f"of {best.blocks:,} blocks."
         )
         return [Aside("Another way to avoid the limit", text)]

@@ -60,8 +60,9 @@ class ToyLaunch:
         iterations = int(self.writers["iteration"].max()) + 1
         steps = count_noun(int(self.write_steps.max()), "step")
         return (
-            f"The grid has {count_noun(self.blocks, 'block')} of {self.block} threads. Each thread "
-            f"writes up to {count_noun(iterations, 'element')}, and the launch takes {steps}."
+            f"The grid has {count_noun(self.blocks, 'block')} of {self.block} threads. Each "
+            f"thread writes up to {count_noun(iterations, 'element')}, and the launch takes "
+            f"{steps} of the time slider."
         )
 
 
@@ -94,8 +95,8 @@ STAGES = (
     ),
     PrimerStage(
         "block",
-        "Threads are launched in equal blocks, and all the blocks form the grid. "
-        "Thread indices restart from 0 in each block, so a thread computes its element's index as "
+        "Threads are launched in blocks of equal size, and all the blocks form the grid. Thread "
+        "indices restart from 0 in each block, so a thread computes its element's index as "
         "`blockIdx.x * blockDim.x + threadIdx.x`.",
         ToyLaunch(),
         rows=3,
@@ -113,15 +114,16 @@ STAGES = (
         "grid-stride loop",
         "A grid-stride loop lets a grid of any size cover every element. In the loop "
         "`for (; i < n; i += gridDim.x * blockDim.x)`, a thread advances by the number of threads "
-        "in the grid, so neighbouring threads always write neighbouring elements.",
+        "in the grid. Every thread advances by the same amount, so neighbouring threads keep "
+        "writing neighbouring elements.",
         ToyLaunch(cap=2),
         rows=5,
     ),
     PrimerStage(
         "cap",
-        "A cap is an upper limit on the number of blocks in the grid. The GPU then has fewer "
-        "blocks to start, and each thread loops more often to cover all the elements. The cap "
-        "shown here is too low, so it leaves SMs idle.",
+        "A cap is an upper limit on the number of blocks in the grid. With a cap, the GPU has "
+        "fewer blocks to start, and each thread loops more often to cover all the elements. The "
+        "cap shown here is too low, so it leaves SMs idle.",
         ToyLaunch(cap=1),
         rows=5,
     ),

@@ -24,20 +24,25 @@ class RestrictLesson(Lesson):
     pull_request = 19335
     terms = ("plane", "read-only cache")
     problem = (
-        "In bilinear upsampling, each thread loops over every plane of the image. For each plane "
-        "it makes four loads and then one store. The compiler must assume that the store could "
-        "overwrite the next plane's input, so the next loads have to wait for the store. The pull "
-        "request marked the input and output pointers `__restrict__`, which promises that they "
-        "never overlap. The author of the pull request measured a speed-up of 3–5%."
+        "In bilinear upsampling, each thread loops over every plane of the image. For each plane, "
+        "the thread makes four loads and then one store. The compiler must assume that the store "
+        "could overwrite the next plane's input, so the next loads have to wait for the store. "
+        "The pull request marked the input and output pointers `__restrict__`, which promises "
+        "that the two arrays never overlap. The author of the pull request measured a speed-up of "
+        "3–5%."
     )
-    prompt = "The kernel's body is unchanged. What does `__restrict__` change in the compiled code?"
+    prompt = (
+        "`__restrict__` is added to a kernel's pointers, and nothing else is edited. What changes "
+        "in the compiled code?"
+    )
     answers = ("Nothing: it is only a hint", "The loads", "The stores")
     slider_label = "Planes (batch × channels), at a fixed tensor size"
     slider_values = tuple(_SIDE_BY_PLANES)
     initial_value = 512
     hint = (
-        "`__restrict__` lets the next iteration's loads start before this iteration's store. The "
-        "loop runs once per image plane, so an image with only one plane gains nothing from this."
+        "`__restrict__` lets the loads of the next loop iteration start before the store of the "
+        "current iteration. The loop has one iteration per image plane. An image with only one "
+        "plane has no next iteration, so there are no loads to start early."
     )
 
     def workload(self, setting: LessonControls) -> Workload:
@@ -53,8 +58,8 @@ class RestrictLesson(Lesson):
     def picture(self, plan: Plan) -> tuple[Figure, str]:
         listing = _listing(plan)
         caption = (
-            f"The kernel issues at most {count_noun(listing.longest_run_of_loads, 'load')} in a "
-            "row without a store."
+            f"The kernel issues at most {count_noun(listing.longest_run_of_loads, 'load')} back "
+            "to back, with no store in between."
         )
         return access_order_figure(listing), caption
 
@@ -73,9 +78,10 @@ class RestrictLesson(Lesson):
         after = _listing(plans["after"])
         return (
             f"With `__restrict__`, {after.read_only_loads} of {after.loads} loads use the "
-            f"read-only cache, compared with {before.read_only_loads} without it. The kernel "
-            f"issues up to {count_noun(after.longest_run_of_loads, 'load')} in a row without a "
-            f"store, compared with {before.longest_run_of_loads} before the change."
+            "read-only cache, and the kernel issues up to "
+            f"{count_noun(after.longest_run_of_loads, 'load')} back to back. Without "
+            f"`__restrict__`, {before.read_only_loads} loads use that cache, and the kernel "
+            f"issues up to {before.longest_run_of_loads} back to back."
         )
 
     def listed_kernels(self, plans: Mapping[str, Plan]) -> list[tuple[Path, str]]:
@@ -92,9 +98,9 @@ class RestrictLesson(Lesson):
         ptx = {f"`{preset}`, PTX": "\n".join(code.ptx) for preset, code in listings.items()}
         sass = {f"`{preset}`, SASS": "\n".join(code.sass) for preset, code in listings.items()}
         if struct_listing.read_only_loads:
-            conclusion = "This compiler therefore honours the qualifier on struct members."
+            conclusion = "So this compiler honours `__restrict__` on struct members."
         else:
-            conclusion = "The compiler therefore ignores the qualifier on struct members."
+            conclusion = "So this compiler ignores `__restrict__` on struct members."
         return [
             Aside(
                 "The loads that change",
@@ -106,19 +112,20 @@ class RestrictLesson(Lesson):
             Aside(
                 "On a struct member",
                 "This kernel puts `__restrict__` on pointers inside a struct. In the compiled "
-                f"code, {struct_listing.read_only_loads} of {struct_listing.loads} loads are "
-                f"read-only. {conclusion} The qualifier is reliable only on a function's own "
-                "pointer parameters. A struct is passed as one value, and its members are read "
-                "like any other data. Pass the pointers as separate parameters instead.",
+                f"code, {struct_listing.read_only_loads} of {struct_listing.loads} loads use the "
+                f"read-only cache. {conclusion} `__restrict__` is reliable only on a function's "
+                "own pointer parameters. A struct is passed as a single parameter, so the "
+                "compiler treats the pointers inside it as ordinary data. Pass each pointer as a "
+                "separate parameter instead.",
                 listings={struct_source.name: struct_source.read_text(encoding="utf-8")},
             ),
             Aside(
                 "What the qualifier promises",
-                "Memory that a kernel writes through a `__restrict__` pointer must be accessed "
-                "only through that pointer while the kernel runs. Neither the compiler nor the "
-                "GPU checks this rule. If the output overlaps the input, as in an in-place call, "
-                "a load may return a stale value and no error is reported. Pointers that are "
-                "only read may overlap freely.",
+                "If a kernel writes memory through a `__restrict__` pointer, the kernel must not "
+                "access that memory through any other pointer. Neither the compiler nor the GPU "
+                "checks this rule. If the output overlaps the input, as in an in-place call, a "
+                "load may return a stale value and no error is reported. Arrays that the kernel "
+                "only reads may overlap each other.",
             ),
         ]
 

@@ -65,7 +65,7 @@ class TileLesson(Lesson):
     def headline(self, plans: Mapping[str, Plan]) -> str:
         before = count_noun(len(_first_warp_stores(plans["before"]).sectors), "sector")
         after = len(_first_warp_stores(plans["after"]).sectors)
-        return f"One store by a warp touches {before} before the change, and {after} after it."
+        return f"A warp's store touches {before} in the old kernel, and {after} in the new kernel."
 
     def key_figure(self, plan: Plan) -> tuple[str, int]:
         stores = _first_warp_stores(plan)
@@ -83,16 +83,16 @@ class TileLesson(Lesson):
         if len(before.sectors) > len(after.sectors):
             return comparison
         return (
-            f"{comparison} The stores of both kernels are coalesced, but `memcpy` writes only one "
-            "byte at a time."
+            f"{comparison} Both kernels' stores are coalesced. The difference is that the old "
+            "kernel uses `memcpy`, which writes only one byte at a time."
         )
 
     def asides(self, plans: Mapping[str, Plan]) -> list[Aside]:
         text = (
             "The pull request's kernel assumed that every element is 4 bytes long. That bug was "
-            "fixed later, and gridstride's kernels avoid it by taking the element type as a "
-            "template argument. The table shows the bug's effect on each dtype when a 6 × 5 tensor "
-            "is repeated 3 times. The faulty indexing was simulated in NumPy."
+            "corrected later. gridstride's kernels avoid the bug by taking the element type as a "
+            "template argument. The table shows the bug's effect on each dtype when the `tile` op "
+            "repeats a 6 × 5 tensor 3 times. The faulty indexing was simulated in NumPy."
         )
         rows = [simulate_four_byte_bug(dtype) for dtype in DTYPES]
         return [Aside("Assuming 4-byte elements", text, rows)]

@@ -24,7 +24,14 @@ from gridstride.kernels.workload import (
 
 Count = Annotated[int, Field(ge=1, description="The number of tensors.")]
 Size = Annotated[int, Field(ge=0, le=MAX_ELEMENTS)]
-Seed = Annotated[int, Field(ge=0, le=2**32, description="The same seed gives the same sizes.")]
+Seed = Annotated[
+    int,
+    Field(
+        ge=0,
+        le=2**32,
+        description=("The random seed. The same seed always generates the same tensor sizes."),
+    ),
+]
 
 
 class SizeDistribution(OpSettings):
@@ -44,8 +51,9 @@ class SizeDistribution(OpSettings):
         sizes = self.sizes()
         if sizes.max() > MAX_ELEMENTS:
             raise InputError(
-                f"The distribution gave a tensor of {sizes.max():.3g} elements, but the limit is "
-                f"{MAX_ELEMENTS:,}. Use a smaller size or less spread."
+                f"The distribution generated a tensor of {sizes.max():.3g} elements, but the "
+                f"limit is {MAX_ELEMENTS:,}. Lower the distribution's size, or its spread "
+                "(`sigma`) if it has one."
             )
         return tuple(op.shape_for_size(size, settings) for size in sizes.astype(np.int64).tolist())
 
@@ -64,7 +72,10 @@ class Uniform(SizeDistribution):
     label = "Uniform"
     size: Size = Field(
         default=2**20,
-        description="The largest size. Sizes are drawn uniformly from 1 up to this size.",
+        description=(
+            "The largest tensor size, in elements. Each tensor's size is drawn uniformly between "
+            "1 and this value."
+        ),
     )
     seed: Seed = 0
 
@@ -185,8 +196,9 @@ def draw_with_consecutive_seeds(workload: Workload, draws: int) -> list[Workload
     if "seed" not in parameters:
         seeded = (name for name, kind in DISTRIBUTIONS.items() if "seed" in kind.model_fields)
         raise InputError(
-            "You asked for several random draws, but these shapes are not random, so every draw "
-            f"would be the same. Use one of the random distributions: {', '.join(seeded)}."
+            "You asked for several random draws of the shapes, but the shapes do not come from a "
+            "random distribution. Every draw would be identical. Use one of these random "
+            f"distributions: {', '.join(seeded)}."
         )
     op = built_in_op(workload.op)
     settings = validate_op_settings(op, workload.settings)

@@ -131,14 +131,17 @@ def read_description(content: bytes, read_file: FileReader) -> KernelDescription
         source_content = read_file(str(source))
         if source_content is None:
             raise InputError(
-                f"The kernel description names the source file {quoted(str(source))}, which was "
-                "not found. Provide that file along with the description."
+                f"The kernel description refers to the source file {quoted(str(source))}, but "
+                "that file was not found. Provide the source file along with the description."
             )
         document["code"] = decode_source(source_content, quoted(str(source)))
     if isinstance(document["code"], str) and "headers" not in document:
         document["headers"] = collect_headers(document["code"], str(source or ""), read_file)
     if internal_keys := _INTERNAL_KEYS & document.keys():
-        raise InputError(f"In the kernel description, {min(internal_keys)} is not a known key.")
+        raise InputError(
+            f"The kernel description has the key `{min(internal_keys)}`, which is not a known "
+            "key. Remove that key."
+        )
     return load_array_files(validate_description({**document, "files": {}}), read_file)
 
 
@@ -154,7 +157,8 @@ def _parse_toml(content: bytes) -> dict[str, Any]:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
         raise InputError(
-            f"The description is not valid TOML: {str(error)[:200]}. Correct it and try again."
+            f"The kernel description is not valid TOML: {str(error)[:200]}. Correct the file and "
+            "try again."
         ) from None
 
 

@@ -86,12 +86,13 @@ class Mix:
     def __post_init__(self) -> None:
         if not 1 <= len(self.cases) <= MAX_CASES:
             raise InputError(
-                f"A mix must have from 1 to {MAX_CASES:,} workloads, not {len(self.cases):,}."
+                f"A mix of workloads must contain between 1 and {MAX_CASES:,} workloads, but this "
+                f"mix has {len(self.cases):,}."
             )
         ops = {case.target.op for case in self.cases}
         if len(ops) > 1:
             raise InputError(
-                "All the workloads of a mix must use the same op, but these use "
+                "All the workloads in a mix must use the same op, but this mix uses the ops "
                 f"{' and '.join(sorted(ops))}. Make a separate mix for each op."
             )
 
@@ -156,14 +157,14 @@ class Mix:
         remaining = tuple(case for case in self.cases if not case.cap_exemption)
         if not remaining:
             raise InputError(
-                "There is nothing to tune, because every call was skipped. You chose to skip "
-                "calls that PyTorch's grid cap cannot affect, and it affects none of these. Turn "
-                "that option off."
+                "There is nothing to tune, because every call was skipped. PyTorch's grid cap "
+                "affects none of the calls, and you chose to skip unaffected calls. Turn that "
+                "option off."
             )
         notes = self.notes
         if dropped := len(self.cases) - len(remaining):
             notes += (
-                f"gridstride skipped {count_noun(dropped, 'workload')} that PyTorch's grid cap "
-                "cannot affect.",
+                f"gridstride skipped {count_noun(dropped, 'workload')} on which PyTorch's grid "
+                "cap has no effect.",
             )
         return Mix(remaining, notes)

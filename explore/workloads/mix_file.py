@@ -101,12 +101,15 @@ def _validate_mix_file(document: Any) -> _MixFile:
     """Check parsed JSON against the mix file format. Raises InputError if it does not match."""
     if not isinstance(document, dict) or not {"workloads", "op"} & document.keys():
         raise InputError(
-            "This file is neither a mix nor a PyTorch profiler trace. A mix has the keys `op` and "
-            "`workloads`, and a trace has the key `traceEvents`."
+            "This file is neither a mix (a list of workloads) nor a PyTorch profiler trace. A mix "
+            "has the keys `op` and `workloads`, and a trace has the key `traceEvents`."
         )
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
-        raise InputError(f"This mix has format version {version}. Upgrade gridstride to read it.")
+        raise InputError(
+            f"This mix file has format version {version}, which is too new for the installed "
+            "gridstride. Upgrade gridstride to read the file."
+        )
     try:
         return _MixFile.model_validate(document)
     except ValidationError as error:

@@ -32,12 +32,13 @@ _STRIDED_REASON = (
 # These explain why a trace has no shapes, and what to do about it.
 _SHAPES_NOT_RECORDED = "Profile with `record_shapes=True`."
 _PYTORCH_TOO_OLD = (
-    "PyTorch before 2.2 does not record the shapes in a list of tensors. Upgrade PyTorch, or use "
-    "`gridstride recorder`."
+    "Before version 2.2, PyTorch's profiler does not record shapes for a list of tensors. Upgrade "
+    "PyTorch, or record the shapes with `gridstride recorder`."
 )
 _LISTS_TOO_LONG = (
-    "The profiler does not record shapes for a list of over 30 tensors. Before PyTorch 2.2, it "
-    "does not record them for any list. Use `gridstride recorder`, which records all the shapes."
+    "The profiler does not record shapes for a list of over 30 tensors. Before PyTorch 2.2, the "
+    "profiler does not record shapes for shorter lists either. Use `gridstride recorder`, which "
+    "records all the shapes."
 )
 
 # For each rank, this permutation puts the axes of a channels-last tensor in memory order.
@@ -105,9 +106,9 @@ def _build_mix(call_counts: Counter[_CatCall | None], advice: str, dtype: str) -
     summary = f"The trace has {count_noun(total_calls, 'cat call')}."
     if without_shapes:
         summary += (
-            f" It has no shapes for {without_shapes} of them, because the profiler does not record "
-            "shapes for a list of over 30 tensors. Use `gridstride recorder` to record those "
-            "shapes."
+            f" The trace has no shapes for {without_shapes} of those calls, because the profiler "
+            "does not record shapes for a list of over 30 tensors. Use `gridstride recorder` to "
+            "record those shapes."
         )
     notes = [
         summary,
@@ -116,10 +117,13 @@ def _build_mix(call_counts: Counter[_CatCall | None], advice: str, dtype: str) -
     ]
     if unusable:
         notes.append(
-            f"The mix leaves out {count_noun(unusable, 'call')} with empty or invalid shapes."
+            f"gridstride skipped {count_noun(unusable, 'call')} with empty or invalid shapes."
         )
     if len(cases) > MAX_CASES:
-        notes.append(f"Only the {MAX_CASES:,} workloads that move the most bytes are included.")
+        notes.append(
+            f"The trace has too many different workloads. Only the {MAX_CASES:,} workloads that "
+            "move the most bytes are included."
+        )
     return Mix(tuple(cases[:MAX_CASES]), tuple(notes))
 
 

@@ -86,7 +86,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         mix = {"format": "gridstride-mix", "version": 1, "op": "cat", "notes": notes}
         self.path.write_text(json.dumps({**mix, "workloads": workloads[:MAX_WORKLOADS]}))
         print(
-            f"{notes[0]} To tune them, run: gridstride tune {self.path} --preset after",
+            f"{notes[0]} To tune `cat` for these calls, run: gridstride tune {self.path} --preset "
+            "after",
             file=sys.stderr,
         )
 
@@ -116,7 +117,9 @@ def describe_cat(tensors: list[Any], dim: int, result: Any) -> dict[str, Any]:
 
     beyond_cap = ""
     if any(tensor.dtype != result.dtype for tensor in tensors):
-        beyond_cap = "With mixed dtypes, PyTorch copies each tensor separately."
+        beyond_cap = (
+            "When the inputs have different dtypes, PyTorch's `cat` copies each tensor separately."
+        )
     elif not is_contiguous:
         beyond_cap = (
             "For non-contiguous inputs, PyTorch launches 2 blocks per SM regardless of the grid "

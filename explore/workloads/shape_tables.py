@@ -206,8 +206,9 @@ def _shape_text(cells: list[str], role: str, numel: str) -> str:
         )
     if role == "size" and is_grouped_number(text):
         raise InputError(
-            f"{quoted(text)} could be one size or several axes. Change the column's heading to "
-            "`numel` if it is one size, or to `shape` if it is several axes."
+            f"{quoted(text)} could be one number with thousands separators, or several axis "
+            "lengths. If it is one number, change the column's heading to `numel`. Otherwise, "
+            "change the heading to `shape`."
         )
     if len(cells) == 1 and not _is_single_number(text, role):
         has_shape_syntax = re.search(r"[(\[x×X]", text)
@@ -216,7 +217,8 @@ def _shape_text(cells: list[str], role: str, numel: str) -> str:
     if role == "axis" and numel and parse_size(numel) != math.prod(sizes):
         raise InputError(
             f"The element count {quoted(numel)} is not the product of the axis lengths in this "
-            "row. To make gridstride ignore a column, change its heading to `notes`."
+            "row. If one of the columns is not an axis length, change that column's heading to "
+            "`notes` so that it is ignored."
         )
     return str(sizes)
 

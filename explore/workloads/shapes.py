@@ -57,17 +57,22 @@ def read_shapes(source: str | bytes) -> ShapeList:
     text = source if isinstance(source, str) else decode_text(source)
     text = "\n".join(text.splitlines())
     if "\0" in text:
-        raise InputError("The shapes are not text. Save them as CSV or plain text.")
+        raise InputError(
+            "The file of shapes is not a text file. Save the shapes as CSV or plain text."
+        )
     lines, notes = table_to_shape_lines(_COMMENT.sub("", text).split("\n"))
     shapes = tuple(islice(_parse_shapes("\n".join(lines)), MAX_TENSORS + 1))
     if not shapes:
         raise InputError("No shapes were found. Write one per line, such as 64x128 or [64, 128].")
     if len(shapes) > MAX_TENSORS:
-        raise InputError(f"There are more than {MAX_TENSORS:,} shapes. Give at most that many.")
+        raise InputError(
+            f"The list has more than {MAX_TENSORS:,} shapes, which is the limit. Remove some "
+            "shapes."
+        )
     if _starts_with_row_numbers(shapes):
         raise InputError(
             "The first column holds 0, 1, …, so it looks like row numbers rather than axis "
-            "lengths. Give that column the heading `index`."
+            "lengths. Give that column the heading `index`, so that gridstride ignores it."
         )
     preview = "; ".join(map(format_dimensions, shapes[:_SHAPES_IN_SUMMARY]))
     preview += "; …" if len(shapes) > _SHAPES_IN_SUMMARY else "."
@@ -79,7 +84,9 @@ def read_shape(text: str) -> Shape:
     """Parse text that must hold exactly one shape."""
     shapes = list(_parse_shapes(text))
     if len(shapes) != 1:
-        raise InputError(f"{quoted(text)} holds {len(shapes):,} shapes. Give one at a time.")
+        raise InputError(
+            f"{quoted(text)} holds {len(shapes):,} shapes, but exactly one shape is expected."
+        )
     return shapes[0]
 
 
@@ -144,8 +151,8 @@ def _parse_axes(text: str) -> Shape:
         as_one_size = cell[1].replace(",", "")
         as_axes = cell[1].replace(",", "x")
         raise InputError(
-            f"{cell[0]} could be one size or several axes. Write {as_one_size} for one size, or "
-            f"{as_axes} for several axes."
+            f"{cell[0]} could be one number with thousands separators, or several axis lengths. "
+            f"Write {as_one_size} for one number, or {as_axes} for several axes."
         )
     separator = r" *[;\t] *" if ";" in text else r" *[,\t] *| +"
     sizes = re.split(separator, text.replace('"', "").strip())

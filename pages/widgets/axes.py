@@ -41,7 +41,8 @@ def sweep_axis_controls(
         "tune.x",
         names,
         names[0],
-        "That axis cannot be swept with this workload, kernel and device.",
+        "The parameter that you chose cannot be swept with the current workload, kernel and "
+        "device.",
         format_func=axis_label,
         help="  \n".join(f"**{axis_label(name)}**: {AXES[name].help}" for name in names),
     )
@@ -53,8 +54,8 @@ def sweep_axis_controls(
         "tune.y",
         y_options,
         _NONE,
-        "Either that axis is already the X axis, or it cannot be swept with this workload, "
-        "kernel and device.",
+        "The parameter that you chose cannot be the Y axis. Either it is already the X axis, or "
+        "it cannot be swept with the current workload, kernel and device.",
         format_func=axis_label,
         help="Choose a second axis to draw a heatmap.",
     )
@@ -93,8 +94,8 @@ def _values_control(place: Any, name: str, defaults: list[Value]) -> str:
         f"{axis_label(name).capitalize()} values",
         placeholder=values_as_text(defaults),
         help=(
-            "Enter a list, or a range such as `32..256:32`. If you leave this field empty, "
-            f"{if_empty}."
+            "Enter a list of values, or a range such as `32..256:32` (32 to 256 in steps of 32). "
+            f"If you leave this field empty, {if_empty}."
         ),
         **bind_to_url(f"{name}-values", f"tune.{name}.values", "", str),
     )

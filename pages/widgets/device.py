@@ -38,7 +38,8 @@ from gridstride.pages.widgets.visitor import current_user
 CPU = "cpu"  # The CPU's name in the list of devices.
 GPU_KEY = "card"  # The session state key of the selected GPU, which all pages share.
 _TYPING_HELP = (
-    "You can also type a GPU's name, or a compute capability such as `sm_86` or `8.6, 46 SMs`."
+    "You can also type a GPU's name, a compute capability (`sm_86`), or a compute capability with "
+    "an SM count (`8.6, 46 SMs`)."
 )
 
 
@@ -74,9 +75,9 @@ def device_control(place: Any) -> DeviceSpec:
         return f"{device.name} ({'has recording' if device in recorded else 'estimated'})"
 
     help_text = (
-        "Launches run only on this machine's devices. For a GPU that is not installed, "
-        "gridstride shows a recorded latency if it has one for the same launch. Otherwise "
-        f"it estimates the latency. {_TYPING_HELP}"
+        "Only this machine's own devices can be measured. For any other GPU, gridstride shows a "
+        "previously recorded latency. If the launch has no recording, gridstride estimates the "
+        f"latency. {_TYPING_HELP}"
     )
     return _device_select(place, "Device", "device", "device", devices, label, help_text)
 
@@ -88,8 +89,8 @@ def gpu_control(place: Any) -> GpuSpec:
         return spec.name + (" (installed)" if device_kind_of(spec) else "")
 
     help_text = (
-        "Plans and limits are computed for this GPU. Launches always run on the installed GPU. "
-        f"{_TYPING_HELP}"
+        "gridstride uses the selected GPU to plan launches and check limits. Real launches always "
+        f"run on the GPU that is installed in this machine. {_TYPING_HELP}"
     )
     return require_gpu(
         _device_select(place, "GPU", "gpu", GPU_KEY, _known_gpus(), label, help_text)
@@ -135,8 +136,8 @@ def _device_select(
 def timing_controls(cache_place: Any, limit_place: Any, on_cpu: bool) -> TimingOptions:
     """Draw the cache and time limit controls, and return their values."""
     help_text = (
-        "With a cold cache, L2 is flushed before every sample. The CPU is always timed with a "
-        "warm cache."
+        "With `cold`, the GPU's L2 cache is flushed before every timing sample. This setting does "
+        "not apply to the CPU, which is always timed with a warm cache."
     )
     options = ["cold", "warm"]
     cache = linked_select(
@@ -173,7 +174,11 @@ def no_gpu_note() -> str:
     """Return a note that explains why no GPU can be used, or "" if one can."""
     if not (reason := unavailable_reason("gpu")):
         return ""
-    cpu_note = "" if unavailable_reason("cpu") else " Launches on the CPU run on this machine."
+    cpu_note = (
+        ""
+        if unavailable_reason("cpu")
+        else (" CPU latencies can still be measured on this machine.")
+    )
     return f"{reason} The app shows estimated or recorded GPU latencies.{cpu_note}"
 
 

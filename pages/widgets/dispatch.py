@@ -42,9 +42,8 @@ def sizes_control(key: str, example: str) -> Callable[[Request], RuleSizes | Non
     The function takes the request that the sizes apply to, and returns None if the field is empty.
     """
     help_text = (
-        "Enter a list of problem sizes, or a range such as `2^12..2^24`. A range doubles the "
-        "size at each step. Tuning then builds a rule that picks a configuration from the "
-        "problem size."
+        "Enter a list of problem sizes, or a range such as `2^12..2^24`. A range doubles the size "
+        "at each step. Tuning then builds a rule that picks a configuration for each problem size."
     )
     binding = bind_to_url("sizes", key, "", str)
     if pending_sizes := st.session_state.pop(_PENDING_SIZES, None):

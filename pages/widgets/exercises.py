@@ -136,7 +136,7 @@ def _other_seeds_line(solved: set[tuple[int, str]], seed: int) -> str:
     """Return a sentence about the exercises solved with other seeds, or "" if there are none."""
     counts = Counter(other for other, _ in solved if other != seed)
     listed = ", ".join(f"{count} with seed {other}" for other, count in counts.most_common(5))
-    return f"You have also solved {listed}." if listed else ""
+    return f"Exercises that you solved with other seeds: {listed}." if listed else ""
 
 
 def _answer_controls(exercise: Exercise, seed: int, key: str) -> Attempt:
@@ -203,7 +203,10 @@ def _show_picture(exercise: Exercise, outcome: ExerciseOutcome, values: dict[str
         )
     elif kind == "clusters":
         plot = clusters_figure(launch.probe)
-        caption = "These are the last clusters in the grid. Each shade marks one cluster."
+        caption = (
+            "These are the last clusters in the grid. Adjacent blocks of the same shade form one "
+            "cluster."
+        )
     elif kind == "occupancy" and launch.blocks_per_wave:
         plot = occupancy_figure(launch.occupancy)
         caption = "Each resource limits how many blocks an SM can hold. The lowest limit applies."

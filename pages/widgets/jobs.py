@@ -175,8 +175,8 @@ def _show_where_saved(result: object) -> None:
     if isinstance(result, SavedRun):
         st.info(
             escape_markdown(
-                "Your earlier job has ended. It used the controls' previous values. "
-                f"{result.save_message}"
+                "Your earlier job has ended. That job used the settings from before you changed "
+                f"the controls. {result.save_message}"
             )
         )
 

@@ -99,7 +99,10 @@ def compiler_controls() -> None:
             help="Example: `--use_fast_math -std=c++20`.",
             **_field_state("options"),
         )
-        help_text = "List folders on the machine that runs the app, separated by semicolons."
+        help_text = (
+            "List the folders to search for headers, separated by semicolons. The folders must be "
+            "on the machine that runs the app."
+        )
         st.text_input("Include folders", help=help_text, **_field_state("include"))
 
 
@@ -125,8 +128,8 @@ def launch_controls() -> None:
     controls = st.container(key="launch-controls", gap="xsmall")
     sizes = controls.container(horizontal=True, gap="xsmall")
     help_text = (
-        "Enter up to three sizes (x, y, z), separated by commas. A size can be an expression, "
-        "which can use the values under Arguments, sizes and constants."
+        "Enter up to three sizes (x, y, z), separated by commas. A size can be an expression that "
+        'uses the names defined in the "Arguments, sizes and constants" section.'
     )
     sizes.text_input("Grid", help=help_text, **_field_state("grid"))
     help_text = "Enter up to three sizes, such as `32, 8` or `32, block / 32`."
@@ -137,8 +140,8 @@ def launch_controls() -> None:
         if name == "grid_cap" or re.search(rf"\b{name}\b", expressions):
             knobs.text_input(label, help=help_text, **_field_state(f"start.{name}"))
     help_text = (
-        "Each array starts at a multiple of this many bytes. `cudaMalloc` gives 256, and a slice "
-        "of a tensor may give less."
+        "Each array's start address is a multiple of this many bytes. `cudaMalloc` aligns arrays "
+        "to 256 bytes. A slice of a tensor may have a smaller alignment."
     )
     knobs.selectbox("Alignment", _ALIGNMENTS, help=help_text, **_field_state("alignment"))
 
@@ -150,8 +153,9 @@ def argument_controls(on_guess: Callable[[], None]) -> None:
     st.button(
         "Fill in from the kernel",
         help=(
-            "Work out the arguments by simulating the kernel, starting from its `<<<>>>` line if "
-            "the source has one. This replaces the table, the grid and the block."
+            "Infer the arguments by simulating the kernel. If the source has a `<<<>>>` launch, "
+            "gridstride starts from that launch. The inferred values overwrite the argument table "
+            "and the Grid and Block fields."
         ),
         on_click=on_guess,
     )
@@ -161,9 +165,10 @@ def argument_controls(on_guess: Callable[[], None]) -> None:
         placeholder="n = 2^24",
         height=122,
         help=(
-            "Define named values for size expressions. An expression can also use `block`, "
-            "`grain`, `sms`, `blocks` and your constants. The available operations are + - * / "
-            "^, ceil, min and max."
+            "Define names to use in size expressions, one per line, such as `n = 2^24`. An "
+            "expression can also use your constants, `block` (threads per block), `grain` "
+            "(elements per thread), `sms` (the GPU's SM count) and `blocks` (blocks in the "
+            "launch). The available operations are + - * / ^, ceil, min and max."
         ),
         **_field_state("values"),
     )
@@ -186,8 +191,9 @@ _KNOB_FIELDS = {
     "grain": ("Grain", "This is the value of `grain`, the number of elements per thread."),
     "grid_cap": (
         "Grid cap",
-        "This limits the blocks along grid.x, as in `1024` or `4/sm`. A capped kernel needs a "
-        "grid-stride loop. Tuning measures its speed-up against a launch with this cap.",
+        "The maximum number of blocks along grid.x, such as `1024` or `4/sm` (4 per SM). To use a "
+        "cap, the kernel needs a grid-stride loop. Tuning reports its speed-up relative to a "
+        "launch with this cap.",
     ),
 }
 _TOLERANCE_FIELDS = {
@@ -199,14 +205,15 @@ _TOLERANCE_FIELDS = {
     ),
     "atol": (
         "atol",
-        "This is the absolute tolerance. If you set it, a float is correct when its error "
-        "is at most atol + rtol × |reference value|. If you leave it empty, each element's "
-        "error is measured relative to the magnitude of nearby values.",
+        "This is the absolute tolerance. If you set it, a float is correct when its error is at "
+        "most atol + rtol × |reference value|. If you leave it empty, gridstride judges each "
+        "element's error relative to the magnitude of the neighbouring elements.",
     ),
     "fixed_inputs": (
         "Fixed inputs",
-        "gridstride also checks configurations with the inputs replaced by random floats. "
-        "List any inputs that must not be replaced, such as an array that must stay sorted.",
+        "As an extra correctness check, gridstride reruns configurations with random floats in "
+        "the input arrays. List any arrays that must keep their initial values, such as an array "
+        "that must stay sorted.",
     ),
 }
 
@@ -234,8 +241,8 @@ def tuning_controls() -> None:
     help_text = "Search for this many seconds. Leave this empty to try every configuration."
     budget_place.text_input("Time budget (s)", help=help_text, **_field_state("budget"))
     st.caption(
-        "Each configuration's output is checked against the baseline's. The baseline is the launch "
-        "on the Grid tab, with no grid cap."
+        "Each configuration's output is compared with the output of a baseline launch. The "
+        "baseline uses the settings on the Grid tab, but with no grid cap."
     )
     for place, (name, (label, help_text)) in zip(
         st.columns(len(_TOLERANCE_FIELDS)), _TOLERANCE_FIELDS.items(), strict=True
@@ -265,10 +272,10 @@ def _arguments_table() -> None:
         "role": select_column(
             options=ROLES,
             help=(
-                "Use `both` for an array that the kernel reads and writes. Its contents are "
-                "restored before each launch. Use `scratch` for an array whose contents "
-                "should not be checked. Use `global` for a `__constant__` or `__device__` "
-                "array, and enter the name that it has in the source."
+                "Use `both` for an array that the kernel reads and writes. That array's contents "
+                "are restored before each launch. Use `scratch` for an array whose contents "
+                "should not be checked. Use `global` for a `__constant__` or `__device__` array, "
+                "and enter the name that it has in the source."
             ),
         ),
         "length": text_column(help="Enter an array's number of elements, such as `rows * cols`."),
@@ -288,18 +295,21 @@ def _arguments_table() -> None:
         ),
         "offset": text_column(
             help=(
-                "If the kernel reads before its pointer, as a stencil with a halo does, enter how "
-                "many elements into the array that pointer is."
+                "The index of the array element that the kernel's pointer points to. Set an "
+                "offset if the kernel uses negative indices, as a stencil with a halo does."
             )
         ),
         "alignment": text_column(
-            help="Enter a number of bytes to replace the launch's alignment for this array."
+            help=(
+                "This array's alignment, in bytes. A value here overrides the Alignment setting "
+                "on the Grid tab."
+            )
         ),
         "fold": text_column(
             help=(
                 "If each block writes a partial result, enter the operation that combines the "
                 "results: sum, max or min. If each block writes several values, such as 256 "
-                "histogram bins, give their number too: `sum to 256`."
+                "histogram bins, add the number of values, as in `sum to 256`."
             )
         ),
     }

@@ -214,13 +214,15 @@ def parse_definitions(text: str, field_label: str) -> dict[str, str]:
         match = re.fullmatch(r"(?:-D ?)?([\w-]+) *[=:] *(.+)|#define +(\w+) +(.+)", line)
         if not match:
             raise InputError(
-                f"The line {quoted(line)} in {field_label} is not understood. "
-                "Write each line as name = value."
+                f"The line {quoted(line)} in the {field_label} field is not understood. Write "
+                "each line as `name = value`."
             )
         name, value = (group for group in match.groups() if group)
         name = name.replace("-", "_")
         if name in values:
-            raise InputError(f"In {field_label}, {name} is given twice. Remove one of the lines.")
+            raise InputError(
+                f"In the {field_label} field, `{name}` is given twice. Remove one of the two lines."
+            )
         values[name] = value
     return values
 

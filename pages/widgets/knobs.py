@@ -52,7 +52,10 @@ def preset_control(place: Any, op: Op, device: DeviceSpec) -> PresetName:
         **bind_to_url("preset", _PRESET, default, one_of(presets)),
     )
     explain_substitute(
-        place, _PRESET, "Preset", f"That preset is not available for {op.name} on this device."
+        place,
+        _PRESET,
+        "Preset",
+        f"The preset that you chose is not available for `{op.name}` on this device.",
     )
     return chosen or presets[0]
 
@@ -132,7 +135,10 @@ def _vector_width_select(
     selected: str | None = place.selectbox(
         label, widths, None, placeholder=placeholder, help=KNOBS["vector_bytes"].help, **binding
     )
-    reason = "That vector width is not available with this kernel, dtype and alignment."
+    reason = (
+        "The vector width that you chose is not available with the current kernel, dtype and "
+        "alignment."
+    )
     explain_substitute(place, key, "Vector width", reason, "{} B".format)
     return selected
 
@@ -159,9 +165,9 @@ def _kernel_control(
     earlier_key, earlier = st.session_state.get(_LAST_PRESET_KERNEL, (None, default))
     if not chosen and earlier_key == key and earlier != default:
         announce_change(
-            f"Kernel changed from {earlier} to {default}, because the {preset} preset uses "
-            f"{default} for this workload. To keep the same kernel when the workload "
-            "changes, select a kernel yourself."
+            f"Kernel changed from `{earlier}` to `{default}`, because the `{preset}` preset uses "
+            f"`{default}` for this workload. To keep the same kernel when the workload changes, "
+            "select a kernel yourself."
         )
     st.session_state[_LAST_PRESET_KERNEL] = key, default
     return chosen

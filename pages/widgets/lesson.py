@@ -183,10 +183,15 @@ def _show_latencies(lesson: Lesson, setting: LessonControls, device: DeviceSpec)
     )
     if reason := unavailable_reason(lesson.device):
         source_note = (
-            f"These latencies were {run.provenance}." if run else "No recording covers this lesson."
+            f"These latencies were {run.provenance}."
+            if run
+            else ("No latencies have been recorded for this lesson.")
         )
         if run and isinstance(device, GpuSpec) and device_name(run.spec) != device_name(device):
-            source_note += f" The charts above are for the {device.name}, which has no recording."
+            source_note += (
+                f" The charts above are for the {device.name}, but no latencies were recorded on "
+                "that GPU."
+            )
         show_captions([f"{reason} {source_note}"])
     if run:
         verdict = Verdict.from_finding("neutral", lesson.describe_run(run))

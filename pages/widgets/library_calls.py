@@ -50,9 +50,9 @@ from gridstride.pages.widgets.visitor import current_user
 
 JOB = "tune.regrid"
 _METHOD = (
-    "gridstride captures the call as a CUDA graph and finds the kernels whose output does not "
-    "depend on grid.x. It then times those kernels with a range of grid.x values. No source code "
-    "is needed."
+    "gridstride captures the library call as a CUDA graph. It finds the kernels that give the "
+    "same output when grid.x is changed, and times those kernels with a range of grid.x values. "
+    "No source code is needed."
 )
 
 
@@ -148,13 +148,16 @@ def _recorded_result(library_call: LibraryChoice, gpu: DeviceSpec) -> tuple[Regr
             return result, ""
     if device_kind_of(gpu):
         return None, library_call.call.unavailable_reason
-    reason = f"{library_call.name} has not been recorded on the {gpu.name}"
+    reason = f"There are no recorded timings of {library_call.name} on the {gpu.name}"
     if same_name:
-        reason += ", except with its default shapes in float32"
+        reason += " for these inputs. Only the default shapes in float32 were recorded"
     sentences = [f"{reason}."]
     for other_gpu in library.gpus.values():
         if any(result.choice == library_call for result in library.regriddings(other_gpu)):
-            sentences.append(f"Select the {other_gpu.name} to see its recording.")
+            sentences.append(
+                f"This call was recorded on the {other_gpu.name}. Select that GPU to see the "
+                "timings."
+            )
             break
     sentences.append("To try other grid sizes for this call, run the script below on a GPU.")
     return None, " ".join(sentences)

@@ -98,7 +98,7 @@ def bind_to_url(
             try:
                 value = parse(text)
             except InputError as error:
-                link.problems.append(f"The link's {name} was not used. {error}")
+                link.problems.append(f"The link's `{name}` parameter was not used. {error}")
         st.session_state[key] = value
 
     def current_text() -> str | None:
@@ -170,7 +170,7 @@ def one_of(options: Iterable[T]) -> Callable[[str], T]:
                 as_url_text(option)
                 for option in list(options_by_text.values())[:_MAX_OPTIONS_SHOWN]
             )
-            raise InputError(f"{quoted(text)} is not one of {listed}.")
+            raise InputError(f"{quoted(text)} is not one of the allowed values: {listed}.")
         return options_by_text[text.strip().casefold()]
 
     return parse

@@ -36,8 +36,8 @@ def mix_controls() -> tuple[Mix, Objective]:
         list(_KINDS),
         format_func=_KINDS.__getitem__,
         help=(
-            "The best grid cap for one workload can be slow for another. For a mix of workloads, "
-            "tuning finds the single configuration that is best overall."
+            "A grid cap that is fastest for one workload can be slow for another workload. For a "
+            "mix of workloads, tuning finds the single configuration that is best overall."
         ),
         **bind_to_url("for", "tune.for", "workload", one_of(_KINDS)),
     )
@@ -52,15 +52,16 @@ def mix_controls() -> tuple[Mix, Objective]:
         "mean",
         format_func=_OBJECTIVES.__getitem__,
         help=(
-            "A configuration's slowdown on a workload is its latency divided by the best latency "
-            "found for that workload."
+            "Slowdown is a configuration's latency on a workload, divided by the best latency "
+            "found for the same workload. Tuning minimizes either the mean or the worst slowdown "
+            "over all the workloads."
         ),
     )
     if kind == "mix":
         return _mix_from_file(), objective
     help_text = (
-        "This is the number of workloads to generate. They use consecutive seeds, starting with "
-        "the seed below."
+        "The number of random workloads to generate. The first workload uses the seed below, and "
+        "each further workload uses the next seed."
     )
     draws = linked_text_input(
         st, "Draws", "draws", "tune.draws", "4", integer_between(2, MAX_CASES), help=help_text
@@ -75,7 +76,10 @@ def _mix_from_file() -> Mix:
         "`record_shapes=True`. The file may be gzipped."
     )
     upload = upload_control("Mix or trace", MIX_KEY, read_mix_or_trace, MAX_BYTES, help_text)
-    st.caption("A link to this page does not include the file, so share the file too.")
+    st.caption(
+        "A link to this page does not include the uploaded file. If you share the link, send the "
+        "file too."
+    )
     is_mix = bool(upload and isinstance(upload.content, Mix))
     help_text = (
         "A trace does not record dtypes, so choose one here. A mix file specifies its own dtypes."
@@ -98,7 +102,9 @@ def _mix_from_file() -> Mix:
     )
     if not upload:
         raise InputError(
-            "Upload a mix or a profiler trace in the sidebar. Links do not include uploaded files."
+            "Upload a mix file (a list of workloads) or a profiler trace in the sidebar. If you "
+            "opened a shared link, ask the sender for the file, because links do not include "
+            "uploads."
         )
     content = upload.read()
     mix = content if isinstance(content, Mix) else content.mix(dtype)

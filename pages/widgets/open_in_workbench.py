@@ -16,7 +16,8 @@ from gridstride.pages.widgets.page_switching import open_description
 from gridstride.pages.widgets.visitor import current_user
 
 _NEEDS_TOKEN = (
-    "To edit this kernel in the workbench, first enter the start-up token on the Your kernel page."
+    "To edit this kernel in the workbench, first enter the start-up token on the page named "
+    '"Your kernel".'
 )
 
 
@@ -31,7 +32,10 @@ def workbench_button(plan: Plan, place: Any = st) -> None:
         "Open this kernel in the workbench",
         key="explore.workbench",
         icon=":material/code:",
-        help="Edit this kernel's source, and see what each line costs in this launch.",
+        help=(
+            "Edit this kernel's source, and see the simulated cost of each source line for this "
+            "launch."
+        ),
     )
     if note := partial_launch_note(plan):
         row.caption(note)

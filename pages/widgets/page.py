@@ -53,8 +53,8 @@ def show_page(name: str, body: Callable[[DeltaGenerator], None]) -> None:
         warnings_place.warning(escape_markdown(problem))
     if st.session_state.pop("token.refused", False):
         warnings_place.warning(
-            "That is not this server's token. Copy the token from the terminal that runs "
-            "`gridstride`."
+            "The token that you entered is not this server's token. Copy the token from the "
+            "terminal that runs `gridstride`."
         )
     _draw_sync_button()
 

@@ -59,7 +59,7 @@ def show_plan_charts(plan: Plan) -> DeltaGenerator:
     for place, (name, access) in zip(places, accesses.items(), strict=True):
         with place:
             show_chart(access_figure(access), name, f"One warp's {name}", access_caption(access))
-    st.caption(f"{TERMS['warp']} A lane is one of those threads. {TERMS['sector']}")
+    st.caption(f"{TERMS['warp']} Each thread in a warp is called a lane. {TERMS['sector']}")
     if plan.occupancy.blocks_per_sm:
         with occupancy_place:
             show_chart(

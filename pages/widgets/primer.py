@@ -84,6 +84,9 @@ def _verdict(stage: PrimerStage, launch: ToyLaunch) -> Verdict:
         count_metric("blocks", "Blocks", launch.blocks),
         count_metric("steps", "Time steps", int(launch.write_steps.max())),
     ]
-    shading = "The light and dark shades only make adjacent items easier to tell apart."
+    shading = (
+        "The light and dark shades have no meaning. They just make adjacent items easier to tell "
+        "apart."
+    )
     verdict = Verdict.from_finding("neutral", stage.text, metrics)
     return verdict.with_details(launch.summary, shading)

@@ -78,7 +78,8 @@ _CONTROLS = {
     ),
     "load_bytes": (
         "Widest load (bytes)",
-        "For example, a `float4` load is 16 bytes and a `float` load is 4.",
+        "The size of the kernel's widest load, in bytes. For example, a `float4` load is 16 bytes "
+        "and a `float` load is 4 bytes.",
     ),
     "alignment": (
         "Load address alignment (bytes)",
@@ -217,7 +218,10 @@ def _recorded_trial(probe: Probe, gpu: GpuSpec) -> LaunchTrial | None:
         other.name for other in library.gpus.values() if library.find_probe_result(probe, other)
     ]
     if recorded_on:
-        note += f" A result was recorded on the {recorded_on[0]}. Select that GPU to see it."
+        note += (
+            f" This launch was already tried on the {recorded_on[0]}. Select that GPU to see the "
+            "recorded result."
+        )
     st.caption(escape_markdown(note))
     return None
 
@@ -226,10 +230,10 @@ def occupancy_section(prediction: Prediction) -> None:
     """Plot how occupancy varies with block size, registers and shared memory."""
     st.markdown("**Occupancy**")
     caption = (
-        "Occupancy is the share of an SM's thread slots that the launch can fill. "
-        "Each plot varies one quantity and keeps the others fixed. The markers show which "
-        "resource limits occupancy, and the ring marks this launch. "
-        f"A block can have at most {prediction.max_block_threads:,} threads."
+        "Occupancy is the share of an SM's thread slots that the launch can fill. Each plot "
+        "varies one quantity and holds the others constant. Each marker shows which resource is "
+        "the limiting one at that point. The ring marks this launch. A block can have at most "
+        f"{prediction.max_block_threads:,} threads."
     )
     if not prediction.occupancy_is_known:
         caption += (

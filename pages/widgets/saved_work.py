@@ -78,7 +78,8 @@ class SavedWork:
             other_files = [file for file in self.folder.glob("*.json") if file != path]
             if _disk_bytes(other_files) + max(len(content), _DISK_BLOCK_BYTES) > self.quota.typed:
                 raise InputError(
-                    f"This server saves up to {self.quota.typed // _MB} MB of text for each person."
+                    f"You have reached this server's limit of {self.quota.typed // _MB} MB of "
+                    "saved text per person."
                 )
             self._make_folder()
             write_atomically(path, content)
@@ -105,7 +106,8 @@ class SavedWork:
             self.delete_upload(key)
             if len(content) > self.quota.one_upload:
                 raise InputError(
-                    f"This server saves uploads of up to {self.quota.one_upload // _MB} MB."
+                    "The upload is too large to save. This server's limit is "
+                    f"{self.quota.one_upload // _MB} MB per file."
                 )
             self._make_folder()
             header = quote(name[:_MAX_NAME_CHARS], errors="replace").encode()

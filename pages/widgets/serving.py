@@ -99,7 +99,7 @@ def free_port(address: str, requested_port: int | None) -> int:
         family = socket.AF_INET6 if ipaddress.ip_address(address).version == 6 else socket.AF_INET
     except ValueError:
         raise InputError(
-            f"--listen takes an IP address, such as 0.0.0.0, not {address!r}."
+            f"--listen takes an IP address, such as 0.0.0.0, but {address!r} is not an IP address."
         ) from None
     for port in [requested_port] if requested_port else USUAL_PORTS:
         try:

@@ -71,7 +71,9 @@ def show_sweep(
     """
     report = sweep_report(sweep)
     if not sweep.finished and isinstance(sweep, SweepRun) and not running:
-        st.info("This sweep was stopped early. The points measured until then were saved.")
+        st.info(
+            "This sweep was stopped early. The points that had already been measured were saved."
+        )
     show_warnings(report)
     chart_place = st.container(key="sweep")
     view = _view_controls(sweep, key)
@@ -81,7 +83,10 @@ def show_sweep(
     if hidden_axes:
         *other_axes, last_axis = hidden_axes
         names = f"{', '.join(other_axes)} and {last_axis}" if other_axes else last_axis
-        hint = f"Each point shows the best result over all the tested values of {names}."
+        hint = (
+            f"The sweep also varied {names}, which this chart has no axis for. Each point shows "
+            "the best result among all the values tested."
+        )
     with chart_place:
         # A running sweep's points change their indices, so a new key resets the selection.
         chart_key = f"sweep-{hash((key, repr(view), len(sweep.points), sweep.finished))}"

@@ -39,8 +39,8 @@ def timeline_section(
             show_saved_timelines(recorded, list(configs))
         else:
             st.caption(
-                "No timeline has been recorded for these shapes. To trace where and when "
-                "each block runs, you need a GPU."
+                "No timeline has been recorded for these shapes. A timeline shows which SM runs "
+                "each block and when, and recording one needs a GPU."
             )
         return {}
     select_place, button_place = st.columns([3, 1], vertical_alignment="bottom")

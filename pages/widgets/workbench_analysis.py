@@ -50,8 +50,9 @@ _WAIT_SECONDS = 0.8
 _FIRST_WAIT_SECONDS = 3  # A page that has no result to show waits longer for one.
 _POLL_SECONDS = 0.25
 _CAP_SKIPS_WORK = (
-    "The kernel never reads gridDim.x, so it may skip the work of the blocks beyond the grid cap. "
-    "Add a grid-stride loop, or set the cap to none."
+    "The grid cap removes some blocks, and their elements may never be processed. The kernel "
+    "never reads gridDim.x, so it seems to have no grid-stride loop. Add a grid-stride loop, or "
+    "set the grid cap to `none`."
 )
 
 
@@ -180,7 +181,9 @@ class _Analyser:
             analysis.built = listing.built
             return False
         if not listing.kernels:
-            raise InputError("The source has no `__global__` function. Add the kernel to analyse.")
+            raise InputError(
+                "The source has no `__global__` function. Add the kernel that you want to analyse."
+            )
         return True
 
     def _draw_soon(self) -> None:
@@ -217,9 +220,11 @@ def _unreached_outputs(result: LaunchResult, built: BuildResult) -> list[str]:
     if result.errors or may_miss_the_end or result.counts.get("atomic_requests"):
         return []
     return [
-        f"With the grid and block that you typed, no thread reaches the last "
-        f"{use.size - use.end:,} of {use.name}'s {use.size:,} bytes. Launch more threads, or use a "
-        "grid-stride loop."
+        (
+            "With the grid and block sizes that you typed, no thread reaches the last "
+            f"{use.size - use.end:,} bytes of the array `{use.name}` ({use.size:,} bytes in "
+            "total). Launch more threads, or use a grid-stride loop."
+        )
         for use in result.arrays.values()
         if use.is_written and use.end < use.size
     ]

@@ -12,13 +12,19 @@ from gridstride.pages.widgets.workbench_analysis import Analysis, rerun_when_end
 
 _TASK = "workbench.limits_task"
 _SECONDS = 300
-_STOPPED = "The check took too long. Run `gridstride check` on the saved description instead."
+_STOPPED = (
+    'The check of GPU and size limits took too long. Click "Save the description", and run '
+    "`gridstride check` on the downloaded file instead."
+)
 
 
 def show_where_it_breaks(analysis: Analysis) -> None:
     """Check the described kernel in the background, and draw the result once it is ready."""
     if not analysis.description or not analysis.compiled or not analysis.source:
-        st.caption("This check needs a kernel that compiles, and its launch.")
+        st.caption(
+            "To check the limits, make sure that the kernel compiles and that its launch settings "
+            "are valid."
+        )
         return
     arguments = analysis.description, analysis.gpu, dict[str, tuple[int, int]]()
     call = Call(find_where_it_breaks, arguments, _SECONDS, _STOPPED, analysis.source.program.stamp)
@@ -27,7 +33,7 @@ def show_where_it_breaks(analysis: Analysis) -> None:
         earlier.cancel()
     st.session_state[_TASK] = task
     if not task.wait(0):
-        st.caption("Compiling for each generation of GPU, and trying other sizes…")
+        st.caption("Compiling the kernel for each GPU generation, and trying other problem sizes…")
         rerun_when_ended(task)
         return
     try:

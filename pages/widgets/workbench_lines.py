@@ -44,7 +44,7 @@ def selected_line(result: LaunchResult) -> Location | None:
 def show_line(result: LaunchResult, location: Location | None) -> None:
     """Draw a line's bug or one warp's access, with the controls that step through them."""
     if not location:
-        st.caption("No line of this launch accessed global or shared memory.")
+        st.caption("In this launch, no line of the kernel accessed global or shared memory.")
         return
     row = st.container(horizontal=True, key="line-controls", gap="xsmall")
     _line_control(row, lines_to_explain(result), location)
@@ -100,7 +100,10 @@ def _show_access(access: LineAccess, result: LaunchResult, key: str, row: Any) -
         last_warp,
         executions[costliest].warps[0],
         key=f"workbench.warp.{key}.{last_warp}",
-        help=f"{TERMS['warp']} A lane is one of those threads. These warps are in block {block}.",
+        help=(
+            f"{TERMS['warp']} Each thread in a warp is called a lane. Choose which warp of block "
+            f"{block} to show."
+        ),
     )
     iteration = costliest + 1
     if len(executions) > 1:
@@ -110,12 +113,16 @@ def _show_access(access: LineAccess, result: LaunchResult, key: str, row: Any) -
             len(executions),
             iteration,
             key=f"workbench.iteration.{key}.{len(executions)}",
-            help=f"These are the first {len(executions)} times that the line made this access.",
+            help=(
+                "This line made the memory access repeatedly. Choose which of the first "
+                f"{len(executions)} iterations to show."
+            ),
         )
     execution = executions[iteration - 1]
     if warp not in execution.warps:
         st.caption(
-            f"No thread of warp {warp} makes this access here. Try warp {execution.warps[0]}."
+            f"No thread of warp {warp} makes this memory access in the selected iteration. Try "
+            f"warp {execution.warps[0]}."
         )
         return
     picture = request_picture("", access.space, execution.request(warp))

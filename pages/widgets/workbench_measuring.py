@@ -59,7 +59,8 @@ def measuring_controls(tuning_place: st.delta_generator.DeltaGenerator) -> Measu
     with st.expander("Compare with an earlier version"):
         help_text = (
             "Upload an earlier version of this kernel as a source file, a description file or a "
-            "saved run. When you press Launch, gridstride times the two versions alternately."
+            "saved run. When you press Launch, gridstride times both versions, taking turns "
+            "between them."
         )
         earlier = upload_control("Earlier version", "custom.earlier", bytes, MAX_BYTES, help_text)
     sizes_place, cache_place, limit_place = tuning_place.columns([2, 1, 1])

@@ -29,7 +29,7 @@ def pin_button(place: Any, shown: Pinnable) -> None:
         "Pin",
         key="workbench.pin",
         icon=":material/push_pin:",
-        help="Keep this result, so that you can see what your next edit changes.",
+        help="Keep this result, so that you can compare it with the result of your next edit.",
         on_click=st.session_state.update,
         args=({_PINNED: shown},),
     )
@@ -48,7 +48,9 @@ def show_pinned_comparison(shown: Pinnable | None, options: MeasuringOptions | N
         with st.container(
             horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"
         ):
-            st.markdown(f"**Compared with the pinned {escape_markdown(pinned.result.kernel)}**")
+            st.markdown(
+                f"**Compared with the pinned result of {escape_markdown(pinned.result.kernel)}**"
+            )
             st.button("Unpin", type="tertiary", on_click=st.session_state.pop, args=(_PINNED, None))
         latencies = [measured_latency(item.description, options) for item in (pinned, shown)]
         show_sortable_table(pinned_comparison(pinned.result, shown.result, *latencies), "changes")

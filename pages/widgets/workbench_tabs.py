@@ -46,18 +46,21 @@ def show_grid_charts(result: LaunchResult, gpu: GpuSpec) -> None:
     idle = format_percent(min(idle_blocks / geometry.blocks, 1)) if idle_blocks else "none"
     caption = f"{format_grid_and_block(geometry.grid, geometry.block)} threads; {idle} idle."
     if result.sampled:
-        caption += f" Drawn from a sample of {result.simulated_blocks:,} blocks."
+        caption += (
+            f" The chart is based on a simulated sample of {result.simulated_blocks:,} blocks."
+        )
     show_chart(simulated_grid_figure(result), "grid", "The grid (simulated)", caption)
     caption = (
-        f"A wave is the {prediction.blocks_per_wave:,} blocks that the SMs (the GPU's processors) "
-        f"run at once. This takes {count_noun(prediction.waves, 'wave')}, and the last is "
+        f"The GPU's SMs (its processors) can run {prediction.blocks_per_wave:,} blocks at once, "
+        "and such a batch is called a wave. This launch takes "
+        f"{count_noun(prediction.waves, 'wave')}, and the last wave is "
         f"{format_percent(prediction.last_wave_share)} full."
     )
     waves = simulated_waves_figure(result, occupancy.blocks_per_sm, gpu.sms)
     show_chart(waves, "waves", "Waves over the SMs", caption)
     caption = (
-        f"The share of an SM's thread slots in use is {occupancy.summary}. Each thread uses "
-        f"{geometry.resources.registers} registers."
+        f"Occupancy, the share of an SM's thread slots in use, is {occupancy.summary}. Each "
+        f"thread uses {geometry.resources.registers} registers."
     )
     show_chart(occupancy_figure(occupancy), "occupancy", "Occupancy", caption)
 
@@ -72,8 +75,9 @@ def full_simulation_control() -> None:
         on_change=state.update,
         args=({SIMULATE_IN_FULL: not is_on},),
         help=(
-            "A large launch is normally sampled, which can miss a bug in another block. Running "
-            f"every block is slower, and stops after {steps.SIMULATION_SECONDS} s."
+            "For a large launch, gridstride normally simulates only a sample of the blocks, and "
+            "can miss a bug in the other blocks. Simulating every block is slower, and has a time "
+            f"limit of {steps.SIMULATION_SECONDS} s."
         ),
     )
 

@@ -16,7 +16,10 @@ from gridstride.pages.widgets.workbench_launch import has_typed_shape, is_guesse
 from gridstride.pages.widgets.workbench_program import ProgramRun, is_whole_program, shown_launch
 from gridstride.pages.widgets.workbench_source import compiler_location
 
-_STALE = "The figures and pictures are from the last version that ran."
+_STALE = (
+    "The numbers and charts are out of date. They are from the last version of your code that "
+    "could be simulated."
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,10 @@ def choose_shown(analysis: Analysis, run: ProgramRun | None) -> Shown:
     gpu = analysis.gpu
     has_compile_errors = bool(analysis.built and analysis.built.errors)
     if run and run.is_running:
-        advice = "Its host code is running on this machine, and its launches are being simulated."
+        advice = (
+            "The program's host code is running on this machine, and its kernel launches are "
+            "being simulated."
+        )
         return Shown(Verdict("neutral", "The program is running.", advice=advice))
     if run and not (run.task.has_failed and has_compile_errors):
         try:
@@ -69,7 +75,10 @@ def _verdict_on_result(analysis: Analysis, result: LaunchResult) -> Verdict:
     verdict = launch_verdict(result, analysis.gpu)
     warnings = list(analysis.launch_problems)
     if result.errors and has_typed_shape():  # It may have been typed for another kernel.
-        warnings.append("This launch uses the grid or block that you typed under Grid.")
+        warnings.append(
+            "This launch uses the grid or block size that you typed on the Grid tab. Check that "
+            "the size suits this kernel."
+        )
     if warnings and verdict.tone == "good":
         headline = f"{result.kernel} ran without errors, but its output may be wrong."
         verdict = replace(verdict, tone="unknown", headline=headline)
@@ -83,10 +92,14 @@ def _with_caveat(verdict: Verdict) -> Verdict:
     if not is_guessed():
         return verdict
     if is_whole_program():
-        caveat = "The array lengths are guessed. Press Run program to check the real ones."
+        caveat = (
+            'The array lengths are guessed. Press "Run program" to check the kernel with the '
+            "program's real arrays."
+        )
     else:
         caveat = (
-            "The launch and the array lengths are guessed. Check them under Grid and Arguments."
+            "The launch and the array lengths are guessed. Check the launch on the Grid tab, and "
+            "the lengths in the Arguments section."
         )
     if verdict.tone != "good":
         return verdict.with_details(caveat)
@@ -100,7 +113,7 @@ def _verdict_without_result(analysis: Analysis) -> Verdict:
         where = f" at {place}" if place else ""
         return Verdict("bad", f"The source does not compile{where}.", advice=error.text)
     if analysis.problem and analysis.compiled and is_whole_program():
-        headline = "Press Run program to simulate this kernel with the program's own data."
+        headline = 'Press "Run program" to simulate this kernel with the program\'s own data.'
         return Verdict("unknown", headline, advice=analysis.problem)
     if analysis.problem and analysis.compiled:
         headline = "The kernel compiles, but this launch could not be simulated."
@@ -110,7 +123,10 @@ def _verdict_without_result(analysis: Analysis) -> Verdict:
     if analysis.activity:
         return Verdict("neutral", f"{analysis.activity}…")
     if whole_form()["code"].strip() and not st.session_state.get(COMPILE_ENABLED):
-        advice = "It was opened from a saved copy, so nothing is compiled until you ask."
+        advice = (
+            "This source was opened from a saved copy. gridstride does not compile a saved copy "
+            "until you press Compile."
+        )
         return Verdict("neutral", "Review this source, then press Compile.", advice=advice)
-    advice = "You can also upload your files or choose an example, under Open."
+    advice = "To upload your own files or choose an example, use the Open menu."
     return Verdict("neutral", "Type or paste a CUDA kernel in the editor.", advice=advice)

@@ -127,8 +127,8 @@ def _custom_shapes_controls(op: Op) -> Callable[[], tuple[Shape, ...]]:
         "Shapes",
         disabled=upload is not None,
         help=(
-            "Enter one shape per line: `64x128`, `[64, 128]`, `(64,128)`, `torch.Size([64, "
-            "128])` or a size."
+            "Enter one shape per line, such as `64x128`, `[64, 128]`, `(64,128)` or "
+            "`torch.Size([64, 128])`. A single number is a 1D tensor."
         ),
         on_change=save_on_change(_TYPED_SHAPES),
         **binding,
@@ -142,8 +142,8 @@ def _custom_shapes_controls(op: Op) -> Callable[[], tuple[Shape, ...]]:
         listed = shapes_as_text(parsed.shapes)
         if len(listed) > MAX_URL_VALUE_CHARS:
             note_place.caption(
-                "This list is too long for a link. To share it, send the list as a file along "
-                "with the link."
+                "This list of shapes is too long to fit in a link. To share this page, download "
+                "the list and send that file along with the link."
             )
             download_button("Download the list", listed, "shapes.txt", note_place)
         _write_shapes_to_url(listed)
@@ -199,7 +199,10 @@ def _shapes_from_url(text: str) -> str:
 def _dtype_and_alignment_controls(op: Op) -> tuple[str, int]:
     """Draw the Dtype and Alignment boxes, and return the dtype and the alignment in bytes."""
     left, right = st.columns(2)
-    help_text = "The element type. Its size decides how many elements fit in a vector."
+    help_text = (
+        "The tensors' element type. The element size determines how many elements fit in one "
+        "vector load or store."
+    )
     reason = f"{op.name} supports only {', '.join(op.dtypes)}."
     dtype = dependent_select(
         left, "Dtype", "dtype", "dtype", op.dtypes, "float32", reason, help=help_text
@@ -218,8 +221,8 @@ def _dtype_and_alignment_controls(op: Op) -> tuple[str, int]:
         format_func="{} B".format,
         help=(
             "Alignment is the largest power of two that divides the address of every input. For "
-            "`fill`, it applies to the output's address. A slice such as `x[1:]` is aligned "
-            "only to its element size."
+            "the `fill` op, which has no inputs, alignment applies to the output's address. A "
+            "slice such as `x[1:]` is aligned only to its element size."
         ),
     )
     return dtype, alignment

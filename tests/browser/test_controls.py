@@ -86,7 +86,7 @@ def test_one_gpus_driver_does_not_answer_for_another(visit):
     page = visit("limits?gpu=h100&mistake=Index overflow")
     expect(page.get_by_role("row").filter(has_text="blocks per SM")).to_be_visible()
     pick(page, "GPU", "T4")
-    expect(page.get_by_text("Select that GPU to see it")).to_be_visible()
+    expect(page.get_by_text("Select that GPU to see")).to_be_visible()
     expect(page.get_by_role("row").filter(has_text="blocks per SM")).to_have_count(0)
 
 

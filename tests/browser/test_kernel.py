@@ -67,9 +67,9 @@ def costs(page):
 
 def test_it_needs_the_token_which_then_leaves_the_address_and_serves_new_tabs(visit):
     page = visit("kernel?example=saxpy")
-    expect(headline(page)).to_contain_text("needs the start-up token")
+    expect(headline(page)).to_contain_text("Enter the start-up token")
     enter(page, "Start-up token", "a-guess-that-is-long-enough")
-    expect(page.get_by_text("That is not this server's token")).to_be_visible()
+    expect(page.get_by_text("is not this server's token")).to_be_visible()
     expect(page.locator(".code-editor")).to_have_count(0)
 
     owner = visit("kernel?example=saxpy", owner=True)

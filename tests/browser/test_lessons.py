@@ -64,7 +64,7 @@ def test_exercises_are_solved_and_progress_outlasts_a_reload(visit):
     verdict = page.locator(".st-key-verdict")
     expect(verdict).to_contain_text("are left out")
     press(page, "Show a hint")
-    expect(page.get_by_text("which rounds down")).to_be_visible()
+    expect(page.get_by_text("n / block, rounded down")).to_be_visible()
     numbers = EXERCISES["cover"].numbers(7)
     enter(page, "grid.x", str(numbers["n"] // numbers["block"] + 1))
     expect(verdict).to_contain_text("Solved.")

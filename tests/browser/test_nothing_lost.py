@@ -132,7 +132,7 @@ def test_a_trace_stays_and_follows_its_dtype_until_it_is_removed(visit):
     pick(page, "Trace dtype", "float16")
     expect(page.get_by_text("every tensor is float16")).to_be_visible()
     press(page, "Remove")
-    expect(page.get_by_text("Upload a mix or a profiler trace")).to_be_visible()
+    expect(page.get_by_text("or a profiler trace in the sidebar")).to_be_visible()
 
 
 def test_source_outlasts_a_reload_even_before_its_field_is_left(visit):

@@ -68,7 +68,7 @@ def test_a_name_stays_text_and_the_report_opens_offline(visit, tmp_path):
 def test_visitors_see_only_their_own_runs_and_the_owner_sees_all(visit):
     run = launch(visit(SMALL))
     stranger, owner = visit(f"runs?run={run}"), visit(f"runs?run={run}", owner=True)
-    expect(stranger.get_by_text(f"There is no run '{run}' here")).to_be_visible()
+    expect(stranger.get_by_text(f"'{run}' was not found")).to_be_visible()
     expect(stranger.get_by_role("button", name="Delete")).to_have_count(0)
     expect(headline(owner)).to_contain_text("Latency (recorded)")
 

@@ -73,7 +73,7 @@ def test_homework_outlasts_a_restart_and_is_each_visitors_own(visit, reopen, sto
         assert "1 of 12" in top_text(page)
         expect(page.get_by_label("grid.x", exact=True)).to_have_value(answer)
         enter(page, "grid.x", "1")
-        expect(page.get_by_text("which rounds down")).to_be_visible()
+        expect(page.get_by_text("n / block, rounded down")).to_be_visible()
         for is_owner in (False, True):
             other = visit(f"{EXERCISES_LINK}&seed=7", owner=is_owner, at=second)
             expect(other.get_by_label("grid.x", exact=True)).not_to_have_value(answer)

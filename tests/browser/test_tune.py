@@ -28,7 +28,7 @@ def test_a_cancelled_sweep_keeps_what_was_measured(visit):
     expect(chart(page, "so-far")).to_be_attached()
     page.reload()  # which must find the job again
     page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_text("The points measured until then were saved")).to_be_visible()
+    expect(page.get_by_text("This sweep was stopped early")).to_be_visible()
     page.get_by_role("button", name="Export").click()
     assert 1 < len(downloaded(page, "CSV").splitlines()) < 2000
 

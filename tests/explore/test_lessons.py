@@ -80,17 +80,17 @@ def test_every_setting_can_be_drawn_and_described(name):
 @pytest.mark.parametrize(
     ("name", "value", "variant", "sentence"),
     [
-        ("cat", 1024, None, "The cap is not reached"),
+        ("cat", 1024, None, "the cap has no effect"),
         ("cat", 2**25, None, "from 6,553,600 blocks to 422,400"),
         ("pad", 65_535, "planes", "fit in one grid"),
         ("pad", 65_536, "planes", "grid.y is 65,536"),
-        ("pad", 131_071, "batches", "3 launches: 65,535 + 65,535 + 1"),
-        ("tile", 1, None, "both kernels are coalesced"),
+        ("pad", 131_071, "batches", "3 launches, with 65,535 + 65,535 + 1"),
+        ("tile", 1, None, "stores are coalesced"),
         ("tile", 1024, None, "old kernel touches 32 sectors to write 32 bytes"),
         ("tile", 1024, None, "new kernel touches 4 sectors to write 128 bytes"),
         ("grain", 4096, None, "uses 1 thread whether the grain is"),
         ("grain", 99_000, None, "1 thread when the grain is 100,000 elements. It uses 4 threads"),
-        ("restrict", 512, None, "compared with 0 without"),
+        ("restrict", 512, None, "Without `__restrict__`, 0 loads"),
     ],
 )
 def test_the_slider_makes_the_effect_appear_and_vanish(name, value, variant, sentence):
@@ -99,7 +99,7 @@ def test_the_slider_makes_the_effect_appear_and_vanish(name, value, variant, sen
 
 @pytest.mark.parametrize(
     ("after", "sentence", "shows"),
-    [(5, "2.0× faster", True), (10.1, "no clear difference", False), (20, "2.0× slower", False)],
+    [(5, "2.0× faster", True), (10.1, "not clearly different", False), (20, "2.0× slower", False)],
 )
 def test_a_lesson_says_when_the_expected_speedup_is_missing(after, sentence, shows):
     lesson = LESSONS["grain"]
@@ -112,7 +112,7 @@ def test_the_grain_lesson_finds_the_size_at_which_threads_become_faster():
     lesson, pairs = LESSONS["grain"], {100: (1, 5), 1000: (3, 5), 5000: (6, 6), 9000: (12, 7)}
     run = made_up_run({n: {"one thread": a, "all cores": b} for n, (a, b) in pairs.items()})
     assert "up to 1,000 elements, 8 threads are slower" in lesson.describe_sweep(run)
-    assert "faster from 9,000 elements" in lesson.describe_sweep(run)
+    assert "9,000 elements or more" in lesson.describe_sweep(run)
 
 
 def test_no_crossing_is_claimed_that_the_chart_does_not_show():
@@ -142,7 +142,7 @@ def test_assuming_four_bytes_is_right_only_for_four_bytes():
 
 
 def test_restrict_does_nothing_on_a_struct_member():
-    assert "ignores the" in LESSONS["restrict"].asides(plans("restrict"))[1].text
+    assert "compiler ignores" in LESSONS["restrict"].asides(plans("restrict"))[1].text
 
 
 def test_the_toy_gpu_runs_in_waves_and_strides():

@@ -44,7 +44,7 @@ def result_of(page):
 
 def test_without_the_token_there_is_nowhere_to_put_code():
     page = opened("kernel", token="a-guess", example="saxpy")
-    assert "needs the start-up token" in text_of(page)
+    assert "Enter the start-up token" in text_of(page)
     assert not page.get("bidi_component")
     assert [button.key for button in page.button] == ["roll-call"]
 
@@ -130,7 +130,7 @@ def test_the_iterations_of_a_loop_can_be_stepped_through():
 def test_a_kernel_with_bounds_a_namespace_and_no_output_still_shows_what_it_compiled_to():
     code = "namespace my { __global__ void __launch_bounds__(128) k(const float* x, int n) {} }"
     page = pasted(code)
-    assert "has no output to check" in text_of(page)
+    assert "no output to check" in text_of(page)
     open_tab(page, "PTX")
     assert ".maxntid 128" in page.code[0].value
 

@@ -29,7 +29,7 @@ def test_a_recorded_call_is_shown_only_for_what_was_recorded(found, store, no_gp
     assert "Recorded on" in text_of(page)
     assert "◆ recorded" in figures_of(page)[0].replace("\\u25c6", "◆")
     page = opened("tune", **LINK, shapes="64x64")
-    assert "except with its default shapes" in text_of(page)
+    assert "Only the default shapes" in text_of(page)
     assert (figures_of(page), link_of(page)["shapes"]) == ([], "64x64")
     assert "size=(64, 64)" in page.code[0].value
 
@@ -62,5 +62,5 @@ def test_with_no_gpu_the_shipped_recording_shows_each_call(store, no_gpu):
 
 def test_an_unrecorded_gpu_is_pointed_to_a_recording_only_if_it_holds_that_call(no_gpu):
     link = {"goal": "library", "device": "rtx3060"}
-    assert "RTX 3060. Select the H100 to see its recording" in text_of(opened("tune", **link))
+    assert "RTX 3060. This call was recorded on the H100" in text_of(opened("tune", **link))
     assert "RTX 3060. To try other" in text_of(opened("tune", **link, dtype="float16"))

@@ -71,7 +71,7 @@ def test_knobs_in_a_link_outlast_a_mistake_in_its_workload():
 def test_a_long_list_must_be_shared_as_a_file():
     page = opened("explore", distribution="own", shapes="64")
     page.text_area[0].set_value("\n".join(map(str, range(1, 2000)))).run()
-    assert "too long for a link" in text_of(page)
+    assert "too long to fit in a link" in text_of(page)
     someone_else = opened("explore", token="none", **link_of(page))
     assert "Ask the sender for the file" in text_of(someone_else)
 

@@ -44,7 +44,7 @@ def test_naming_running_again_and_deleting(store):
 def test_a_visitor_sees_none_of_the_owners_runs(store):
     run = answer("run fill --shape 5000 --device cpu --alone --name private")["run"]
     page = opened("runs", token="a-guess", run=run)
-    assert "There is no run" in text_of(page)
+    assert "was not found" in text_of(page)
     assert not any("private" in option for box in page.selectbox for option in box.options)
 
 

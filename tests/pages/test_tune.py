@@ -46,7 +46,7 @@ def test_with_no_gpu_a_sweep_is_estimated_and_not_saved(no_gpu, store):
     choose(page, "Device", "t4")
     finish(page, "tune.estimate")
     assert "not calibrated on this GPU" in text_of(page)
-    assert "90% of measured latencies" not in text_of(page)
+    assert "90% of launches" not in text_of(page)
 
 
 @pytest.mark.parametrize(

@@ -38,27 +38,37 @@ _SWEPT_CAPS = ("8/sm", "32/sm", "none")
 def obstacle_to_describing(plan: Plan) -> str:
     """Return a sentence on why a plan cannot be described, or "" if it can. Nothing is compiled."""
     if not isinstance(plan.device, GpuSpec):
-        return "The workbench opens only CUDA kernels, so choose a GPU to use it."
+        return (
+            "The kernel workbench can open only CUDA kernels. To use the workbench, select a GPU "
+            "as the device."
+        )
     if not plan.launches:
-        return "The output is empty, so there is no launch to open in the workbench."
+        return (
+            "The output tensor is empty, so no kernel is launched and there is nothing to open in "
+            "the workbench."
+        )
     if plan.violations:
-        return "This configuration cannot be launched. To use the workbench, choose one that can."
+        return (
+            "The workbench cannot open this configuration, because the GPU would refuse its "
+            "launch. Choose another configuration."
+        )
     if max(plan.call.elements, plan.call.input_sizes.max(initial=0)) > MAX_ARRAY_ELEMENTS:
         return (
-            "These tensors are too large for the workbench. To open the launch there, use "
+            "The workbench cannot open this launch, because the tensors are too large. Use "
             "smaller tensors."
         )
     packed = _packed_arguments(plan, largest_launch(plan))
     by_value = [argument for argument in packed if not isinstance(argument, UploadedArgument)]
     if len(by_value) < len(packed):
         return (
-            "The workbench cannot open this launch, because the tensors' pointers do not fit in "
-            "the kernel's parameters and must be uploaded first. Use fewer or smaller tensors."
+            "The workbench cannot open this launch. The tensors' pointers do not fit in the "
+            "kernel's parameters, and the workbench cannot pass pointers through GPU memory. Use "
+            "fewer or smaller tensors."
         )
     if sum(argument.nbytes for argument in by_value) > _MAX_PARAMETER_BYTES:
         return (
-            "This launch's table of tensors is too long for the workbench. To open the launch "
-            "there, use fewer tensors."
+            "The workbench cannot open this launch, because the list of tensors makes the "
+            "kernel's parameters too large. Use fewer tensors."
         )
     return ""
 
@@ -73,8 +83,8 @@ def partial_launch_note(plan: Plan) -> str:
     if len(plan.launches) == 1:
         return ""
     return (
-        f"Only the largest of {len(plan.launches):,} launches is opened, and it writes part of the "
-        "output."
+        f"This call makes {len(plan.launches):,} launches. The workbench opens only the largest "
+        "launch, which writes just part of the output."
     )
 
 

@@ -49,7 +49,7 @@ ERROR_PROBLEM = "The simulation found an error."  # Each problem that is an erro
 _MAX_ERRORS_LISTED = 3
 # Taking this from a size leaves the last block partly used, and keeps 16-byte vectors aligned.
 _UNEVEN_MARGIN = 4
-_TOO_SLOW = f"Even a sample of the launch takes more than {TRIAL_SECONDS} s to simulate."
+_TOO_SLOW = f"Simulating even a sample of the launch's blocks takes more than {TRIAL_SECONDS} s."
 
 
 def infer_description(
@@ -158,7 +158,10 @@ def _without_simulation(
     runner.give_up()
     block = observed.block or candidate_blocks(runner)[0]
     evidence = assume_evidence(runner, observed, block, kernel.constants)
-    problem = f"The description could not be simulated, so check its roles and lengths. {reason}"
+    problem = (
+        "gridstride could not simulate the kernel, so it guessed each array's role (input or "
+        f"output) and length. Check those guesses in the kernel description. {reason}"
+    )
     return replace(
         write_description(kernel, runner, observed, evidence, name_file), problems=(problem,)
     )
@@ -186,13 +189,16 @@ def _describe(
         if is_faithful and not evidence.problems:
             break
     if errors_when_larger and not _errors_in(inferred):
-        departure = f"The sizes were kept small, because larger ones fail. {errors_when_larger[0]}"
+        departure = (
+            "gridstride chose a small problem size, because the kernel fails in simulation at "
+            f"larger sizes. {errors_when_larger[0]}"
+        )
         inferred = replace(inferred, problems=(*inferred.problems, departure))
     elif evidence.doublings and sized.sketch is evidence.sketch and not runner.reads("ctaid"):
         departure = (
-            "The sizes were kept small, because the kernel never reads blockIdx and leaves out "
-            "elements that do not fit in one block. To use more blocks, make the index "
-            "`blockIdx.x * blockDim.x + threadIdx.x`."
+            "gridstride chose a problem size that fits in one block. The kernel never reads "
+            "blockIdx, so it would skip the elements beyond the first block. To use more blocks, "
+            "compute the index as `blockIdx.x * blockDim.x + threadIdx.x`."
         )
         inferred = replace(inferred, problems=(*inferred.problems, departure))
     if observed.has_assumed_sizes and not observed.rounds_down and (uneven := _uneven(sized)):
@@ -234,8 +240,9 @@ def _prefer_uneven(
         return even
     if _needs_whole_blocks(runner, trial):
         departure = (
-            "The sizes are multiples of the block's, because the kernel seems to require that. If "
-            f"it should take any size, it has this bug. {errors[0].message}"
+            "gridstride chose problem sizes that are multiples of the block size, because the "
+            "kernel seems to require whole blocks. Other sizes cause the following error, which "
+            f"is a bug if the kernel is meant to accept any size. {errors[0].message}"
         )
         return replace(even, problems=(*even.problems, departure))
     others = [problem for problem in even.problems if problem not in known]
@@ -262,9 +269,11 @@ def _simulate(description: KernelDescription, gpu: GpuSpec, knobs: Knobs) -> Lau
 
 def _error_problems(inferred: InferredDescription, result: LaunchResult) -> list[str]:
     cause = (
-        "This is a bug in the kernel or its launch"
+        ("The launch came from your own program, so the error is a bug in the kernel or its launch")
         if inferred.origin == "program"
-        else "The kernel may have a bug, or may need other sizes or contents"
+        else (
+            "Either the kernel has a bug, or gridstride guessed unsuitable sizes or array contents"
+        )
     )
     return [
         f"{ERROR_PROBLEM} {cause}. {error.message}" for error in result.errors[:_MAX_ERRORS_LISTED]
@@ -282,8 +291,10 @@ def _confirm(
 
     problems = list(evidence.problems)
     problems += [
-        f"{name} is past the limit of {format_bytes(MAX_BYTES)} for a file. Run the program with "
-        "a smaller size."
+        (
+            f"The data file {name} is larger than the limit of {format_bytes(MAX_BYTES)}. Run the "
+            "program with a smaller problem size."
+        )
         for name, content in inferred.files.items()
         if len(content) > MAX_BYTES
     ]
@@ -294,7 +305,7 @@ def _confirm(
     try:
         result = _simulate(description, gpu, {})
     except InputError as error:
-        problems.append(f"The description could not be simulated. {error}")
+        problems.append(f"The launch in the kernel description could not be simulated. {error}")
         return replace(inferred, problems=tuple(problems)), False
     problems += _error_problems(inferred, result)
     inferred = replace(inferred, problems=tuple(problems))

@@ -357,9 +357,9 @@ def _departures(
     for name, length in lengths.by_array.items():
         if length.plain:
             yield (
-                f"{name} was given {length.text} elements, because the kernel accesses more than "
-                f"{length.plain.text}. If your array has no such halo or padding, that is an "
-                "out-of-bounds access."
+                f"gridstride set the length of `{name}` to {length.text}, because the kernel "
+                f"accesses more than the expected {length.plain.text} elements. If your real "
+                "array has no halo or padding, those extra accesses are out of bounds."
             )
     if observed.origin == "default" and (warning := find_overlapping_blocks(runner, base)):
         yield warning
@@ -371,10 +371,14 @@ def _problems(
     """Yield the reasons why `run` would refuse to check this launch."""
     if not base.written and base.result.is_cut_short:
         yield (
-            "The launch takes too long to simulate, so its outputs are not known. Check the roles."
+            "The launch takes too long to simulate, so gridstride could not tell which arrays the "
+            "kernel writes. Check each array's role (input or output)."
         )
     elif not base.written and not base.result.stdout:
-        yield "The simulated kernel wrote to no array. Check the grid and the scalars."
+        yield (
+            "The kernel did not write to any array in the simulation. Check the grid size and the "
+            "values of the scalar arguments."
+        )
     if not reference or not base.written:
         return
     outcome = reference.outcome
@@ -382,8 +386,8 @@ def _problems(
     for name, values in outputs.items():
         if not reference.runner.arrays[name].is_integer and not np.isfinite(values).any():
             yield (
-                f"The simulated kernel left only NaNs or infinities in {name}. Check the scalars "
-                "and the initial values."
+                f"In the simulation, the output `{name}` ended up with only NaNs or infinities. "
+                "Check the scalar arguments and the arrays' initial values."
             )
     is_constant = all(
         len(values) > 1 and (values == values[0]).all() and len(values) == reference.lengths[name]
@@ -391,6 +395,7 @@ def _problems(
     )
     if is_constant and "in" in roles.values():
         yield (
-            "The simulated kernel gave every element of its output the same value, so a check "
-            "would prove nothing. Choose initial values that make the elements differ."
+            "In the simulation, every output element got the same value. Checking such an output "
+            "would not reveal an indexing bug. Choose initial values for the inputs that make the "
+            "output elements differ."
         )

@@ -112,14 +112,16 @@ def run_with_repairs(
             if first and only_races and _has_race_on_read(first):
                 runner.contents = original
                 runner.contents_remark = (
-                    f"The race depends on the values in {inputs}, which were assumed to be random "
-                    f'and to repeat. It does not occur with `initial = "{contents.text}"`.'
+                    f"The data race depends on the contents of {inputs}. gridstride assumed "
+                    f'random values, some of which repeat. With `initial = "{contents.text}"`, '
+                    "the race does not occur."
                 )
                 return first
             if error and has_changed:
                 runner.contents_remark = (
-                    f'To avoid an error, {inputs} got `initial = "{contents.text}"`. If its values '
-                    f"can repeat or be larger, the kernel has this bug. {error}"
+                    f'gridstride set `initial = "{contents.text}"` for {inputs}, because random '
+                    "values caused the following error. That error is a real bug if your data can "
+                    f"contain repeated or larger values. {error}"
                 )
             if error and scalars != trial.scalars:
                 changes = [
@@ -143,8 +145,9 @@ def _has_race_on_read(outcome: Outcome) -> bool:
 
 def _with_departure(outcome: Outcome, choice: str, error: str) -> Outcome:
     departure = (
-        f"The launch has {choice}, because the usual choice gave an error. If the kernel does not "
-        f"require that, it has this bug. {error}"
+        f"gridstride chose {choice} for this launch, because the default setting caused the "
+        "following error. That error is a real bug, unless the kernel is meant to need the chosen "
+        f"setting. {error}"
     )
     trial = replace(outcome.trial, departures=(*outcome.trial.departures, departure))
     return replace(outcome, trial=trial)
@@ -287,9 +290,9 @@ def find_overlapping_blocks(runner: TrialRunner, base: Outcome) -> str:
     if not (0 < gained < first / 4 and stores[1] == 2 * stores[0]):
         return ""
     return (
-        f"Blocks 0 and 1 write {first - gained:,} of the same elements of {join_words(blank)}, so "
-        "the grid was made larger than usual to reach every element. With one thread for each "
-        "element, most would not be written. Check the index, which is usually "
+        f"The kernel's index looks wrong: blocks 0 and 1 both write the same {first - gained:,} "
+        f"elements of {join_words(blank)}. With one thread per element, most elements would never "
+        "be written, so gridstride chose a larger grid. The usual index is "
         "`blockIdx.x * blockDim.x + threadIdx.x`."
     )
 

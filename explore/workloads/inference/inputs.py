@@ -212,8 +212,9 @@ def _array(
     members = item.members if item else ()
     if any(member.type.is_pointer for member in members):
         raise InputError(
-            f"{name} holds pointers, and a description cannot put pointers in an array. Pass the "
-            "kernel one array and offsets into it, or choose another kernel with --kernel."
+            f"The array `{name}` holds pointers, which gridstride's kernel descriptions do not "
+            "support. Change the kernel to take one array plus offsets into that array, or choose "
+            "another kernel with --kernel."
         )
     dtypes = {member.type.dtype or "" for member in members}
     item_bytes = 4 if (size or 0) % 4 == 0 else 1  # These serve for `void` and for unknown types.

@@ -58,7 +58,10 @@ def observe_program(
     with tempfile.TemporaryDirectory() as folder:
         result = run_in(Path(folder))
     if not result.stopped and not launches and (result.exit_status or not result.launches):
-        report("The program made no launch there, so it is run again in the current folder.")
+        report(
+            "The program did not launch the kernel when run in a temporary folder. Running the "
+            "program again in the current folder."
+        )
         result = run_in(None)
     if not launches:
         raise InputError(result.stopped or _explain_early_exit(result, kernel))
@@ -71,10 +74,16 @@ def _is_instance(launched: str, kernel: str) -> bool:
 
 
 def _explain_early_exit(result: ProgramResult, kernel: str) -> str:
-    reason = f"The program ended with status {result.exit_status} and did not launch {kernel}."
+    reason = (
+        f"The program exited with status {result.exit_status} without launching the kernel "
+        f"{kernel}."
+    )
     if result.exit_status and (lines := (result.stderr or result.stdout).strip().splitlines()):
-        reason += f" Its last line was: {lines[-1][:_MAX_QUOTED_CHARS]!r}."
-    return f"{reason} If it needs arguments, give them after `--`."
+        reason += f" The last line that it printed was: {lines[-1][:_MAX_QUOTED_CHARS]!r}."
+    return (
+        f"{reason} If the program needs command-line arguments, put them after `--` in the "
+        "gridstride command."
+    )
 
 
 def _copy_launch(launch: PendingLaunch) -> ObservedLaunch:

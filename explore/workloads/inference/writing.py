@@ -63,8 +63,9 @@ class InferredDescription:
         """Return the description. Raises InputError if it is invalid, as one with no output is."""
         if not self.has_output:
             raise InputError(
-                f"{self.keys['kernel']} writes to no array, so it has no output to check. Make it "
-                "store its result, or choose another kernel with --kernel."
+                f"The kernel `{self.keys['kernel']}` writes to no array, so there is no output to "
+                "check. Make the kernel store its result in an array, or choose another kernel "
+                "with --kernel."
             )
         return load_array_files(validate_description(self.keys), self.files.get)
 

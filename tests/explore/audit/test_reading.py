@@ -181,7 +181,7 @@ def test_damaged_traces():
     ("arguments", "expected_text"),
     [
         ({}, "record_shapes=True"),
-        ({"Input Dims": [[], []]}, "PyTorch before 2.2 does not"),
+        ({"Input Dims": [[], []]}, "Upgrade PyTorch"),
         ({"Input Dims": [[], []], "Concrete Inputs": ["", "0"]}, "a list of over 30"),
     ],
 )

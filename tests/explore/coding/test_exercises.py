@@ -63,7 +63,7 @@ def test_a_failure_marks_its_lines_and_elements(grader):
     assert set(grader.grade("barrier", EXERCISES["barrier"].start).marks) == {5, 11}
     conflicts = grader.grade("bank-conflicts", EXERCISES["bank-conflicts"].start)
     assert (list(conflicts.marks), conflicts.warp.space) == ([11], "shared")
-    assert "is a lane" in grade_pictures(conflicts)[0].caption
+    assert "called a lane" in grade_pictures(conflicts)[0].caption
     assert {offset // 4 % 32 for offset in conflicts.warp.request.offsets} == {0}
     cells = "".join(grader.grade("bounds", EXERCISES["bounds"].start).output.rows)
     assert cells == "0" * 768 + "1" * 232

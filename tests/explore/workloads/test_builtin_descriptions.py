@@ -144,7 +144,7 @@ def test_the_largest_of_several_launches_is_described():
         ("batch.data[1]", "in"),
         ("out", "both"),
     ]
-    assert "largest of 2 launches" in description.code.splitlines()[0]
+    assert "makes 2 launches" in description.code.splitlines()[0]
     assert not simulate_description(description, GPU, SimulationOptions()).result.errors
 
 

@@ -51,7 +51,7 @@ def test_every_op_takes_its_example_shapes(op):
         ("equal", {"count": 10**12}, "from 1 to 100,000 shapes"),
         ("equal", {"sigma": 1}, "has no sigma setting"),
         ("giants", {"count": 2, "giants": 3}, "3 giant tensors, but only 2"),
-        ("lognormal", {"size": 2**40}, "gave a tensor of .* but the limit is"),
+        ("lognormal", {"size": 2**40}, "a tensor of .* but the limit is"),
         ("lognormal", {"sigma": float("nan")}, "sigma cannot be nan"),
     ],
 )

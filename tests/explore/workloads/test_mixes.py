@@ -46,7 +46,7 @@ def test_a_trace_is_its_cats_weighted_by_count():
     mix = read_mix(gzip.compress(json.dumps({"traceEvents": events}).encode()), "float16")
     ((workload, weight),) = ((case.workload, case.weight) for case in mix.cases)
     assert (workload.shapes, workload.dtype, weight) == (((2, 3), (2, 5)), "float16", 2)
-    assert "3 cat calls. It has no shapes for 1 of them" in mix.notes[0]
+    assert "3 cat calls. The trace has no shapes for 1 of" in mix.notes[0]
 
 
 @pytest.mark.parametrize(

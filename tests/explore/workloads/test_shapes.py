@@ -92,7 +92,7 @@ def test_sizes_and_tables(text, shapes):
     [
         ("", "No shapes were found"),
         ("64\n1,024", "Line 2: '1,024' could be one number or several"),
-        ('"65,536"', "Write 65536 for one size, or 65x536"),
+        ('"65,536"', "Write 65536 for one number, or 65x536"),
         ("1.024", "decimal fraction or the whole number 1024"),
         ("64x128\n64xfoo", "Line 2: 'foo' is not a size"),
         ("l024\n64", "Line 1: 'l024' is not a size"),
@@ -113,7 +113,7 @@ def test_sizes_and_tables(text, shapes):
         ("step,rows,cols\n0,64,128\n1,3,5", "looks like row numbers"),
         ("   rows  cols\n0    64   128\n1     3     5", "looks like row numbers"),
         ("ms,rows,cols,numel\n7,3,5,15", "Line 2: .* '15' is not the product"),
-        ('size\n"16,777,216"', "heading to `numel` if it is one size"),
+        ('size\n"16,777,216"', "heading to `numel`"),
         ("1,024x65,536", "'1' is not part of a shape"),
         ("2x1,024x3", "could be one number or several"),
         ("N,C\nNone,3\nNone,4", "Line 2: 'None' is not a size"),
