@@ -39,7 +39,6 @@ class _Launch(NamedTuple):
     inputs: int = 4
     outputs: int = 0  # By default, there is one output for each thread.
     blocks: Sequence[int] = _SOME_BLOCKS
-    output_dtype: str = "float32"
 
 
 def microbenchmarks() -> list[BenchmarkKernel]:
@@ -51,7 +50,7 @@ def microbenchmarks() -> list[BenchmarkKernel]:
 
 def _describe(launch: _Launch, code: str) -> BenchmarkKernel:
     scalars = {"n": launch.n, "count": launch.count, "size": launch.size}
-    output = {"dtype": launch.output_dtype, "length": launch.outputs or launch.n}
+    output = {"dtype": "float32", "length": launch.outputs or launch.n}
     arguments = [
         {"name": "x", "dtype": "float32", "role": "in", "length": launch.inputs},
         {"name": "y", "role": "both", "initial": "zeros", **output},
@@ -112,7 +111,7 @@ def _scattered() -> Iterator[_Launch]:
 def _cached() -> Iterator[_Launch]:
     """Yield launches that read the same data many times, from L1 or from L2."""
     for table in (2**10, 2**16, 2**22):
-        yield _Launch("chase", 2**10, 512, table, inputs=table)
+        yield _Launch("chase", 2**10, 512, table, inputs=table, outputs=4)
     for element, floats, stride in (("float", 1, 1), ("float4", 4, 1), ("float", 1, 4)):
         kernel = f"reread<{element}, {stride}>"
         for width, count in ((32, 64), (2**12, 64), (2**14 // stride // floats, 256)):
@@ -148,19 +147,19 @@ def _on_chip() -> Iterator[_Launch]:
             yield _Launch(f"phases<{reads}>", n, count, table, table, blocks=_ALL_BLOCKS)
     for n in (_FEW_THREADS, _MANY_THREADS):
         for spread in (0, 1):
-            yield _Launch("local_array", n, 64, spread)
+            yield _Launch("local_array", n, 64, spread, outputs=4)
     for distinct in (1, 4, 32):
-        yield _Launch("constant_loads", 2**19, 256, distinct)
+        yield _Launch("constant_loads", 2**19, 256, distinct, outputs=4)
 
 
 def _atomics() -> Iterator[_Launch]:
     """Yield launches of atomics, from all on one address to all on different ones."""
-    for element, dtype in (("float", "float32"), ("int", "int32")):
+    for element in ("float", "int"):
         cases = [(True, 2**20, 1, bins) for bins in (1, 16, 256, 2**12)]
         cases += [(True, 2**23, 1, 2**16), (True, 2**23, 1, 2**22), (True, 2**22, 32, 1)]
         cases += [(False, 2**22, 1, 32), (False, 2**23, 1, 2**12), (False, 2**23, 1, 2**22)]
         for is_random, n, every, bins in cases:
             kernel = f"global_atomics<{element}, {str(is_random).lower()}>"
-            yield _Launch(kernel, n, every, bins, outputs=max(bins, 4), output_dtype=dtype)
+            yield _Launch(kernel, n, every, bins, outputs=bins + 1)
         for bins in (1, 16, 1024):
             yield _Launch(f"shared_atomics<{element}>", 2**18, 32, bins, outputs=4)

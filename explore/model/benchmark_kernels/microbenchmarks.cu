@@ -2,15 +2,15 @@
 // model's constants to their latencies.
 //
 // All take the same parameters. `n` is the number of threads, `count` is the number of loop
-// iterations, and `size` is a stride or a table's length. Each kernel's output must not depend on
-// the block size, because it is checked like that of any other kernel.
+// iterations, and `size` is a stride or a table's length. Each kernel's output is checked like
+// that of any other kernel, so it must depend on `x` and must not depend on the block size.
 
 #define PARAMETERS const float* __restrict__ x, float* __restrict__ y, int n, int count, int size
 #define THREAD_INDEX (blockIdx.x * blockDim.x + threadIdx.x)
 
 // Makes the compiler keep a computation, while only the first thread stores anything.
-__device__ void keep(float* y, int i, float value) {
-  if (i == 0) y[0] = 1.0f;
+__device__ void keep(const float* x, float* y, int i, float value) {
+  if (i == 0) y[0] = x[0];
   if (value == 1.234567e30f) y[1] = value;
 }
 
@@ -29,20 +29,20 @@ __device__ void assign(float4& target, float value) { target = {value, value, va
 // Global memory
 
 __global__ void empty(PARAMETERS) {
-  if (THREAD_INDEX == 0) y[0] = 1.0f;
+  if (THREAD_INDEX == 0) y[0] = x[0];
 }
 
 template <class T, int READS, bool WRITES>
 __global__ void stream(PARAMETERS) {
   int i = THREAD_INDEX;
   if (i >= n) return;
-  float sum = 1.0f;
+  float sum = READS ? 0.0f : i ? i : x[0];
 #pragma unroll
   for (int array = 0; array < READS; ++array) sum += total(((const T*)x)[array * n + i]);
   if (WRITES)
     assign(((T*)y)[i], sum);
   else
-    keep(y, i, sum);
+    keep(x, y, i, sum);
 }
 
 template <class T, int UNROLL, bool WRITES>
@@ -61,7 +61,7 @@ __global__ void stream_in_loop(PARAMETERS) {
       sum += total(values[k]);
     }
   }
-  if (!WRITES) keep(y, i, sum);
+  if (!WRITES) keep(x, y, i, sum);
 }
 
 // The compiler decides how far to unroll this loop.
@@ -101,7 +101,7 @@ __global__ void chase(PARAMETERS) {
 #pragma unroll 1
   for (int step = 0; step < count; ++step)
     offset = x[(step * n + i + offset) & (size - 1)] == 1.234567e30f;
-  y[i] = offset + 1;
+  keep(x, y, i, __uint_as_float(offset * size));
 }
 
 // Every block reads the same table, with STRIDE elements between neighbouring lanes.
@@ -180,7 +180,7 @@ __global__ void arithmetic(PARAMETERS) {
   }
   float sum = 0.0f;
   for (int k = 0; k < CHAINS; ++k) sum += OPERATION == DOUBLE ? wide[k] : values[k];
-  keep(y, i, sum);
+  keep(x, y, i, sum);
 }
 
 // The loop's own counter and branch are most of its cost.
@@ -190,7 +190,7 @@ __global__ void short_loop(PARAMETERS) {
   float value = i * 1e-7f;
 #pragma unroll 1
   for (int step = 0; step < count; ++step) value = value * 0.5f + 0.25f;
-  keep(y, i, value);
+  keep(x, y, i, value);
 }
 
 // Memory traffic and arithmetic compete for the time.
@@ -232,7 +232,7 @@ __global__ void shared_loads(PARAMETERS) {
   }
   float sum = 0.0f;
   for (int j = 0; j < FMAS; ++j) sum += sums[j];
-  keep(y, THREAD_INDEX, sum);
+  keep(x, y, THREAD_INDEX, sum);
 }
 
 __global__ void shared_chase(PARAMETERS) {
@@ -241,14 +241,14 @@ __global__ void shared_chase(PARAMETERS) {
   int offset = 0;
 #pragma unroll 8
   for (int step = 0; step < count; ++step) offset = __float_as_int(tile[threadIdx.x + offset]);
-  keep(y, THREAD_INDEX, offset);
+  keep(x, y, THREAD_INDEX, __int_as_float(offset));
 }
 
 __global__ void shuffles(PARAMETERS) {
   float value = threadIdx.x;
 #pragma unroll 8
   for (int step = 0; step < count; ++step) value += __shfl_xor_sync(~0u, value, 1);
-  keep(y, THREAD_INDEX, value);
+  keep(x, y, THREAD_INDEX, value);
 }
 
 // Each round has a barrier, and two if threads also exchange a value through shared memory.
@@ -267,7 +267,7 @@ __global__ void barriers(PARAMETERS) {
       value = value * 0.5f + 0.25f;
     }
   }
-  keep(y, THREAD_INDEX, value);
+  keep(x, y, THREAD_INDEX, value);
 }
 
 // A block alternates between loading a tile and computing on it, with barriers in between.
@@ -294,7 +294,7 @@ __global__ void local_array(PARAMETERS) {
   // The lanes of a warp use the same element if `size` is 0, and different ones otherwise.
 #pragma unroll 4
   for (int step = 0; step < count; ++step) values[(step * count + i * size) % 13] += 1.0f;
-  y[i] = values[count % 16] + 1.0f;
+  keep(x, y, i, values[count % 16]);
 }
 
 __constant__ float table[1024] = {1.0f};
@@ -307,7 +307,7 @@ __global__ void constant_loads(PARAMETERS) {
   float sum = 1.0f;
 #pragma unroll 8
   for (int step = 0; step < count; ++step) sum += column[step];
-  y[i] = sum;
+  keep(x, y, i, sum);
 }
 
 // Atomics
@@ -317,6 +317,7 @@ template <class T, bool IS_RANDOM>
 __global__ void global_atomics(PARAMETERS) {
   int i = THREAD_INDEX;
   if (i >= n || i & (count - 1)) return;
+  if (i == 0) y[size] = x[0];
   atomicAdd((T*)y + (IS_RANDOM ? shuffled(i, 1 << 30) >> 6 : i) % size, T(1));
 }
 
@@ -328,5 +329,5 @@ __global__ void shared_atomics(PARAMETERS) {
 #pragma unroll 4
   for (int step = 0; step < count; ++step) atomicAdd((T*)tile + bin + step, T(1));
   __syncthreads();
-  keep(y, THREAD_INDEX, tile[threadIdx.x]);
+  keep(x, y, THREAD_INDEX, tile[threadIdx.x]);
 }
