@@ -22,7 +22,8 @@ _INVALIDITY_BY_STATUS["ok"] = "correct"
 # T4 distinguishes failures that share one status here, so the start of the reason decides.
 _INVALIDITY_BY_REASON = {
     r"(It|The kernel) (does|did) not compile": "compile",
-    r"(It|The \w+) (was still running|ran out of time|timed out)": "timeout",
+    r"(It|The \w+|This configuration) (was still running|ran out of time|timed out)": "timeout",
+    r"The launch was stopped because it was still running": "timeout",
 }
 
 

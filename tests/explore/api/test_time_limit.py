@@ -14,6 +14,7 @@ import pytest
 
 from gridstride import DeviceError, InputError, tune
 from gridstride.explore.api import checkpoint, tuning
+from gridstride.explore.report.exports.t4 import t4_text
 from gridstride.explore.request.request import DEFAULT_TIME_LIMIT
 from gridstride.kernels.runtime.sampling import sample_latencies
 
@@ -79,6 +80,7 @@ def test_a_configuration_that_never_ends_is_stopped_once_and_the_search_goes_on(
         assert failed_blocks(result) == [culprit]
         assert sum(point.status == "ok" for point in result.run.points) == 2
     assert calls[culprit] == 1
+    assert t4_text(result.run).count('"invalidity": "timeout"') == 1
     assert np.array_equal(x, *inputs())
     assert signal.getsignal(signal.SIGVTALRM) == handler
     assert not any("watchdog" in thread.name for thread in threading.enumerate())

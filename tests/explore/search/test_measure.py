@@ -10,6 +10,7 @@ from gridstride.explore.execution.jobs import Job, Progress
 from gridstride.explore.execution.worker.messages import Batch
 from gridstride.explore.execution.worker.process import Worker
 from gridstride.explore.execution.worker.queue import QUEUES
+from gridstride.explore.report.exports.t4 import t4_text
 from gridstride.explore.report.findings import run_finding
 from gridstride.explore.report.json_output import launch_json
 from gridstride.explore.report.plots.latency import latency_figure
@@ -124,7 +125,8 @@ def test_a_hang_is_stopped_at_the_time_limit(kind, sabotage):
     sabotage("hang")
     run = measure(ask(kind, time_limit=3))
     assert statuses(run) == {"before": "failed", "after": "ok", "best": "ok"}
-    assert "after 3 s, past the time limit" in run.totals["before"].reason
+    assert "after 3 s, which is the time limit" in run.totals["before"].reason
+    assert '"invalidity": "timeout"' in t4_text(run)
 
 
 @pytest.mark.faults
