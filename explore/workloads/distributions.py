@@ -29,7 +29,7 @@ Seed = Annotated[
     Field(
         ge=0,
         le=2**32,
-        description=("The random seed. The same seed always generates the same tensor sizes."),
+        description="The random seed. The same seed always generates the same tensor sizes.",
     ),
 ]
 

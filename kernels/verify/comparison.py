@@ -80,8 +80,8 @@ class ArrayComparison:
         messages = []
         if written := self.differences.guard_bytes:
             messages.append(
-                f"The call wrote {count_noun(written, 'byte')} just outside the array "
-                f"{self.array.name}. Check each index against the array's bounds."
+                f"The call wrote {count_noun(written, 'byte')} just outside {self.array.name}. "
+                "Check each index against the array's bounds."
             )
         if self.problem and self.problem != "not comparable":
             messages.append(_describe(self.problem, self.array, self.differences))

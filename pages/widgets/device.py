@@ -175,9 +175,7 @@ def no_gpu_note() -> str:
     if not (reason := unavailable_reason("gpu")):
         return ""
     cpu_note = (
-        ""
-        if unavailable_reason("cpu")
-        else (" CPU latencies can still be measured on this machine.")
+        "" if unavailable_reason("cpu") else " CPU latencies can still be measured on this machine."
     )
     return f"{reason} The app shows estimated or recorded GPU latencies.{cpu_note}"
 

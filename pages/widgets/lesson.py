@@ -185,7 +185,7 @@ def _show_latencies(lesson: Lesson, setting: LessonControls, device: DeviceSpec)
         source_note = (
             f"These latencies were {run.provenance}."
             if run
-            else ("No latencies have been recorded for this lesson.")
+            else "No latencies have been recorded for this lesson."
         )
         if run and isinstance(device, GpuSpec) and device_name(run.spec) != device_name(device):
             source_note += (

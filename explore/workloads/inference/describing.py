@@ -269,7 +269,7 @@ def _simulate(description: KernelDescription, gpu: GpuSpec, knobs: Knobs) -> Lau
 
 def _error_problems(inferred: InferredDescription, result: LaunchResult) -> list[str]:
     cause = (
-        ("The launch came from your own program, so the error is a bug in the kernel or its launch")
+        "The launch came from your own program, so the error is a bug in the kernel or its launch"
         if inferred.origin == "program"
         else (
             "Either the kernel has a bug, or gridstride guessed unsuitable sizes or array contents"

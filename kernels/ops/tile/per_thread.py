@@ -24,10 +24,10 @@ class _PerThread(GpuKernel[TileCall]):
 
     unsupported_knobs = {  # noqa: RUF012
         "grain": (
-            "This kernel always copies one row or one element per thread at a time. To launch "
-            "fewer blocks, lower the grid cap."
+            "The grid size is fixed at one block for each row or element that this kernel copies. "
+            "To launch fewer blocks, lower the grid cap."
         ),
-        "vector_bytes": ("This kernel does not use vector loads or stores."),
+        "vector_bytes": "This kernel does not use vector loads or stores.",
     }
 
     def defaults(self, call: TileCall, device: GpuSpec) -> Knobs:

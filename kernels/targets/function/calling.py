@@ -166,7 +166,7 @@ class FunctionCaller:
         cause = " ".join(
             [
                 *causes,
-                ("If the difference is intended, cast or reshape the output in the function."),
+                "If the difference is intended, cast or reshape the output in the function.",
             ]
         )
         return replace(result, comparisons=comparisons, cause=cause), allocated

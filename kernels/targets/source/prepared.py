@@ -193,8 +193,8 @@ class PreparedSource(PreparedTarget):
             and BLOCKS not in description_for_plan(plan).names_in_sizes
         ):
             return (
-                f"{finding}. A capped grid needs a grid-stride loop, and this kernel has none (it "
-                "never reads gridDim.x)."
+                f"{finding}. The kernel never reads gridDim.x, so it has no grid-stride loop. A "
+                "capped grid needs such a loop."
             )
         if any(argument.fold for argument in description_for_plan(plan).arrays):
             return f"{finding}."

@@ -186,8 +186,8 @@ def check_arguments(
             problem = _mismatch(members[0], parameter)
         if problem:
             raise InputError(
-                f"Kernel parameter {index + 1} has the type `{parameter.type_text}`, but the "
-                f"argument `{members[0].parameter}` {problem}."
+                f"Kernel parameter {index + 1} is {parameter.type_text}, but the argument "
+                f"`{members[0].parameter}` {problem}."
             )
 
 

@@ -14,7 +14,7 @@ _FAMILIES = {
     r"^cusparse": ("cuSPARSE", _WRITE_A_KERNEL),
     r"^curand": (
         "cuRAND's host API",
-        ("Generate the random numbers on the host and copy them to the GPU."),
+        "Generate the random numbers on the host and copy them to the GPU.",
     ),
     r"^nccl": ("NCCL", "Simulate only the single-GPU part of the program."),
     r"^cu[A-Z]": ("the driver API", "Use the equivalent runtime API call instead."),
