@@ -54,7 +54,8 @@ def test_each_bad_parameter_is_named_and_the_rest_are_used():
     page = opened("explore", device="a100", dtype="float128", count="many", colour="red", size=7)
     warnings = " ".join(each.value for each in page.warning).replace("\\", "")
     assert all(
-        words in warnings for words in ("dtype was not used", "'many' is not a size", "'colour'")
+        words in warnings
+        for words in ("`dtype` parameter was not used", "'many' is not a size", "'colour'")
     )
     assert link_of(page) == {"device": "a100", "op": "cat", "size": "7"}
     choose(page, "Dtype", "uint8")

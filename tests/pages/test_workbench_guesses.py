@@ -65,7 +65,7 @@ def test_a_cap_that_cuts_off_a_kernel_with_no_grid_stride_loop_is_pointed_out():
 def test_a_typed_grid_that_leaves_out_the_end_of_the_output_is_pointed_out():
     page = pasted(ADD)
     (problem,) = launch_problems(edit(page, values="n = 1000", block="256", grid="n // 256"))
-    assert "last 928 of y's 4,000 bytes" in problem
+    assert "last 928 bytes of the array `y` (4,000 bytes in total)" in problem
     assert not launch_problems(edit(page, grid="4"))
     assert launch_problems(edit(page, values="n = 10000000"))
 

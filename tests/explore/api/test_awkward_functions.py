@@ -187,11 +187,13 @@ def test_a_config_that_overflows_is_not_excused_by_casting_the_reference(order, 
     result = tune(cubing, (x,), {"cheats": order}, reference=lambda x: x.astype(float) ** 3)
     assert statuses(result) == {False: "ok", True: "wrong"}
     (reason,) = filter(None, result.table().reason)
-    assert reason.endswith("]. If that is intended, cast or reshape the output in the function.")
+    assert reason.endswith(
+        "]. If the difference is intended, cast or reshape the output in the function."
+    )
 
 
 def test_a_reference_that_no_config_can_hold_is_refused():
-    with pytest.raises(InputError, match="cannot hold"):
+    with pytest.raises(InputError, match="has values that do not fit the dtype of the output"):
         tune(lambda x, cheats: x // 2, (np.arange(9),), EITHER, reference=lambda x: x / 2)
 
 

@@ -45,7 +45,10 @@ def fast():
 def test_only_the_looping_kernel_is_free_and_it_gets_fewer_blocks(fast):
     assert verdicts(fast) == {"one_each": False, "looping": True}
     fixed, free = fast.table().itertuples()
-    assert "At grid.x=7, the output is incorrect. On random signed values:" in fixed.evidence
+    assert (
+        "At grid.x=7, the output is incorrect. On random positive and negative values:"
+        in fixed.evidence
+    )
     assert (free.grid, fixed.grid_x) == ((128, 1, 1), 128)
     assert 4 <= free.grid_x <= 64
     assert fast.interval[0] > 1
@@ -70,12 +73,12 @@ def test_an_array_with_another_alignment_is_copied(fast):
     [
         (
             lambda: [fresh(count=N + 1)],
-            r"x is a numpy array of float32 \[4097\].*made for.*\[4096\]",
+            r"x is a numpy array of float32 \[4097\].*captured with.*\[4096\]",
         ),
         (lambda: [given(np.zeros(N))], "float64"),
         (lambda: [fresh(count=2 * N)[::2]], r"with strides \[2\]"),
         (lambda: [3], "x is 3"),
-        (lambda: [fresh(), fresh()], "this graph was captured with: x"),
+        (lambda: [fresh(), fresh()], "The captured arguments were: x"),
     ],
 )
 def test_other_arguments_are_refused(fast, args, message):
@@ -100,7 +103,9 @@ def test_an_output_argument_is_written_and_only_by_the_result():
     assert np.array_equal(out, fresh(1))
     assert fast(y := fresh(2), other := empty(N), 2) is other
     assert np.array_equal(other, 2 * y)
-    with pytest.raises(gridstride.InputError, match="factor is 3, but the graph was made for 2"):
+    with pytest.raises(
+        gridstride.InputError, match="factor is 3, but the graph was captured with 2"
+    ):
         fast(x, out, 3)
     with pytest.raises(gridstride.InputError, match="writes to out, which shares memory with x"):
         fast(x, x, 2)
@@ -201,7 +206,11 @@ def test_with_no_free_grid_it_says_that_nothing_is_gained():
     ("call", "args", "message"),
     [
         (calls.waits_for_the_device, lambda: [fresh()], "cannot be captured.*not permitted"),
-        (calls.works_on_the_host, lambda: [fresh()], "graph gives different results"),
+        (
+            calls.works_on_the_host,
+            lambda: [fresh()],
+            "graph and the original call give different results",
+        ),
         (calls.boxed, lambda: [fresh()], r"result\.out is stored in an object's attribute"),
         (np.sin, lambda: [np.ones(4)], "is on the host"),
         (np.ones, lambda: [4], "None of the call's arguments is an array"),
@@ -215,7 +224,7 @@ def test_what_cannot_be_regridded_gets_the_reason(call, args, message):
 
 @pytest.mark.parametrize("token", ["", "../token", "0" * 32])
 def test_a_stored_run_cannot_name_a_file_to_load(token):
-    with pytest.raises(gridstride.InputError, match="does not contain the function"):
+    with pytest.raises(gridstride.InputError, match="does not save the function's code"):
         load_call(token)
 
 

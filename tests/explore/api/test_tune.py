@@ -206,7 +206,7 @@ def test_scratch_is_distinguished_from_outputs_by_name():
         scratch[:], out[:] = mark, x
 
     args = values(), np.zeros(8, np.float32), np.zeros(N, np.float32)
-    assert "If scratch is only scratch" in repr(tune(using, args, {"mark": [1, 2]}))
+    assert "If `scratch` is only scratch" in repr(tune(using, args, {"mark": [1, 2]}))
     assert not wrong_ones(tune(using, args, {"mark": [1, 2]}, outputs="out"))
     assert not args[1].any()
 
@@ -253,12 +253,12 @@ def test_where_leaves_configs_out():
         ({"knobs": {"chnuk": [1]}}, "No configuration ran. The function raised TypeError.*chnuk"),
         ({"where": lambda size: True}, "takes 'size', but the knobs are chunk"),
         ({"where": lambda chunk: False}, "allows none"),
-        ({"reference": lambda x: x}, "The reference raised TypeError"),
-        ({"reference": lambda x, out: x[:7]}, "fits no output.*out with 5,000 elements"),
+        ({"reference": lambda x: x}, "The reference function raised TypeError"),
+        ({"reference": lambda x, out: x[:7]}, "matches no output.*out with 5,000 elements"),
         ({"outputs": ["y"]}, "The arrays are: x, out"),
         ({"rtol": -1}, "from 0 up"),
         ({"fn": lambda x, out, chunk: None}, "nothing could be checked"),
-        ({"fn": lambda x, out, chunk: np.random.rand(9)}, "random numbers, seed them"),
+        ({"fn": lambda x, out, chunk: np.random.rand(9)}, "random numbers, set a fixed seed"),
     ],
 )
 def test_bad_input_names_its_cause(change, message):
@@ -272,7 +272,7 @@ def test_the_result_is_a_run(store, tmp_path):
     assert [each["name"] for each in answer("runs")["runs"]] == ["b", "a"]
     assert len(answer("compare", first.id, second.id)["matched"]) >= 6
     assert store.open(first.id).points == first.run.points
-    assert "does not contain the function" in why_run_cannot_repeat(store.open(first.id))
+    assert "does not save the function's code" in why_run_cannot_repeat(store.open(first.id))
     assert len(first.export(tmp_path / "a.csv").read_text().splitlines()) == 7
     assert len(json.loads(first.export(tmp_path / "a.t4.json").read_text())["results"]) == 6
     assert "x: float32 [5000]" in first.export(tmp_path / "a.html").read_text()

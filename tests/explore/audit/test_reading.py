@@ -158,7 +158,7 @@ def test_what_cannot_be_read_gets_the_reason(content, expected_text):
 def test_a_file_over_two_gigabytes_is_rejected_without_being_read(tmp_path):
     with (file := tmp_path / "trace.json").open("wb") as out:
         out.truncate(streams.MAX_STREAMED_BYTES + 1)
-    with pytest.raises(InputError, match=r"more than 2\.0 GB"):
+    with pytest.raises(InputError, match=r"over the limit of 2\.0 GB"):
         read_profile(file)
 
 

@@ -172,7 +172,7 @@ def test_copying_back_unwritten_elements_is_a_warning(save, blocks, is_short):
     result = answer("simulate", file)
     assert (result["ok"], result["copied_unwritten_memory"]) == (True, is_short)
     assert len(result["notes"]) == is_short
-    assert all(word in note for note in result["notes"] for word in ("line 10", " y,", "232"))
+    assert all(word in note for note in result["notes"] for word in ("line 10", " `y`,", "232"))
     assert ("may be wrong" in " ".join(gridstride("simulate", file).stdout.split())) == is_short
 
 

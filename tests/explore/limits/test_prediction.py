@@ -138,7 +138,7 @@ def test_each_classic_mistake_is_that_mistake_on_every_capability(gpu):
             "kernel's shared memory `extern __shared__`",
         ),
         (Probe(ONE, ONE, Resources(0, 0, 232_449, True)), "shared memory by 1 byte"),
-        (Probe(ONE, ONE, Resources(0, 240_000, 0, True)), "at most 49,152 bytes static"),
+        (Probe(ONE, ONE, Resources(0, 240_000, 0, True)), "At most 49,152 bytes can be static"),
     ],
 )
 def test_fixes_come_with_their_numbers(probe, fix):

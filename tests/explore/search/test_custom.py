@@ -18,7 +18,7 @@ MISTAKES = {
     "just outside y": "if (i == n - 1) y[n] = 0;",
     "not a multiple of its size": "if (i == 1) *(float4*)(y + i) = *(const float4*)(x + i);",
     "far outside its arrays": "if (i == 0) y[1ll << 40] = 0;",
-    "past the time limit": "while (*(volatile float*)x < 2) {}",
+    "which is the time limit": "while (*(volatile float*)x < 2) {}",
 }
 
 
@@ -60,7 +60,7 @@ def test_a_baseline_that_faults_is_reported_and_the_next_launch_works():
 
 
 def test_mismatched_arguments_are_refused():
-    with pytest.raises(InputError, match="Make it float32"):
+    with pytest.raises(InputError, match="Change its dtype to float32"):
         swept(saxpy({"y": {"dtype": "float64"}}))
 
 

@@ -188,7 +188,7 @@ def test_the_forecast_of_a_rule_is_for_all_of_its_sizes(pretend_gpu):
 
 
 def test_a_rule_tells_of_a_disturbance_in_any_of_its_searches(pretend_gpu, monkeypatch, store):
-    message, time = "Another program had this GPU open.", WorkerExecutor.time
+    message, time = "Another process was attached to this GPU during timing.", WorkerExecutor.time
 
     def disturbed_at_one_size(executor, batch, *extra):
         notes = [message] if batch.target.output_elements == 2**14 else []

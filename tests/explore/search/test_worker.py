@@ -113,7 +113,7 @@ def test_a_stopped_holder_of_the_lock_is_named_with_the_fix(monkeypatch, caplog)
             assert not waiting.done()
             time.sleep(0.01)
         holder.send_signal(signal.SIGCONT)
-    assert f"stopped: resume it with `kill -CONT {holder.pid}`" in said
+    assert f"suspended (by Ctrl+Z, for example). Resume it with `kill -CONT {holder.pid}`" in said
     assert (said in caplog.text, waiting.result()) == (True, "")
 
 

@@ -162,13 +162,13 @@ def test_a_struct_is_laid_out_as_the_compiler_does_and_survives_the_form_and_the
     assert read_description(description_to_toml(description).encode(), None) == description
 
     without_padding = tuple(item for item in arguments if ".byte" not in item.name)
-    with pytest.raises(InputError, match="take 40 bytes, and it must have 48"):
+    with pytest.raises(InputError, match="total 40 bytes instead of the type's 48"):
         outputs(description.model_copy(update={"arguments": without_padding}))
 
 
 def test_an_array_of_pointers_is_refused(tmp_path):
     (file := tmp_path / "k.cu").write_text("__global__ void k(float** rows) { rows[0][0] = 1; }")
-    assert "rows holds pointers" in refusal("init --gpu h100", file)
+    assert "`rows` holds pointers" in refusal("init --gpu h100", file)
     assert list(tmp_path.iterdir()) == [file]
 
 

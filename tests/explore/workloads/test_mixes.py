@@ -55,7 +55,10 @@ def test_a_trace_is_its_cats_weighted_by_count():
         ({"op": "own"}, "no op named 'own'"),
         ({"version": 2}, "Upgrade gridstride"),
         ({"workloads": [{"shapes": [4], "weight": 0}]}, r"workloads\[0\].weight"),
-        ({"workloads": [{"shapes": [[2, 3], [4, 5]]}]}, "Workload 1 of the mix: Shape 2"),
+        (
+            {"workloads": [{"shapes": [[2, 3], [4, 5]]}]},
+            "Workload 1 of the mix: Input 2 has the shape",
+        ),
     ],
 )
 def test_a_bad_mix_says_where(change, message):
@@ -84,7 +87,7 @@ def test_densenet_gives_the_same_mix_by_trace_and_by_recorder(tmp_path):
     ours, theirs = (read_mix(file.read_bytes()) for file in (recorded, traced))
     assert sum(case.weight for case in ours.cases) == 62
     assert {c.workload.shapes for c in ours.cases} == {c.workload.shapes for c in theirs.cases}
-    assert sum("single input" in case.cap_exemption for case in ours.cases) == 4
+    assert sum("only one input" in case.cap_exemption for case in ours.cases) == 4
     found = answer("tune --preset after --skip-flagged --search grid-cap", recorded)
     assert len(found["best"]["workloads"]) == 58
 

@@ -104,7 +104,7 @@ def test_sizes_and_tables(text, shapes):
         ("[(64,128)]*4", r"Line 1: '\*4' is not part of a shape"),
         (
             "(8*1024, 768)",
-            r"Line 1: '8\*1024' is not a size. Write x between axes, or write the product",
+            r"Line 1: '8\*1024' is not a size. Separate the axes of a shape with `x`",
         ),
         ("(None,128)\n(3,5)", "Line 1: 'None' is not a size"),
         ("None x 128\n3x5", "Line 1: 'None' is not a size"),

@@ -52,7 +52,8 @@ def test_best_never_asks_for_too_much_shared_memory(op, data, width, gpu):
 
 
 @pytest.mark.parametrize(
-    ("row", "grain", "fix"), [(5, 64, "smaller block or grain"), (9000, 4, "another kernel")]
+    ("row", "grain", "fix"),
+    [(5, 64, "Reduce the block size or the grain"), (9000, 4, "another kernel")],
 )
 def test_too_much_staged_shared_memory_names_the_fix(row, grain, fix):
     choice = KernelChoice(kernel="staged", knobs={"grain": grain})

@@ -52,7 +52,12 @@ def test_a_capability_gives_a_gpu_whose_sm_count_is_marked_as_assumed(typed, cap
 
 @pytest.mark.parametrize(
     ("typed", "suggestion"),
-    [("RTX 3095", "RTX 3090"), ("Orin", "Jetson AGX Orin"), ("sm_52", "6.0, 6.1"), ("", "nearest")],
+    [
+        ("RTX 3095", "RTX 3090"),
+        ("Orin", "Jetson AGX Orin"),
+        ("sm_52", "6.0, 6.1"),
+        ("", "most similar GPU names"),
+    ],
 )
 def test_an_unknown_or_ambiguous_name_gets_the_nearest(typed, suggestion):
     with pytest.raises(InputError, match=suggestion):

@@ -32,7 +32,7 @@ def test_a_float_scalar_is_exact():
 @pytest.mark.parametrize(
     ("text", "fragment"),
     [
-        ("m * 2", "m has no value"),
+        ("m * 2", "`m` has no value"),
         ("n / 0", "divides by zero"),
         ("9^9^9", "too large"),
         ("1e999", "too large"),

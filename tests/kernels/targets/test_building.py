@@ -55,7 +55,7 @@ def test_spills_and_launch_bounds_are_reported():
         (
             "__global__ void k(int* a) {\n  a[0] = TILE;\n}",
             2,
-            "add it to the constants",
+            "add the name and a value to the kernel's constants",
         ),
         ("template <class T> __global__ void k(T*) {}", None, "its template arguments"),
         ("\n__global__ void k(int* a) { if (a) {", 2, "never closed"),
@@ -91,10 +91,13 @@ def test_only_constants_that_the_source_uses_make_a_new_program():
     ("changed", "fragment"),
     [
         ({"a": None}, "4 parameters but its description lists 3 arguments"),
-        ({"a": {"dtype": "int32"}}, "Parameter 2 is `float`, but a is described as int32"),
-        ({"n": {"dtype": "int64"}}, "Make it int32"),
-        ({"y": {"dtype": "float64"}}, "Make it float32"),
-        ({"x": {"role": "out"}}, "cannot write it"),
+        (
+            {"a": {"dtype": "int32"}},
+            "parameter 2 is `float`, but the argument `a` is described as int32",
+        ),
+        ({"n": {"dtype": "int64"}}, "Change its dtype to int32"),
+        ({"y": {"dtype": "float64"}}, "Change its dtype to float32"),
+        ({"x": {"role": "out"}}, "cannot write through a const pointer"),
         ({"n": {"value": None, "length": 1, "role": "in"}}, "described as an array"),
         ({"n": {"value": "2^31"}}, "does not fit n"),
     ],

@@ -30,7 +30,7 @@ def test_each_of_pytorchs_runs_on_its_arguments(name):
     [
         ("os.system", [(1,)], "There is no call"),
         ("triu", [(4,)], "shapes like 4096x4096"),
-        ("triu", [(4, 0)], "no axis empty"),
+        ("triu", [(4, 0)], "every axis needs a size of at least 1"),
         ("triu", [(4, 4)] * 2, "up to 1 shape"),
         ("fill", [(2**40,)], "past the limit of 1.1 GB"),
     ],

@@ -131,7 +131,7 @@ def test_a_swept_name_takes_effect(how):
     ("before", "fragment"),
     [
         ("#define STEP 1\n", "Check the spelling"),
-        ("template <int STEP = 1>", "put it in the kernel's name"),
+        ("template <int STEP = 1>", "add it to the kernel's name"),
     ],
 )
 def test_a_swept_constant_with_no_effect_is_rejected(before, fragment):

@@ -90,7 +90,7 @@ def test_the_tolerance_is_the_stated_one(rtol, right):
     [
         (lambda x, y, _: None, "both", "changed none of its arrays"),
         (lambda x, y, _: y[:10].fill(1), "out", "never writes 99,990 of"),
-        (looping, "out", "role `both`"),
+        (looping, "out", "set the array's role to `both`"),
     ],
 )
 def test_a_baseline_that_cannot_be_trusted_is_refused(body, role, said):
@@ -122,5 +122,5 @@ def test_skipping_an_update_that_is_smaller_than_the_tolerance_is_still_wrong():
 
 
 def test_a_baseline_that_overflows_is_refused():
-    with pytest.raises(InputError, match="only infinities or NaNs in y"):
+    with pytest.raises(InputError, match="`y` holds only infinities or NaNs"):
         tensors(lambda x, y, _: y[:N].fill(np.inf))

@@ -129,11 +129,11 @@ def test_a_constant_filter_must_be_given_and_then_is():
         y[:] = np.convolve(x, taps, "same")
 
     more = {"code": "*y = *x * taps[threadIdx.x];", "before": "__constant__ float taps[5];"}
-    with pytest.raises(InputError, match="reads `__constant__` taps, which is all zeros"):
+    with pytest.raises(InputError, match="`__constant__` variable `taps`, which has not been set"):
         tuned(kernel(**more), filtered)
     taps = {"name": "taps", "dtype": "float32", "length": 5}
     assert set(statuses(tuned(kernel(**more, globals=[taps]), filtered)).values()) == {"ok"}
-    with pytest.raises(InputError, match="every element of y the same value"):
+    with pytest.raises(InputError, match="the same value to every element of `y`"):
         tuned(kernel(**more, globals=[taps | {"initial": "zeros"}]), filtered)
     with pytest.raises(InputError, match="has 20 bytes in the source"):
         tuned(kernel(**more, globals=[taps | {"length": 6}]), filtered)
@@ -143,7 +143,7 @@ def test_an_input_that_never_matters_is_refused_unless_it_is_scratch():
     def counting(plan, x, y):
         y[:] = np.arange(len(y))
 
-    with pytest.raises(InputError, match="array x did not change the output"):
+    with pytest.raises(InputError, match="array `x` did not change the output"):
         tuned(kernel(), counting)
     assert tuned(kernel(x={"role": "scratch"}), counting).ranking.groups
 

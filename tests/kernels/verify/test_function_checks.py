@@ -93,7 +93,7 @@ def test_a_function_that_raises_outside_its_domain_passes_and_the_run_says_so():
     result = tune(solving, (np.eye(20) + 0.1, np.ones(20)), {"way": [0, 1]})
     assert not wrong_ones(result)
     (note,) = result.run.remarks
-    assert note.endswith("As a result, a was checked only on a multiple of the given values.")
+    assert note.endswith("As a result, a was checked only on the given values times a constant.")
 
 
 def bucket(edges, x, cheats):
@@ -135,7 +135,7 @@ def test_integer_inputs_keep_their_values_and_the_run_says_that_nothing_else_was
     seen = set()
     result = tune(lambda x, cheats: seen.add(x.tobytes()) or x + 1, (np.arange(99),), EITHER)
     assert seen == {np.arange(99).tobytes()}
-    assert "Only the given inputs were checked" in repr(result)
+    assert "checked only on the inputs that you passed" in repr(result)
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])

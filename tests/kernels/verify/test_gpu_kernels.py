@@ -273,7 +273,7 @@ def test_regrid_refuses_to_drop_gradients(torch):
 @pytest.mark.parametrize(
     ("setting", "said"),
     [
-        ("backend:cudaMallocAsync", "cudaMallocAsync allocator"),
+        ("backend:cudaMallocAsync", "`cudaMallocAsync` allocator"),
         ("expandable_segments:True", "True"),
     ],
 )

@@ -163,7 +163,7 @@ def test_the_result_says_when_another_configuration_became_the_baseline():
     stored = 2 * x
     result = tuned((x,), stale=lambda x: stored.copy(), fresh=lambda x: 2 * x)
     assert result.best == {"variant": "fresh"}
-    assert "checked against variant=fresh" in " ".join(repr(result).split())
+    assert "configuration variant=fresh as the expected output" in " ".join(repr(result).split())
 
 
 @pytest.mark.parametrize("is_watched", [True, False])

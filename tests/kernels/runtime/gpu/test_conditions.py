@@ -46,7 +46,7 @@ def test_an_idle_unshared_gpu_has_no_notes(notes):
 def test_throttling_and_other_processes_are_reported(notes):
     power, neighbours = notes(GetCurrentClocksEventReasons=POWER, GetComputeRunningProcesses="abc")
     assert "power limit" in power
-    assert neighbours.startswith("Another program")
+    assert neighbours.startswith("Another process")
 
 
 def test_one_refused_call_does_not_hide_the_other(notes):
