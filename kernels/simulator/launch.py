@@ -62,6 +62,7 @@ class SimulationOptions:
     A `probe` runs the blocks at the grid's edges and `extra_blocks`, or all if that is None.
     With `samples_if_late`, a full run that reaches its time limit samples the remaining blocks and
     returns. `on_slow` is called at most once, with the fewest seconds that a long run can take.
+    `only_blocks` gives the linear indices of the blocks to run, in place of any other choice.
     """
 
     sample: bool = False
@@ -72,6 +73,7 @@ class SimulationOptions:
     extra_blocks: Sequence[int] | None = ()
     samples_if_late: bool = False
     on_slow: Callable[[float], None] | None = None
+    only_blocks: Sequence[int] = ()
 
 
 def simulate_launch(
@@ -208,6 +210,9 @@ class _LaunchRunner:
         return max(min(threads // row_length, _MAX_PRIVATE_BYTES // max(block_bytes, 1)), 1)
 
     def _run_blocks(self) -> None:
+        if self._options.only_blocks:
+            self._run_batches(np.unique(self._options.only_blocks), self._exact)
+            return
         row_length = self._state.row_length
         extra_blocks = self._options.extra_blocks
         if (

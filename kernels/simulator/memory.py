@@ -71,6 +71,15 @@ class Allocation:
         indices, first = self.locate(pattern, start, dtype.itemsize)
         return self.view(dtype)[first:].take(indices)
 
+    def stored_elements(self, element_bytes: int) -> np.ndarray:
+        """Return the indices of the elements that have storage, which include all written ones."""
+        return np.arange(self.size // element_bytes)
+
+    def storage_offsets(self, offsets: np.ndarray) -> np.ndarray:
+        """Return where some of the array's bytes are in `data`, which this may replace."""
+        stored: np.ndarray = offsets + self.padding
+        return stored
+
     def is_range_initialized(self, start: int, end: int) -> bool:
         """Return whether every byte in a range is known to have been written."""
         stored = self._stored(start, end - start)
@@ -125,14 +134,27 @@ class PagedAllocation(Allocation):
         self._content = np.roll(pages, padding)
 
     def locate(self, pattern: AddressPattern, start: int, unit: int) -> tuple[np.ndarray, int]:
-        offsets = pattern.offsets + (self.padding + start)
+        offsets = self._add_page_positions(pattern.offsets + (self.padding + start))
+        return offsets >> (unit.bit_length() - 1), 0
+
+    def stored_elements(self, element_bytes: int) -> np.ndarray:
+        page_starts = np.flatnonzero(self._table)[:, None] << self._page_bits
+        offsets = page_starts + np.arange(0, 1 << self._page_bits, element_bytes) - self.padding
+        indices: np.ndarray = offsets[(offsets >= 0) & (offsets < self.size)] // element_bytes
+        return indices
+
+    def storage_offsets(self, offsets: np.ndarray) -> np.ndarray:
+        return self._add_page_positions(offsets + self.padding)
+
+    def _add_page_positions(self, offsets: np.ndarray) -> np.ndarray:
+        """Turn padded offsets into offsets in `data`, in place, and store any missing pages."""
         pages = offsets >> self._page_bits
         entries = self._table.take(pages)
         if not entries.all():
             self._add_pages(np.unique(pages[entries == 0]))
             entries = self._table.take(pages)
         offsets += (entries - pages - 1) << self._page_bits
-        return offsets >> (unit.bit_length() - 1), 0
+        return offsets
 
     def is_range_initialized(self, start: int, end: int) -> bool:
         return self.initialized is None

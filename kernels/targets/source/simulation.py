@@ -116,7 +116,7 @@ def simulate_description(
     for array in description.arguments:
         if array.role:
             length = lengths[array.name]
-            arrays[array.name] = _allocate(kernel.memory, array, length, description, options)
+            arrays[array.name] = allocate_array(kernel.memory, array, length, description, options)
     for variable in description.globals:
         arrays[variable.name] = kernel.variable(variable.name)
         arrays[variable.name].write(0, initial_bytes(variable, lengths[variable.name], description))
@@ -149,7 +149,7 @@ def _check_total_size(
         )
 
 
-def _allocate(
+def allocate_array(
     memory: DeviceMemory,
     array: ArgumentDescription,
     length: int,
