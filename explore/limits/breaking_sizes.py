@@ -15,17 +15,17 @@ from gridstride.kernels.numbers import parse_size
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.limits import find_violations
 from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.simulator.results import LaunchResult, TimeLimitError
 from gridstride.kernels.targets.source.building import build_kernel
 from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.kernels.targets.source.expressions import (
     NamedValues,
     evaluate_integer,
-    referenced_names,
 )
 from gridstride.kernels.targets.source.legality import launch_probe
-from gridstride.kernels.targets.source.simulation import DescribedSimulation, simulate_description
+from gridstride.kernels.targets.source.reach import fully_written, probe_plan, written_bytes
+from gridstride.kernels.targets.source.simulation import DescribedSimulation
+from gridstride.kernels.targets.source.sizes import size_names
 from gridstride.kernels.targets.source.source_unit import source_for_plan
 from gridstride.kernels.targets.source.target import SourceTarget
 
@@ -33,9 +33,6 @@ SizeRange = tuple[int, int]  # Both ends are included.
 
 LARGEST_SIZE = 2**37
 _GROWTH = 16
-_PROBE_SECONDS = 3
-# A grid-stride loop can fail first in any block, so a grid of up to this size is probed whole.
-_MAX_WHOLE_GRID_THREADS = 2**21
 _MAX_REFINEMENTS = 3
 _MAX_RESTRICTED_STEPS = 1024
 _PROBED_ERRORS = ("index_overflow", "out_of_bounds")
@@ -78,21 +75,6 @@ class SizeCheck:
 
 class _CannotProbeError(Exception):
     """The description cannot be evaluated or probed at some size."""
-
-
-def size_names(description: KernelDescription) -> list[str]:
-    """Return the named values that are whole numbers and that an array or the launch depends on."""
-    texts = [*description.grid, *description.block, description.shared]
-    texts += [array.length or "" for array in description.arrays]
-    used = {name for text in texts for name in referenced_names(text)}
-    for name, text in reversed(description.values.items()):
-        used |= referenced_names(text) if name in used else set()
-    names = description.evaluate_names(description.starting_knobs)
-    return [
-        name
-        for name in SourceTarget(description).size_names
-        if name in used and names[name] == int(names[name]) > 0
-    ]
 
 
 def parse_size_range(text: str, description: KernelDescription) -> tuple[str, SizeRange]:
@@ -282,43 +264,20 @@ class _SizeSearch:
         simulation = self._probe(target, whole_grid=False)
         if failures := _kernel_failures(simulation.result):
             return failures
-        if self._complete_outputs - _fully_written(simulation):
+        if self._complete_outputs - fully_written(simulation):
             simulation = self._probe(target, whole_grid=True)
-        for name in sorted(self._complete_outputs - _fully_written(simulation)):
+        for name in sorted(self._complete_outputs - fully_written(simulation)):
             return {"incomplete_output": _incomplete_output(name, simulation)}
         return {}
 
     def _probe(self, target: SourceTarget, whole_grid: bool) -> DescribedSimulation:
         try:
-            (launch,) = target.plan(KernelChoice(), self._gpu).launches
-            is_small = launch.blocks * math.prod(launch.block) <= _MAX_WHOLE_GRID_THREADS
-            # A grid that grows with the data has its last elements in its last blocks.
-            is_fixed = launch.grid[0] < launch.uncapped_x or not self._grid_grows(
-                target, launch.blocks
-            )
-            blocks = None
-            if not (whole_grid and is_small and is_fixed):
-                # In the usual grid-stride loop, these blocks handle the arrays' last elements.
-                threads = math.prod(launch.block)
-                lengths = target.call.lengths.values()
-                blocks = [(length - 1) // threads % max(launch.blocks, 1) for length in lengths]
-                blocks += self._extra_blocks
-            options = SimulationOptions(seconds=_PROBE_SECONDS, probe=True, extra_blocks=blocks)
-            return simulate_description(target.source, self._gpu, options)
+            plan = target.plan(KernelChoice(), self._gpu)
+            return probe_plan(plan, whole_grid, self._extra_blocks)
         except TimeLimitError:
             raise _CannotProbeError("At larger sizes, a loop takes too long to simulate.") from None
         except InputError as error:
             raise _CannotProbeError(str(error)) from None
-
-    def _grid_grows(self, target: SourceTarget, blocks: int) -> bool:
-        """Return whether halving every size would make the grid smaller."""
-        description = target.source
-        names = description.evaluate_names(description.starting_knobs)
-        halved = {name: max(int(names[name]) // 2, 1) for name in size_names(description)}
-        try:
-            return target.with_values(halved).plan(KernelChoice(), self._gpu).blocks < blocks
-        except InputError:
-            return False
 
     def _add_break(self, size: int, failure: Failure, is_intermittent: bool) -> None:
         description = self._at(size).source
@@ -365,17 +324,6 @@ def _kernel_failures(result: LaunchResult) -> dict[str, Failure]:
     return {}
 
 
-def _written_bytes(name: str, simulation: DescribedSimulation) -> range:
-    use = simulation.result.arrays.get(simulation.arrays[name].address)
-    return range(use.start, use.end) if use and use.is_written else range(0)
-
-
-def _fully_written(simulation: DescribedSimulation) -> set[str]:
-    """Return the arrays whose first and last elements the kernel writes."""
-    arrays = simulation.arrays.items()
-    return {name for name, array in arrays if len(_written_bytes(name, simulation)) >= array.size}
-
-
 def _outputs_to_check(description: KernelDescription, baseline: DescribedSimulation) -> set[str]:
     """Return the outputs that must be written from end to end.
 
@@ -383,7 +331,7 @@ def _outputs_to_check(description: KernelDescription, baseline: DescribedSimulat
     and not with atomics.
     """
     has_atomics = baseline.result.counts.get("atomic_requests")
-    updated = set() if has_atomics else _fully_written(baseline)
+    updated = set() if has_atomics else fully_written(baseline)
     return {
         array.name
         for array in description.arguments
@@ -393,7 +341,7 @@ def _outputs_to_check(description: KernelDescription, baseline: DescribedSimulat
 
 def _incomplete_output(name: str, simulation: DescribedSimulation) -> Failure:
     array = simulation.arrays[name]
-    written = _written_bytes(name, simulation)
+    written = written_bytes(name, simulation)
     length = array.size // array.element_bytes
     index = 0 if written.start or not written else length - 1
     message = (
