@@ -63,8 +63,12 @@ def take_references(
     arrays: Arrays,
     bind: Callable[[Arrays], BoundCall],
     has_atomics: bool,
+    given_inputs_only: bool = False,
 ) -> References:
-    """Run the baseline, which `bind` binds to some arrays. Raises InputError if it is unusable."""
+    """Run the baseline, which `bind` binds to some arrays. Raises InputError if it is unusable.
+
+    `given_inputs_only` leaves out the generated inputs and the coverage, which take many launches.
+    """
     user = UserTolerance(description.rtol, description.atol)
     baseline = Baseline(device, bind, user, has_atomics)
     from_files = {array.name: array.expected for array in description.arrays if array.expected}
@@ -88,6 +92,8 @@ def take_references(
             "baseline."
         )
         return References([InputSet(given)], {}, [note])
+    if given_inputs_only:
+        return References([InputSet(given)], {}, [])
     extra = InputSetBuilder(
         baseline, calibrated, _ADVICE, _varied(description), overruns
     ).generate()

@@ -87,6 +87,15 @@ def referenced_names(text: str) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name)} - set(FUNCTIONS)
 
 
+def divisors_in(text: str) -> list[str]:
+    """Return the expressions by which an expression divides, or takes a remainder."""
+    return [
+        ast.unparse(node.right)
+        for node in ast.walk(parse_arithmetic(text))
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
+    ]
+
+
 def evaluate_expression(text: str, names: NamedValues, exact: bool = False) -> Fraction:
     """Evaluate an expression. Raises InputError if it cannot be evaluated.
 

@@ -62,8 +62,17 @@ class PreparedSource(PreparedTarget):
 
     holds_arrays_per_variant = True
 
-    def __init__(self, call: Call[KernelDescription], device: Device, baseline: Plan) -> None:
-        """`baseline` is the starting configuration with no cap."""
+    def __init__(
+        self,
+        call: Call[KernelDescription],
+        device: Device,
+        baseline: Plan,
+        checks_constants: bool = True,
+    ) -> None:
+        """`baseline` is the starting configuration with no cap.
+
+        `checks_constants` refuses a swept constant that has no effect, which takes extra compiles.
+        """
         super().__init__(device, call.bytes_moved)
         self._description = call.settings
         self._misalignments = call.settings.misalignments
@@ -84,11 +93,17 @@ class PreparedSource(PreparedTarget):
                 parallel_map(allocate, described) if has_room else [*map(allocate, described)]
             )
             self.built(baseline)
-            check_constants_have_effect(
-                call.settings, partial(build_kernel, architecture=baseline.gpu.architecture)
-            )
+            if checks_constants:
+                check_constants_have_effect(
+                    call.settings, partial(build_kernel, architecture=baseline.gpu.architecture)
+                )
 
-    def take_references(self) -> None:
+    @property
+    def has_generated_inputs(self) -> bool:
+        """Whether configurations are also checked on inputs other than the described ones."""
+        return len(self._input_sets) > 1
+
+    def take_references(self, given_inputs_only: bool = False) -> None:
         plan = self._baseline
         try:
             if plan.violations:
@@ -99,7 +114,12 @@ class PreparedSource(PreparedTarget):
         bind = partial(self._bind_to, plan)
         has_atomics = self.built(plan).has_atomics
         references = take_references(
-            self.device, description_for_plan(plan), self.arrays, bind, has_atomics
+            self.device,
+            description_for_plan(plan),
+            self.arrays,
+            bind,
+            has_atomics,
+            given_inputs_only,
         )
         self._input_sets = references.input_sets
         self.coverage = references.coverage

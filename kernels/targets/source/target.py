@@ -73,9 +73,12 @@ class SourceTarget(PreparableTarget):
         return self._stored
 
     def prepare(self, device: Device) -> PreparedSource:
-        """Set up the arrays. The baseline is the earlier version, if any, with no grid cap."""
+        return PreparedSource(self.call, device, self.baseline_plan(device.spec))
+
+    def baseline_plan(self, device: DeviceSpec) -> Plan:
+        """Plan the starting configuration with no grid cap, of the earlier version if any."""
         baseline = KernelChoice(kernel=EARLIER_VERSION if self.source.earlier else CURRENT_VERSION)
-        return PreparedSource(self.call, device, self.plan(baseline, device.spec).uncapped)
+        return self.plan(baseline, device).uncapped
 
     @cached_property
     def call(self) -> SourceCall:

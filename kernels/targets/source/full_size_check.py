@@ -1,0 +1,90 @@
+"""Checking that a configuration which is correct at reduced sizes also covers the described ones.
+
+Smaller sizes can hide a fixed grid that is too small, a row that no longer fits in shared memory,
+or an index that overflows. A probe finds these without computing the output.
+"""
+
+from gridstride.kernels.planning.plan import Plan
+from gridstride.kernels.simulator.launch import SimulationOptions
+from gridstride.kernels.targets.source.reach import accessed_bytes, probe_plan
+from gridstride.kernels.targets.source.simulated_verdict import SimulatedVerdict
+from gridstride.kernels.targets.source.simulation import DescribedSimulation, simulate_description
+from gridstride.kernels.targets.source.source_unit import description_for_plan
+
+
+def find_full_size_problem(
+    candidate: Plan, baseline: DescribedSimulation
+) -> SimulatedVerdict | None:
+    """Probe a configuration, and return a verdict unless it reaches as far as the baseline does.
+
+    `baseline` is a probe of the baseline. Raises InputError if the launch cannot be probed.
+    """
+    (launch,) = candidate.launches
+    # If the grid is capped, this block stands in for the last one of the whole grid.
+    last_x = (launch.uncapped_x - 1) % launch.grid[0]
+    probe = probe_plan(candidate, extra_blocks=[last_x, launch.blocks - launch.grid[0] + last_x])
+    if not probe.result.errors and _unreached_array(candidate, probe, baseline):
+        whole = probe_plan(candidate, whole_grid=True)
+        if whole.result.simulated_blocks > probe.result.simulated_blocks:
+            probe = whole
+    if probe.result.errors:
+        return _confirm_error(candidate, probe)
+    name = _unreached_array(candidate, probe, baseline)
+    if not name:
+        return None
+    array = probe.arrays[name]
+    reached = accessed_bytes(name, probe)
+    index = 0 if reached.start or not reached else array.size // array.element_bytes - 1
+    if probe.result.sampled:
+        return SimulatedVerdict(
+            "unchecked",
+            f"At the described sizes, the baseline accesses {name}[{index:,}], but none of the "
+            f"{probe.result.simulated_blocks:,} simulated blocks of this configuration does. The "
+            "launch may not cover the whole array.",
+        )
+    return SimulatedVerdict(
+        "wrong",
+        f"The launch does not cover the array {name}. The baseline accesses {name}[{index:,}], but "
+        "no thread of this configuration does.",
+    )
+
+
+def _unreached_array(
+    candidate: Plan, probe: DescribedSimulation, baseline: DescribedSimulation
+) -> str:
+    """Name an array whose two ends the baseline accesses but the candidate does not, if any."""
+    arrays = description_for_plan(candidate).arrays
+    may_gather = any(array.role != "out" and not array.type.c_float for array in arrays)
+    for array in arrays:
+        if array.role == "scratch" or array.name not in baseline.arrays:
+            continue
+        if may_gather and probe.result.sampled and array.role != "out" and array.type.c_float:
+            continue  # Whether a few blocks reach the ends may depend on random indices.
+        if _reaches_both_ends(array.name, baseline) and not _reaches_both_ends(array.name, probe):
+            return array.name
+    return ""
+
+
+def _reaches_both_ends(name: str, probe: DescribedSimulation) -> bool:
+    return len(accessed_bytes(name, probe)) >= probe.arrays[name].size
+
+
+def _confirm_error(candidate: Plan, probe: DescribedSimulation) -> SimulatedVerdict:
+    """Simulate the block in which a probe failed, because a probe does not keep what it stores."""
+    error = probe.result.errors[0]
+    if error.kind != "index_overflow":
+        width, height, _ = probe.result.geometry.grid
+        x, y, z = error.thread.block if error.thread else (0, 0, 0)
+        options = SimulationOptions(sample=True, only_blocks=[x + width * (y + height * z)])
+        description = description_for_plan(candidate)
+        result = simulate_description(description, candidate.gpu, options, candidate.knobs).result
+        if not result.errors:
+            return SimulatedVerdict(
+                "unchecked",
+                "The simulator found a possible error at the described sizes, and could not "
+                f"confirm it. {error.message}",
+            )
+        error = result.errors[0]
+    return SimulatedVerdict(
+        "wrong", f"The simulator found an error at the described sizes. {error.message}"
+    )
