@@ -18,7 +18,18 @@ _SOME_BLOCKS = (64, 256, 1024)
 _FEW_THREADS = 2**12
 _SOME_THREADS = 2**15
 _MANY_THREADS = 2**20
-_OPERATIONS = "FMA LOGIC MULTIPLY DOUBLE SPECIAL EXP DIVIDE ROOT REMAINDER SELECT".split()
+_OPERATIONS = [
+    "FMA",
+    "LOGIC",
+    "MULTIPLY",
+    "DOUBLE",
+    "SPECIAL",
+    "EXP",
+    "DIVIDE",
+    "ROOT",
+    "REMAINDER",
+    "SELECT",
+]
 
 
 class BenchmarkKernel(NamedTuple):

@@ -4,12 +4,22 @@ Smaller sizes can hide a fixed grid that is too small, a row that no longer fits
 or an index that overflows. A probe finds these without computing the output.
 """
 
+import math
+
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.simulator.launch import SimulationOptions
-from gridstride.kernels.targets.source.reach import accessed_bytes, probe_plan
+from gridstride.kernels.simulator.results import KernelError
+from gridstride.kernels.targets.source.reach import (
+    MAX_WHOLE_GRID_THREADS,
+    accessed_bytes,
+    probe_plan,
+)
 from gridstride.kernels.targets.source.simulated_verdict import SimulatedVerdict
 from gridstride.kernels.targets.source.simulation import DescribedSimulation, simulate_description
+from gridstride.kernels.targets.source.sizes import array_lengths
 from gridstride.kernels.targets.source.source_unit import description_for_plan
+
+_MAX_ELEMENTS_PER_THREAD = 64
 
 
 def find_full_size_problem(
@@ -23,12 +33,10 @@ def find_full_size_problem(
     # If the grid is capped, this block stands in for the last one of the whole grid.
     last_x = (launch.uncapped_x - 1) % launch.grid[0]
     probe = probe_plan(candidate, extra_blocks=[last_x, launch.blocks - launch.grid[0] + last_x])
-    if not probe.result.errors and _unreached_array(candidate, probe, baseline):
-        whole = probe_plan(candidate, whole_grid=True)
-        if whole.result.simulated_blocks > probe.result.simulated_blocks:
-            probe = whole
-    if probe.result.errors:
-        return _confirm_error(candidate, probe)
+    if not _first_error(probe) and _unreached_array(candidate, probe, baseline):
+        probe = probe_plan(candidate, extra_blocks=_more_blocks(candidate))
+    if error := _first_error(probe):
+        return _confirm_error(candidate, error)
     name = _unreached_array(candidate, probe, baseline)
     if not name:
         return None
@@ -47,6 +55,24 @@ def find_full_size_problem(
         f"The launch does not cover the array {name}. The baseline accesses {name}[{index:,}], but "
         "no thread of this configuration does.",
     )
+
+
+def _more_blocks(plan: Plan) -> list[int]:
+    """Return all blocks of a small grid. Of a large one, return those that may end an array."""
+    (launch,) = plan.launches
+    threads = math.prod(launch.block)
+    if launch.blocks * threads <= MAX_WHOLE_GRID_THREADS:
+        return list(range(launch.blocks))
+    return [
+        (length - 1) // (threads * per_thread) % launch.blocks
+        for length in set(array_lengths(plan).values())
+        for per_thread in range(1, _MAX_ELEMENTS_PER_THREAD + 1)
+    ]
+
+
+def _first_error(probe: DescribedSimulation) -> KernelError | None:
+    """Return a probe's first error. It skips loop iterations, so it leaves memory unwritten."""
+    return next((error for error in probe.result.errors if error.kind != "uninitialized"), None)
 
 
 def _unreached_array(
@@ -69,11 +95,10 @@ def _reaches_both_ends(name: str, probe: DescribedSimulation) -> bool:
     return len(accessed_bytes(name, probe)) >= probe.arrays[name].size
 
 
-def _confirm_error(candidate: Plan, probe: DescribedSimulation) -> SimulatedVerdict:
+def _confirm_error(candidate: Plan, error: KernelError) -> SimulatedVerdict:
     """Simulate the block in which a probe failed, because a probe does not keep what it stores."""
-    error = probe.result.errors[0]
     if error.kind != "index_overflow":
-        width, height, _ = probe.result.geometry.grid
+        width, height, _ = candidate.launches[0].grid
         x, y, z = error.thread.block if error.thread else (0, 0, 0)
         options = SimulationOptions(sample=True, only_blocks=[x + width * (y + height * z)])
         description = description_for_plan(candidate)

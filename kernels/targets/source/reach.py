@@ -11,7 +11,7 @@ from gridstride.kernels.targets.source.source_unit import description_for_plan
 
 _PROBE_SECONDS = 3
 # A grid-stride loop can fail first in any block, so a grid of up to this size is probed whole.
-_MAX_WHOLE_GRID_THREADS = 2**21
+MAX_WHOLE_GRID_THREADS = 2**21
 
 
 def probe_plan(
@@ -24,10 +24,10 @@ def probe_plan(
     """
     (launch,) = plan.launches
     threads = math.prod(launch.block)
-    is_small = launch.blocks * threads <= _MAX_WHOLE_GRID_THREADS
+    is_small = launch.blocks * threads <= MAX_WHOLE_GRID_THREADS
     blocks = None
     # A grid that grows with the data has its last elements in its last blocks.
-    if not (whole_grid and is_small and not grid_grows(plan)):
+    if not (whole_grid and is_small and not _grid_grows(plan)):
         # In the usual grid-stride loop, these blocks handle the arrays' last elements.
         lengths = array_lengths(plan).values()
         blocks = [(length - 1) // threads % max(launch.blocks, 1) for length in lengths]
@@ -36,7 +36,7 @@ def probe_plan(
     return simulate_description(description_for_plan(plan), plan.gpu, options, plan.knobs)
 
 
-def grid_grows(plan: Plan) -> bool:
+def _grid_grows(plan: Plan) -> bool:
     """Return whether the grid is not capped, and halving every size would make it smaller."""
     (launch,) = plan.launches
     if launch.grid[0] < launch.uncapped_x:

@@ -25,6 +25,7 @@ from gridstride.kernels.targets.source.source_unit import description_for_plan
 _SHORT_ARRAY = 2**16
 _MAX_UNROLL = 16  # A larger knob is taken to be a tile size, and not an unroll factor.
 _MAX_CAPS_TRIED = 64
+_SMALLEST_STEP = 8  # This keeps a size longer than the usual vector or halo.
 
 
 @dataclass(frozen=True)
@@ -171,24 +172,23 @@ def _describe_size(name: str, plans: Sequence[Plan]) -> _Size:
     uncapped = [plan.uncapped for plan in plans]
     value = int(description_for_plan(plans[0]).evaluate_names(plans[0].knobs)[name])
     sets_grid = all(launch_with_halved(plan, [name]).blocks < plan.blocks for plan in uncapped)
-    steps: set[int] = set()
+    steps = {_SMALLEST_STEP}
     products: set[int] = set()
     for plan in uncapped:
         (launch,) = plan.launches
         knobs = _tuned_knobs(plan)
         divisors = _divisors(plan, name)
         strides = set(launch.block)
-        if (
-            launch_with_halved(plan, size_names(description_for_plan(plan))).grid[0]
-            == (launch.grid[0])
-            and not sets_grid
-        ):
+        halved = launch_with_halved(plan, size_names(description_for_plan(plan)))
+        if not sets_grid and halved.grid[0] == launch.grid[0]:
             strides |= {launch.grid[0], launch.grid[0] * launch.block[0]}
+        steps |= divisors | _up_to(knobs, value)
         # A size that the grid cuts into tiles is not walked through by whole blocks of threads.
-        steps |= knobs | divisors | (set() if sets_grid and divisors else strides)
+        if not (sets_grid and divisors):
+            steps |= _up_to(strides, value)
         strides |= divisors | {math.prod(launch.block)}
         products |= {stride * knob for stride in strides for knob in {1, *knobs}}
-    return _Size(name, value, sets_grid, _up_to(steps, value), _up_to(products, value))
+    return _Size(name, value, sets_grid, steps, _up_to(products, value))
 
 
 def _up_to(steps: Collection[int], size: int) -> set[int]:
@@ -232,4 +232,4 @@ def _divisors(plan: Plan, size_name: str) -> set[int]:
                     for divisor in divisors_in(text)
                     if not names_behind([divisor], description) & sizes
                 }
-    return divisors
+    return {abs(divisor) for divisor in divisors if divisor}

@@ -103,11 +103,15 @@ class SampledCheck:
         outputs = [item for item in description_for_plan(self._baseline).arrays if item.is_compared]
         for array in outputs:
             indices = sample.outputs[array.name].indices
-            ends = [0, array_lengths(self._baseline)[array.name] - 1]
-            if not len(indices) or (array.role == "out" and indices[[0, -1]].tolist() != ends):
+            length = array_lengths(self._baseline)[array.name]
+            if not len(indices):
+                raise InputError(f"The baseline's sampled blocks do not change `{array.name}`.")
+            has_ends = indices[0] == 0 and indices[-1] == length - 1
+            if array.role == "out" and (not has_ends or _writes_too_few(sample, array, length)):
                 raise InputError(
-                    "The blocks at the corners of the baseline's grid do not write both ends of "
-                    f"`{array.name}`. Check the grid and the array's length."
+                    "The baseline's sampled blocks do not show that it writes all of "
+                    f"`{array.name}`. Check the grid and the array's length. If the kernel is "
+                    "meant to write only part of the array, set the array's role to `both`."
                 )
         if not any(_is_informative(array, sample.outputs[array.name]) for array in outputs):
             raise InputError(
@@ -148,10 +152,7 @@ class SampledCheck:
         missing = f"{array.name}[{expected.indices[~is_shared][0]:,}]"
         # Other blocks might write the missing elements, unless the blocks write too few in all.
         needed = length if array.role == "out" else _scaled_count(reference, array)
-        is_uniform = len({block.warp_instructions for block in sample.result.blocks}) == 1
-        if not is_uniform:
-            needed *= _EDGE_ALLOWANCE
-        if _scaled_count(sample, array) < needed or not sample.result.sampled:
+        if _writes_too_few(sample, array, needed) or not sample.result.sampled:
             return SimulatedVerdict(
                 "wrong",
                 f"The launch leaves part of {array.name} unwritten. The baseline writes {missing}, "
@@ -229,6 +230,14 @@ def _scaled_count(sample: _Sample, array: ArgumentDescription) -> float:
     result = sample.result
     busy_blocks = max(sum(not block.is_idle for block in result.blocks), 1)
     return len(sample.outputs[array.name].indices) * result.geometry.blocks / busy_blocks
+
+
+def _writes_too_few(sample: _Sample, array: ArgumentDescription, needed: float) -> bool:
+    """Return whether a grid of blocks like the sampled ones writes fewer elements than needed."""
+    result = sample.result
+    is_uniform = len({block.warp_instructions for block in result.blocks}) == 1
+    is_exact = is_uniform or not result.sampled
+    return _scaled_count(sample, array) < needed * (1 if is_exact else _EDGE_ALLOWANCE)
 
 
 def _choose_blocks(baseline: Launch, candidate: Launch) -> tuple[tuple[int, ...], tuple[int, ...]]:

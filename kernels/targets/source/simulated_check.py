@@ -29,9 +29,17 @@ from gridstride.kernels.targets.source.reduced_sizes import (
 from gridstride.kernels.targets.source.sampled_check import SampledCheck, reference_phrase
 from gridstride.kernels.targets.source.simulated_device import SimulatedDevice, SimulatedLaunchError
 from gridstride.kernels.targets.source.simulated_verdict import SimulatedVerdict
-from gridstride.kernels.targets.source.simulation import DescribedSimulation, simulate_description
+from gridstride.kernels.targets.source.simulation import (
+    DescribedSimulation,
+    simulate_description,
+    with_line_info,
+)
 from gridstride.kernels.targets.source.sizes import array_lengths, names_behind, with_sizes
-from gridstride.kernels.targets.source.source_unit import description_for_plan, source_for_plan
+from gridstride.kernels.targets.source.source_unit import (
+    description_for_plan,
+    source_for_plan,
+    whole_source,
+)
 from gridstride.kernels.targets.source.target import SourceTarget
 from gridstride.kernels.targets.target import Variant
 from gridstride.kernels.units import count_noun
@@ -63,7 +71,7 @@ class SimulatedOutputCheck:
     """
 
     def __init__(self, description: KernelDescription, gpu: GpuSpec) -> None:
-        self._target = SourceTarget(description).for_device(gpu)
+        self._target = SourceTarget(_with_line_info(description)).for_device(gpu)
         self._gpu = gpu
         self._references: dict[tuple[tuple[str, int], ...], PreparedSource | _Unusable] = {}
 
@@ -208,6 +216,13 @@ class SimulatedOutputCheck:
             f"The simulated output matched {reference_phrase(self._target.source)} on the {inputs} "
             f"inputs{conditions and ','}{conditions}.",
         )
+
+
+def _with_line_info(description: KernelDescription) -> KernelDescription:
+    """Add the simulator's compiler option, so that each configuration is compiled only once."""
+    options = with_line_info(whole_source(description)).options
+    earlier = description.earlier and _with_line_info(description.earlier)
+    return description.model_copy(update={"options": options, "earlier": earlier})
 
 
 def _require_same_lengths(plan: Plan, baseline: Plan) -> None:

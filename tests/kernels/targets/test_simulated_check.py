@@ -165,6 +165,18 @@ def test_an_index_that_overflows_only_at_the_described_size_is_wrong():
     assert statuses(description, {}, {"INDEX": "int"}) == ["correct", "wrong"]
 
 
+def test_a_grid_whose_last_blocks_are_idle_still_covers_the_output():
+    code = """
+    __global__ void saxpy(int n, float a, const float* x, float* y) {
+      for (int u = 0; u < U; ++u) {
+        int i = (blockIdx.x * U + u) * blockDim.x + threadIdx.x;
+        if (i < n) y[i] += a * x[i];
+      }
+    }"""
+    description = saxpy(code=code, constants={"U": 1}, values={"n": LARGE})
+    assert check(description, U=3).status == "correct"
+
+
 def test_a_race_is_wrong_even_in_the_baseline():
     verdict = check(block_sum(BLOCK_SUM.replace("__syncthreads();", "")))
     assert verdict.status == "wrong"
