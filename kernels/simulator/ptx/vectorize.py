@@ -78,16 +78,31 @@ def _group_accesses(
     A load may join a group from an earlier block, if every path to it passes through that block.
     """
     used_registers = set[str]().union(*(item.reads for item in instructions))
+    bases = {
+        address.base.name
+        for item in instructions
+        for address in item.addresses
+        if isinstance(address.base, Register)
+    }
     groups: list[tuple[_Window, list[_Member]]] = []
     # For each block, this maps the windows that are open at its start to their index in `groups`.
     open_at: dict[BasicBlock, dict[_Window, int]] = {}
     for block in blocks:
         is_loop_boundary = block.starts or block.ends
         open_groups = {} if is_loop_boundary else dict(open_at.get(block, {}))
+        has_only_loads = False
         for instruction in block.instructions:
             located = _locate(instruction, alignments, used_registers)
             own_window = located[0] if located else None
-            open_groups = _still_open(open_groups, instruction, own_window)
+            # An unrolled loop can hold thousands of groups open, so filtering them is costly.
+            is_harmless = not _may_overlap(instruction) or (
+                has_only_loads and instruction.name == "ld"
+            )
+            is_barrier = _MERGE_BARRIER.fullmatch(instruction.opcode)
+            if is_barrier or not is_harmless or not bases.isdisjoint(instruction.writes):
+                open_groups = _still_open(open_groups, instruction, own_window)
+            if _may_overlap(instruction):
+                has_only_loads = instruction.name == "ld"
             if located:
                 window, member = located
                 if window not in open_groups:
@@ -151,13 +166,18 @@ def _values(access: Instruction) -> list[Operand]:
     return access.destinations if access.name == "ld" else flatten(access.operands[1:2])
 
 
+def _may_overlap(instruction: Instruction) -> bool:
+    """Return whether an instruction may access shared memory."""
+    return bool(instruction.addresses) and instruction.space in ("shared", "")
+
+
 def _still_open(
     open_groups: dict[_Window, int], instruction: Instruction, own_window: _Window | None
 ) -> dict[_Window, int]:
     """Return the groups that accesses after `instruction` can still join."""
     if not open_groups or _MERGE_BARRIER.fullmatch(instruction.opcode):
         return {}
-    may_overlap = bool(instruction.addresses) and instruction.space in ("shared", "")
+    may_overlap = _may_overlap(instruction)
     return {
         window: index
         for window, index in open_groups.items()
