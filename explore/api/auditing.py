@@ -180,8 +180,8 @@ def _as_source(profile: Any) -> FileSource:
         except (RuntimeError, AssertionError, AttributeError, OSError) as error:
             raise InputError(
                 f"The profiler could not export a trace: {first_line(error)}. Call `audit` after "
-                "the profiler's `with` block has ended. If the trace has already been saved, "
-                "give that file."
+                "the profiler's `with` block has ended. If the trace has already been saved to a "
+                "file, pass that file's path to `audit`."
             ) from error
     _allow_another_export(profile, compressed_trace)
     return compressed_trace

@@ -33,8 +33,8 @@ from gridstride.kernels.targets.function.triton_precompile import compile_ahead
 
 _RETRY_ADVICE = "This configuration is skipped from now on. Pass `resume=False` to try it again."
 _ENDED_TWICE = (
-    "The process ended while this configuration was running, and it ended again when the "
-    "configuration was retried."
+    "The Python process ended while this configuration was running. The process ended again when "
+    "the configuration was retried."
 )
 _TIME_LIMIT_ADVICE = "Look for a loop that never ends, or raise `time_limit`."
 
@@ -149,7 +149,7 @@ class Checkpoint:
         except (UserFunctionError, MemoryError):
             raise
         except Exception as error:
-            self.record_fault(config_key, f"It faulted: {first_line(error)}.")
+            self.record_fault(config_key, f"This configuration faulted: {first_line(error)}.")
             raise
         finally:
             self._running_key = outer_key
@@ -177,7 +177,7 @@ class Checkpoint:
         """Mark the running configuration as failed. If it is not known, turn on safe mode."""
         if config_key := self._running_key or self._sampled_key:
             reason = (
-                f"This configuration was still running after {self._time_limit:g} s, past the "
+                f"This configuration was still running after {self._time_limit:g} s, which is the "
                 "time limit."
             )
             self.record_fault(config_key, f"{reason} {_TIME_LIMIT_ADVICE}")
@@ -188,9 +188,10 @@ class Checkpoint:
         """Tell the user how to end a call that the watchdog could not interrupt."""
         with suppress(OSError, ValueError):  # stderr may be closed.
             print(
-                f"\ngridstride: {self._timeout_summary()} Python cannot interrupt it, probably "
-                "because it is in a GPU kernel or native code. If it does not end, restart the "
-                f"notebook's kernel or run `kill -9 {os.getpid()}`. {self._resume_advice()}",
+                f"\ngridstride: {self._timeout_summary()} Python cannot interrupt the call, "
+                "probably because the call is inside a GPU kernel or native code. If the call does "
+                f"not end, restart the notebook's Python kernel or run `kill -9 {os.getpid()}`. "
+                f"{self._resume_advice()}",
                 file=sys.stderr,
                 flush=True,
             )
@@ -199,7 +200,8 @@ class Checkpoint:
         config_key = self._running_key or self._sampled_key
         configuration = f"The configuration {config_key}" if config_key else "A configuration"
         return (
-            f"{configuration} was still running after {self._time_limit:g} s, past the time limit."
+            f"{configuration} was still running after {self._time_limit:g} s, which is the time "
+            "limit."
         )
 
     def _resume_advice(self) -> str:
@@ -210,8 +212,10 @@ class Checkpoint:
                 "call `tune` again."
             )
         if self._running_key or self._sampled_key:
-            return "Repeat the `tune` call. It will resume and skip that configuration."
-        return "Repeat the `tune` call. It will resume and identify the configuration that hangs."
+            return "Repeat the `tune` call. Tuning will resume and skip that configuration."
+        return (
+            "Repeat the `tune` call. Tuning will resume and identify the configuration that hangs."
+        )
 
 
 @contextmanager

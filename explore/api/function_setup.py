@@ -28,9 +28,9 @@ from gridstride.kernels.targets.function.snapshots import ArgumentSnapshot, Arra
 # In the checkpoint, this key marks a crash that generated inputs caused, and not a configuration.
 _GENERATED_INPUTS = "generated inputs"
 _NO_GUARDS_NOTE = (
-    "The function could not be checked for writes out of bounds. That check passes it padded "
-    "copies of its arrays, but the function wrote to the original arrays, for example through a "
-    "closure."
+    "The function could not be checked for writes out of bounds. For that check, gridstride calls "
+    "the function with padded copies of the arrays. The function wrote to the original arrays "
+    "instead, for example through a closure."
 )
 
 
@@ -153,9 +153,9 @@ def _require_same_layout(label: str, extra: Mapping[str, Any], given: Mapping[st
         form_in_extra = outline(extra, name)
         if form_in_args != form_in_extra:
             raise InputError(
-                f"In {label}, the argument {name} is {form_in_extra}, but in `args` it is "
-                f"{form_in_args}. Use the same shapes, dtypes and non-array arguments as in "
-                "`args`. Only the values inside the arrays may change."
+                f"In {label}, the argument `{name}` is {form_in_extra}. In `args`, the same "
+                f"argument is {form_in_args}. Use the same shapes, dtypes and non-array arguments "
+                "as in `args`. Only the values inside the arrays may change."
             )
 
 

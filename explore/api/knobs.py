@@ -36,9 +36,9 @@ class UserKnobs:
     ) -> None:
         if not isinstance(knobs, Mapping) or not knobs:
             raise InputError(
-                "The knobs are empty, or are not a dict. Pass a dict of lists, such as "
-                '{"BLOCK": [256, 1024]}. '
-                "To time one call, use `gridstride.measure`."
+                "The knobs must be a dict with at least one entry. Map each knob's name to a list "
+                'of values, such as {"BLOCK": [256, 1024]}. To time one call, use '
+                "`gridstride.measure`."
             )
         self.axes: dict[str, list[Value]] = {}
         self.described: KnobValues = {}
@@ -168,7 +168,8 @@ def _knobs_taken_by(where: Callable[..., Any], knob_names: list[str]) -> list[st
     for parameter in parameters:
         if parameter.name not in knob_names and parameter.default is parameter.empty:
             raise InputError(
-                f"The `where` function takes {quoted(parameter.name)}, but the knobs are "
-                f"{', '.join(knob_names)}. Each parameter of `where` must have the name of a knob."
+                f"The `where` function has a parameter named {quoted(parameter.name)}, but the "
+                f"knobs are {', '.join(knob_names)}. Each parameter of `where` must have the name "
+                "of a knob."
             )
     return [parameter.name for parameter in parameters if parameter.name in knob_names]

@@ -261,10 +261,10 @@ def _capture_locally(
     captured = capture(partial(fn, *captured_args), library)
     if tuple(captured.graph.kernels) != survey.kernels:
         raise InputError(
-            "gridstride checked the function in a separate worker process. In your process the "
-            "function launches different kernels, so that check does not apply. To get the same "
-            "kernels in both processes, set flags such as `torch.backends.cudnn.benchmark` "
-            "inside the function."
+            "The function launches different kernels in your process than in the worker process "
+            "where gridstride checked it. The result of that check therefore does not apply here. "
+            "To get the same kernels in both processes, set flags such as "
+            "`torch.backends.cudnn.benchmark` inside the function."
         )
     test_args = clone_arguments(args)
     named = named_leaves(fn, test_args)
@@ -296,8 +296,8 @@ def _common_library(named: NamedValues) -> ArrayLibrary:
         library = library_of(value)
         if library and not library.can_capture(value):
             raise InputError(
-                f"{name} is on the host, and only GPU kernels have grids. Move it to the GPU, "
-                "or use `gridstride.tune`."
+                f"The array `{name}` is in host memory, but `regrid` works only on GPU kernels. "
+                "Move the array to the GPU, or use `gridstride.tune`."
             )
     if not layouts:
         raise InputError(
@@ -306,8 +306,8 @@ def _common_library(named: NamedValues) -> ArrayLibrary:
         )
     if any(layout.gpu_index for layout in layouts):
         raise InputError(
-            "The arrays are not on the first GPU, which is the only one that `regrid` uses. Set "
-            "CUDA_VISIBLE_DEVICES so that the GPU that holds the arrays comes first."
+            "`regrid` uses only the first GPU, but the arrays are on another GPU. Set "
+            "CUDA_VISIBLE_DEVICES so that the arrays' GPU comes first."
         )
     if len({layout.library for layout in layouts}) > 1:
         raise InputError(

@@ -50,8 +50,8 @@ def validate_call(function: object, args: object) -> None:
         )
     if not isinstance(args, tuple | list):
         raise InputError(
-            "The function's arguments are not in a tuple. Put them in one, and write `(x,)` for "
-            "a single argument."
+            "The function's arguments are not in a tuple. Pass them as a tuple. For a single "
+            "argument, write `(x,)`."
         )
 
 
@@ -64,10 +64,10 @@ def layouts_in(named: Iterable[tuple[str, Any]]) -> list[Layout]:
         elif is_foreign(value):
             type_name = f"{type(value).__module__}.{type(value).__name__}"
             raise InputError(
-                f"The argument {name} is a {type_name}, whose memory cannot be checked or "
+                f"The argument `{name}` is a {type_name}, whose memory cannot be checked or "
                 "restored. Give a dense PyTorch, CuPy or NumPy array with no Python objects. If "
-                "the function only reads this value, capture it in a closure instead of passing "
-                "it as an argument."
+                "the function only reads this value, capture it in a closure instead of passing it "
+                "as an argument."
             )
     return layouts
 

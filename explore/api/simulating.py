@@ -190,7 +190,7 @@ def _as_dim3(label: str, value: Any) -> Dim3:
     if not are_whole or not 1 <= len(sizes) <= 3:
         raise InputError(
             f"`{label}` is {quoted(repr(value))}. Give up to three whole numbers, each 0 or more. "
-            "To round a division up, use (n + 255) // 256."
+            "To round a division up, use integer arithmetic, as in `(n + 255) // 256`."
         )
     x, y, z = [*map(int, sizes), 1, 1][:3]
     return x, y, z
@@ -234,12 +234,13 @@ class _ArgumentBinder:
     def bind_all(self, values: Sequence[Any], names: Sequence[str]) -> list[Allocation | bytes]:
         parameters = self._kernel.built.parameters
         if not isinstance(values, tuple | list):
-            raise InputError("`args` must be a tuple. For one argument, write (x,).")
+            raise InputError("`args` must be a tuple. For one argument, write `(x,)`.")
         if len(values) != len(parameters):
             types = ", ".join(parameter.type_text for parameter in parameters) or "none"
             raise InputError(
                 f"The kernel has {count_noun(len(parameters), 'parameter')} but was given "
-                f"{count_noun(len(values), 'argument')}. Pass these, in order: {types}."
+                f"{count_noun(len(values), 'argument')}. Pass one argument for each of these "
+                f"parameters, in order: {types}."
             )
         if len(names) != len(parameters):
             names = [f"argument{number}" for number in range(1, len(parameters) + 1)]
@@ -252,8 +253,8 @@ class _ArgumentBinder:
         content = _bytes_of(values, name)
         if len(content) > allocation.size:
             raise InputError(
-                f"The variable {name} has {allocation.size:,} bytes, but the array for it has "
-                f"{len(content):,}. Check the array's dtype and length."
+                f"The variable `{name}` has {allocation.size:,} bytes, but the array that you gave "
+                f"for it has {len(content):,} bytes. Check the array's dtype and length."
             )
         allocation.write(0, content)
         allocation.element_bytes = values.itemsize
@@ -265,8 +266,8 @@ class _ArgumentBinder:
             if use and use.is_written:
                 if not content.flags.writeable:
                     raise InputError(
-                        f"The kernel writes to {allocation.name}, but that array is read-only. "
-                        "Pass a copy of it."
+                        f"The kernel writes to `{allocation.name}`, but that array is read-only. "
+                        "Pass a writable copy of the array."
                     )
                 content[:] = allocation.read(0, len(content))
 
@@ -288,8 +289,9 @@ class _ArgumentBinder:
             return _scalar_bytes(value, ALL_DTYPES[parameter.dtype or ""].numpy, name)
         if not isinstance(value, np.ndarray | np.generic) or value.nbytes != size:
             raise InputError(
-                f"{name} is {parameter.type_text}, passed by value. Give a NumPy array or record "
-                f"of exactly {size} bytes, with the same layout."
+                f"The parameter `{name}` is {parameter.type_text}, and is passed by value. Give a "
+                f"NumPy array or record of exactly {size} bytes, with the same memory layout as "
+                "the parameter."
             )
         return value.tobytes()
 
@@ -300,8 +302,8 @@ class _ArgumentBinder:
         is_raw = array.dtype.kind == "V" or parameter.c_type in ("char", "unsigned char")
         if declared and not is_raw and not is_compatible(array.dtype, ALL_DTYPES[declared].numpy):
             raise InputError(
-                f"{name} is {parameter.type_text}, but its array has dtype {array.dtype}. Convert "
-                f"it with {name}.astype(np.{declared})."
+                f"The parameter `{name}` is {parameter.type_text}, but the array that you passed "
+                f"has dtype {array.dtype}. Convert the array with `{name}.astype(np.{declared})`."
             )
         start = content.ctypes.data
         content = next((span for span in self._spans if _contains(span, content)), content)
@@ -352,13 +354,13 @@ def _bytes_of(array: Any, name: str) -> np.ndarray:
     """Return a view of an array's bytes."""
     if not isinstance(array, np.ndarray) or array.dtype.hasobject or not array.dtype.isnative:
         raise InputError(
-            f"{name} must be a NumPy array of numbers, not {type(array).__name__}. Convert it with "
-            "np.asarray, or with .numpy() if it is a PyTorch tensor."
+            f"`{name}` must be a NumPy array of numbers, not {type(array).__name__}. Convert it "
+            "with `np.asarray`, or with `.numpy()` if it is a PyTorch tensor."
         )
     if not array.flags.c_contiguous:
         raise InputError(
-            f"{name} is not contiguous in row-major order, so the kernel would index it wrongly. "
-            "Convert it with np.ascontiguousarray."
+            f"The array `{name}` is not contiguous in row-major order, so the kernel would index "
+            "it wrongly. Convert the array with `np.ascontiguousarray`."
         )
     return np.asarray(array).reshape(-1).view(np.uint8)
 
@@ -369,12 +371,12 @@ def _scalar_bytes(value: Any, dtype: np.dtype, name: str) -> bytes:
     if not isinstance(number, int if is_integer_type else int | float):
         wanted = "a whole number" if is_integer_type else "a number"
         raise InputError(
-            f"{name} has type {dtype}, so it must be {wanted}, not {quoted(repr(value))}."
+            f"`{name}` has type {dtype}, so its value must be {wanted}, not {quoted(repr(value))}."
         )
     try:
         return np.array(number, dtype).tobytes()
     except OverflowError:
         raise InputError(
-            f"{number:,} does not fit {name}, whose type is {dtype}. Use a smaller value or a "
+            f"{number:,} does not fit in `{name}`, whose type is {dtype}. Use a smaller value or a "
             "wider type."
         ) from None

@@ -184,7 +184,7 @@ def tune(
     _require_number("budget", budget, MAX_BUDGET_SECONDS)
     if not (isinstance(time_limit, int | float) and 0 < time_limit <= MAX_TIME_LIMIT):
         raise InputError(
-            f"time_limit is {time_limit!r}. Give a number of seconds above 0 and up to "
+            f"`time_limit` is {time_limit!r}. Give a number of seconds above 0 and up to "
             f"{MAX_TIME_LIMIT:,}."
         )
     if check_inputs and callable(check_inputs) != callable(args):
@@ -475,10 +475,9 @@ def _restoring_arrays(snapshot: ArgumentSnapshot, call: Callable[[], Any]) -> It
         except ArrayReplacedError as error:
             array_name = str(error)
             raise InputError(
-                f"The array {array_name} cannot be checked or restored, because the function "
+                f"The array `{array_name}` cannot be checked or restored, because the function "
                 "replaces, reshapes or creates it. Return the new array, or write into the "
-                "existing one. If the array is a gradient or a cache, allocate it before the "
-                "call."
+                "existing one. If the array is a gradient or a cache, allocate it before the call."
             ) from None
         finally:
             snapshot.restore()
@@ -508,7 +507,8 @@ def _integer_sizes(sizes: Any) -> list[int]:
         return list(map(index, sizes))
     except TypeError:
         raise InputError(
-            f"sizes is {sizes!r:.60}. Give whole numbers, such as `[2**k for k in range(10, 20)]`."
+            f"`sizes` is {sizes!r:.60}. Give whole numbers, such as `[2**k for k in range(10, "
+            "20)]`."
         ) from None
 
 
@@ -530,7 +530,7 @@ def _require_function(name: str, value: object, example: str) -> None:
 def _require_number(name: str, value: object, maximum: float) -> None:
     """Raise InputError unless an option is None or a number from 0 to `maximum`."""
     if value is not None and not (isinstance(value, int | float) and 0 <= value <= maximum):
-        raise InputError(f"{name} is {value!r}. Give a number from 0 up to {maximum:,.6g}.")
+        raise InputError(f"`{name}` is {value!r}. Give a number from 0 up to {maximum:,.6g}.")
 
 
 def _checksums(arguments: Arguments, names: Iterable[str]) -> tuple[Checksums, Checksums]:

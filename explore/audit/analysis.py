@@ -360,9 +360,9 @@ def _tiny_kernels_issue(launch_count: int) -> LaunchIssue:
     return LaunchIssue(
         TINY_KERNELS,
         1,
-        f"This kernel has {count_noun(launch_count, 'launch')} in sequences of tiny kernels. Such "
-        f"a sequence is {_MIN_TINY_SEQUENCE} or more kernels in a row that each take under "
-        f"{TINY_KERNEL_US:g} µs.",
+        f"This kernel has {count_noun(launch_count, 'launch')} in sequences of tiny kernels. A "
+        f"tiny kernel takes under {TINY_KERNEL_US:g} µs, and a sequence is {_MIN_TINY_SEQUENCE} or "
+        "more of them in a row.",
         "A different grid will not help much. Fuse the kernels, as `torch.compile` and the "
         "`_foreach` operators do. To remove the idle time between the kernels, launch them as a "
         "CUDA graph if you do not already.",

@@ -217,12 +217,14 @@ def _read_metric(metrics: Metrics, label: str, decimal_marks: Set[str]) -> float
     values = sorted({values_by_mark[mark] for mark in marks if mark in values_by_mark})
     value_text = quoted(f"{text} {unit}".strip())
     if scale is None or (label == "Duration" and not unit) or not values:
-        raise InputError(f"{label} is {value_text}, which cannot be read. {_EXPORT_AGAIN}")
+        raise InputError(
+            f"The value of '{label}' is {value_text}, which cannot be read. {_EXPORT_AGAIN}"
+        )
     if len(values) > 1:
         raise InputError(
-            f"{label} is {value_text}, which could be {values[0]:g} or {values[1]:g}. No other "
-            "number in the file shows whether the decimal mark is a point or a comma. "
-            f"{_EXPORT_AGAIN}"
+            f"The value of '{label}' is {value_text}, which could be {values[0]:g} or "
+            f"{values[1]:g}. No other number in the file shows whether the decimal mark is a point "
+            f"or a comma. {_EXPORT_AGAIN}"
         )
     return scale * values[0]
 

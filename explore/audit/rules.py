@@ -181,16 +181,16 @@ def _check_waves(site: LaunchSite, prediction: Prediction) -> Iterator[LaunchIss
         yield LaunchIssue(
             "underfilled",
             1 - blocks / wave_size,
-            f"The launch has {count_noun(blocks, 'block')} for {sms} SMs. That is too few to fill "
-            f"the GPU, which can run {wave_size:,} blocks at once.",
+            f"The launch has {count_noun(blocks, 'block')} for {sms} SMs. That is too few blocks "
+            f"to fill the GPU, which can run {wave_size:,} blocks at once.",
             advice,
         )
     elif 1 < waves <= _MAX_DISTINCT_WAVES and prediction.last_wave_share < 0.5:
         yield LaunchIssue(
             "last_wave",
             1 - blocks / (waves * wave_size),
-            f"The {blocks:,} blocks run in {waves} waves of {wave_size:,} blocks, and the last "
-            f"wave is only {format_percent(prediction.last_wave_share)} full.",
+            f"The {blocks:,} blocks run in {waves} waves of {wave_size:,} blocks. The last wave is "
+            f"only {format_percent(prediction.last_wave_share)} full.",
             f"Do the work in {(waves - 1) * wave_size:,} blocks, so that every wave (the blocks "
             "that run at once) is full. Alternatively, split the work into many small blocks, so "
             "that the last wave matters less.",
@@ -208,10 +208,10 @@ def _check_block_overhead(site: LaunchSite, prediction: Prediction) -> Iterator[
         yield LaunchIssue(
             "block_starts",
             min(overhead_us / mean_us, 1) * (1 - wave_size / blocks),
-            f"Starting {blocks:,} blocks takes an estimated "
-            f"{format_latency(min(overhead_us, mean_us))} of the kernel's "
-            f"{format_latency(mean_us)}. Profiling itself slows a kernel with so many blocks by "
-            "up to 10%.",
+            f"The kernel takes {format_latency(mean_us)}. An estimated "
+            f"{format_latency(min(overhead_us, mean_us))} of that time is spent starting its "
+            f"{blocks:,} blocks. With so many blocks, the profiler itself slows the kernel by up "
+            "to 10%.",
             f"If the kernel has a grid-stride loop, cap the grid at about {wave_size:,} blocks. "
             "You can test the smaller grid with `gridstride.regrid`. If the kernel has no such "
             "loop, give each thread more elements.",
@@ -298,8 +298,8 @@ def _check_grid_growth(site: LaunchSite, prediction: Prediction) -> Iterator[Lau
     if batch_size > 1 and blocks % batch_size == 0:
         blocks_per_sample = blocks // batch_size
         evidence = (
-            f"{axis_name} is {blocks:,} at a batch size of {batch_size:,}, which is "
-            f"{blocks_per_sample:,} per sample. At a batch size of "
+            f"{axis_name} is {blocks:,} at a batch size of {batch_size:,}, so each sample adds "
+            f"{blocks_per_sample:,} to {axis_name}. At a batch size of "
             f"{limit // blocks_per_sample + 1:,}, {axis_name} would exceed the limit of {limit:,}."
         )
     elif batch_size <= 1 and blocks > limit / 4:

@@ -42,8 +42,10 @@ _MAX_BYTES_PER_CHARACTER = 4
     "--sizes",
     multiple=True,
     metavar="NAME=FIRST..LAST",
-    help="With FILE, check only this range of a size, and fail if the kernel breaks in it. "
-    "Repeatable.",
+    help=(
+        "Check the kernel in FILE only for this range of one problem size, such as n=1..100000. "
+        "The command fails if the kernel breaks within that range. Repeatable."
+    ),
 )
 @click.option(
     "--text",
@@ -73,11 +75,17 @@ _MAX_BYTES_PER_CHARACTER = 4
     "flag if you do not know the limit.",
 )
 @click.option(
-    "--launch-bounds", metavar="N", help="The maximum threads per block in __launch_bounds__."
+    "--launch-bounds",
+    metavar="N",
+    help="The maximum threads per block, as declared in the kernel's __launch_bounds__.",
 )
 @click.option("--cluster", metavar="X[,Y[,Z]]", help="The cluster size, in blocks.")
-@click.option("--non-portable", is_flag=True, help="The kernel allows clusters of over 8 blocks.")
-@click.option("--cooperative", is_flag=True, help="The launch is cooperative.")
+@click.option(
+    "--non-portable",
+    is_flag=True,
+    help="Declare that the kernel has opted in to clusters of over 8 blocks.",
+)
+@click.option("--cooperative", is_flag=True, help="Declare that the launch is cooperative.")
 @click.option(
     "--elements",
     metavar="N",
@@ -87,11 +95,15 @@ _MAX_BYTES_PER_CHARACTER = 4
     "--load-bytes",
     type=click.Choice([1, 2, 4, 8, 16]),
     help=(
-        "The size of the kernel's widest load. If you also give --alignment, gridstride checks "
-        "whether that load is misaligned."
+        "The size of the kernel's widest load, in bytes. If you also give --alignment, gridstride "
+        "checks whether that load is misaligned."
     ),
 )
-@click.option("--alignment", type=_ALIGNMENTS, help="The alignment of the load's address in bytes.")
+@click.option(
+    "--alignment",
+    type=_ALIGNMENTS,
+    help="The alignment, in bytes, of the address that the widest load reads.",
+)
 @click.option("--try", "try_it", is_flag=True, help="Also try the launch on the installed GPU.")
 @json_flag
 def command(
@@ -188,11 +200,14 @@ def _check_file(
     from gridstride.explore.workloads.kernel_file import read_description_file
 
     if not is_description(file):
-        raise InputError(f"{file.name} is not a TOML description. To check its text, use --text.")
+        raise InputError(
+            f"{file.name} is not a TOML description. To check launch code or an error message from "
+            "that file, pass the file's contents with --text."
+        )
     if any(map(was_given, launch_flags)):
         raise InputError(
-            "A description gives its own launch, so FILE can be combined only with --gpu, --sms, "
-            "--sizes and --json. Remove the other flags."
+            "FILE is a TOML description, which already specifies the launch. FILE can therefore be "
+            "combined only with --gpu, --sms, --sizes and --json. Remove the other flags."
         )
     description = read_description_file(file)
     ranges = dict(parse_size_range(text, description) for text in sizes)

@@ -83,7 +83,7 @@ def _describe_regressions(regressions: list[PointPair], allowed_slowdown: float)
     summary = f"Found {count} above the {100 * allowed_slowdown:g}% threshold."
     if not regressions:
         return summary
-    return f"{summary} The first is in the configuration '{regressions[0].label}'."
+    return f"{summary} The first regression is in the configuration '{regressions[0].label}'."
 
 
 def parse_fail_above(text: str) -> float:
@@ -94,7 +94,8 @@ def parse_fail_above(text: str) -> float:
     number, percent_sign = match.groups()
     if not percent_sign and 0 < float(number) < 1:
         raise InputError(
-            f"--fail-above {number} could be a fraction or a percentage. Write it with a % sign."
+            f"--fail-above {number} could be a fraction or a percentage. Write the percentage with "
+            "a % sign."
         )
     return float(number) / 100
 

@@ -24,9 +24,11 @@ from gridstride.kernels.files import check_new_file, write_new_file
 from gridstride.kernels.runtime.source_text import has_main
 
 _ORIGINS: dict[Origin, str] = {
-    "program": "The launch is the one that the program makes.",
-    "launch_line": "The launch is from the file's <<<>>> line. Values that it lacks are assumed.",
-    "default": "The file gives no launch, so the sizes and scalars are assumed. Check them.",
+    "program": "This launch was recorded by running the program.",
+    "launch_line": (
+        "The launch is from the file's <<<>>> line. gridstride guessed any values not given there."
+    ),
+    "default": "The file has no launch, so gridstride guessed the sizes and scalars. Check them.",
 }
 
 
@@ -43,7 +45,7 @@ _ORIGINS: dict[Origin, str] = {
 @click.option(
     "--no-run",
     is_flag=True,
-    help="Do not run the file's `main`. The launch is then read from its <<<>>> line.",
+    help="Do not run the file's `main`. Read the launch from the file's <<<>>> line instead.",
 )
 @gpu_flag
 @source_flags
@@ -71,15 +73,16 @@ def command(
         name, observed = _run_program(file, compiled, name, not kernel, flags["arguments"])
     elif flags["arguments"]:
         raise InputError(
-            f"Arguments such as {flags['arguments'][0]} are only for a program that is run. "
-            "Remove them, or give a file that has a `main` and leave out --no-run."
+            f"The extra argument '{flags['arguments'][0]}' would be passed to the file's `main`, "
+            "but no `main` is being run. Remove the extra arguments, or give a file that has a "
+            "`main` and leave out --no-run."
         )
     others = [
         other for other in compiled.kernel_names if other not in (name, name.partition("<")[0])
     ]
     if others and not kernel:
         listed = ", ".join(others[:MAX_LISTED_KERNELS])
-        print_status(f"Describing {name}. Use --kernel to choose another: {listed}.")
+        print_status(f"Describing the kernel `{name}`. Use --kernel to choose another: {listed}.")
 
     def relative_to_output(path: str | Path) -> str:
         return Path(os.path.relpath(Path(path).resolve(), output.resolve().parent)).as_posix()
@@ -97,7 +100,7 @@ def command(
     for problem in inferred.problems:
         print_status(problem)
     written = ", ".join([str(output), *inferred.files])
-    print_text(f"Wrote {written}. Review it, then run `gridstride tune {output}`.")
+    print_text(f"Wrote {written}. Review the description, then run `gridstride tune {output}`.")
 
 
 def _run_program(
@@ -106,8 +109,8 @@ def _run_program(
     """Return the kernel's full name and its launch, or explain why the program gave none."""
     warn_of_uncompiled_files(file, arguments)
     print_status(
-        f"Running {file.name} in a temporary folder, to see how it launches {kernel}. "
-        "Use --no-run to skip this."
+        f"Running {file.name} in a temporary folder, to see how the program launches `{kernel}`. "
+        "Use --no-run to skip this step."
     )
     source = compiled.source.specialize("", compiled.constants)
     substitutes = compiled.kernel_names if accepts_any else []
@@ -116,7 +119,7 @@ def _run_program(
             file, source, compiled.gpu, arguments, kernel, substitutes, print_status
         )
     except InputError as error:
-        print_status(f"{error} The launch is worked out from the source instead.")
+        print_status(f"{error} gridstride will infer the launch from the source code instead.")
         return kernel, None
 
 

@@ -51,8 +51,10 @@ from gridstride.kernels.runtime.sampling import SamplingOptions
 @click.option(
     "--timeline",
     is_flag=True,
-    help="Also record when each block starts and ends. Only the workload's largest call is "
-    "recorded. This flag needs a GPU.",
+    help=(
+        "Also record when each block starts and ends. If the workload calls the op several times, "
+        "only the largest call is recorded. This flag needs a GPU."
+    ),
 )
 @click.option("--gpu", hidden=True)  # This is accepted only to explain why it does not apply.
 @name_flag
@@ -96,7 +98,7 @@ def _op_request(flags: Flags, alone: bool, timeline: bool, timing: dict[str, Any
     workload = workload_from_flags(flags)
     device = choose_device(flags["device"])
     if timeline and device == "cpu":
-        raise InputError("--timeline traces a GPU's blocks. Remove the flag to run on the CPU.")
+        raise InputError("--timeline works only on a GPU. To run on the CPU, remove that flag.")
     return Request.launch(
         workload,
         choice_from_flags(flags),

@@ -103,9 +103,13 @@ def delete(run: str, yes: bool) -> None:
     catalogue = Catalogue(store)
     stored_file = catalogue.file_to_delete(catalogue.resolve_id(run))
     if not stored_file:
-        raise InputError(f"There is no run or imported recording {quoted(run)} here.")
+        raise InputError(f"There is no run or imported recording {quoted(run)} on this machine.")
     file_id, label = stored_file
-    warning = " It is still running, and will be stopped." if store.is_running(file_id) else ""
+    warning = (
+        " This run is still in progress, and deleting it will stop it."
+        if store.is_running(file_id)
+        else ""
+    )
     if not yes:
         click.confirm(f"Delete {label}?{warning}", abort=True, err=True)
     store.delete(file_id)
@@ -151,7 +155,9 @@ def again(run: str, yes: bool, as_json: bool) -> None:
         for code in request.mix.code_to_review:
             print_status(code)
         click.confirm(
-            "This run contains the kernel above. Compile and run it?", abort=True, err=True
+            "This saved run contains the kernel shown above. Compile and launch that kernel?",
+            abort=True,
+            err=True,
         )
     with show_progress() as progress:
         saved = run_again(record, store, MAX_TIME_LIMIT, progress)

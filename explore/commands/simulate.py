@@ -54,10 +54,11 @@ from gridstride.kernels.targets.source.source_unit import SourceUnit, whole_sour
 
 MAX_SIMULATED_KERNELS = 8
 _PROGRAM_ADVICE = (
-    "A program's launches run in full, so press Ctrl+C and give it a smaller problem. Or pass "
-    "`--time-limit 10`, to get a report on a sample of this launch's blocks."
+    "In a whole program, every block of every launch is simulated. To finish sooner, press Ctrl+C "
+    "and give the program a smaller problem size. Alternatively, pass `--time-limit 10` to get a "
+    "report on a sample of this launch's blocks."
 )
-_FULL_ADVICE = "To simulate only a sample of its blocks, press Ctrl+C and leave out --full."
+_FULL_ADVICE = "To simulate only a sample of the blocks, press Ctrl+C and leave out --full."
 
 
 @click.command(short_help="Run your kernel with no GPU, and find why it is slow or wrong.")
@@ -66,8 +67,10 @@ _FULL_ADVICE = "To simulate only a sample of its blocks, press Ctrl+C and leave 
 @click.option(
     "--full",
     is_flag=True,
-    help="Simulate every block. By default, a large launch is sampled. A whole program is always "
-    "simulated in full.",
+    help=(
+        "Simulate every block. By default, only a sample of a large launch's blocks is simulated. "
+        "A whole program is always simulated in full."
+    ),
 )
 @click.option(
     "--kernel",
@@ -105,7 +108,9 @@ def command(file: Path, gpu: str | None, **flags: Any) -> None:
         return
     source, constants = read_source_file(file, flags["include"], compiler_options(flags))
     if source.is_cpp and has_main(source.code):
-        reject_flags(["kernel"], "a whole program, all of whose launches are simulated")
+        reject_flags(
+            ["kernel"], "a whole program, because all of a program's launches are simulated"
+        )
         warn_of_uncompiled_files(file, flags["arguments"])
         _simulate_program(file, source.specialize("", constants), spec, flags)
         return
@@ -116,13 +121,13 @@ def command(file: Path, gpu: str | None, **flags: Any) -> None:
 def _reject_arguments(flags: dict[str, Any]) -> None:
     if flags["arguments"]:
         raise InputError(
-            f"Only a program with a `main` takes arguments, such as {flags['arguments'][0]}. "
-            "Give one file."
+            f"The extra argument '{flags['arguments'][0]}' cannot be used, because only a program "
+            "with a `main` takes arguments. Give just one file."
         )
 
 
 def _warn_of_slow_launch(advice: str, kernel: str, seconds: float) -> None:
-    print_status(f"Simulating {kernel} will take at least {seconds // 60:,.0f} minutes. {advice}")
+    print_status(f"Simulating `{kernel}` will take at least {seconds // 60:,.0f} minutes. {advice}")
 
 
 def _simulate_launch(
@@ -169,7 +174,7 @@ def _simulate_kernels(file: Path, compiled: CompiledFile, flags: dict[str, Any])
         except InputError as error:
             if len(names) == 1:
                 raise
-            print_status(f"{name} was not simulated. {error}")
+            print_status(f"The kernel `{name}` was not simulated. {error}")
             failed.append(name)
             continue
         results.append(result)
@@ -179,8 +184,8 @@ def _simulate_kernels(file: Path, compiled: CompiledFile, flags: dict[str, Any])
             )
     if rest := names[MAX_SIMULATED_KERNELS:]:
         print_status(
-            f"Only the first {MAX_SIMULATED_KERNELS} kernels were simulated. Use --kernel for "
-            f"another: {', '.join(rest[:MAX_LISTED_KERNELS])}."
+            f"Only the first {MAX_SIMULATED_KERNELS} kernels were simulated. Use --kernel to "
+            f"simulate one of the others: {', '.join(rest[:MAX_LISTED_KERNELS])}."
         )
     has_errors = any(result.errors for result in results)
     if flags["as_json"]:
@@ -207,13 +212,13 @@ def _simulate_kernel(
     if inferred.first_result and not inferred.has_output:
         result = inferred.first_result  # A kernel that only prints can have no description.
         shape = format_grid_and_block(result.geometry.grid, result.geometry.block)
-        print_status(f"{file.name} has no `main`, so {name} was launched with {shape}.")
+        print_status(f"{file.name} has no `main`, so gridstride launched `{name}` with {shape}.")
     else:
         description = inferred.validate()
         print_status(
-            f"{file.name} has no `main`, so its launch was worked out as below. To change it, run "
-            f"`gridstride init {file} --kernel {name}` and edit the description.\n\n"
-            f"{description_to_toml(description, file.name)}"
+            f"{file.name} has no `main`, so gridstride inferred the launch shown below. To change "
+            f"the launch, run `gridstride init {file} --kernel {name}` and edit the "
+            f"description.\n\n{description_to_toml(description, file.name)}"
         )
         result = _simulate_launch(description, compiled.gpu, flags)
     findings = result.findings

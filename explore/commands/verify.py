@@ -45,8 +45,10 @@ _COARSEST_PRECISION = 0.01
     "earlier",
     required=True,
     metavar="EARLIER",
-    help="The earlier version to compare with. Give a source file, a TOML description or a saved "
-    "run. gridstride compiles and runs the code in it.",
+    help=(
+        "The earlier version to compare with. Give a source file, a TOML description or a saved "
+        "run. gridstride compiles and runs that version's code."
+    ),
 )
 @click.option(
     "--fail-above",

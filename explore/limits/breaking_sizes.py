@@ -251,7 +251,9 @@ class _SizeSearch:
         description = target.source
         try:
             if not target.allows({}):
-                raise _CannotProbeError("The description's restrictions allow no larger size.")
+                raise _CannotProbeError(
+                    "The `restrictions` in the kernel's description do not allow a larger size."
+                )
             plan = target.plan(KernelChoice(), self._gpu)
             built = build_kernel(source_for_plan(plan), self._gpu.architecture)
             if violations := find_violations(self._gpu, launch_probe(plan, built)):
@@ -303,7 +305,7 @@ def _parameter_overflow(description: KernelDescription, names: NamedValues) -> F
             value = evaluate_integer(argument.value, names)
             if value > np.iinfo(dtype).max:
                 message = (
-                    f"The argument {argument.name} is {value:,}, which does not fit in its type, "
+                    f"The argument `{argument.name}` is {value:,}, which does not fit in its type, "
                     f"{dtype}. Declare the parameter, and every index computed from it, as size_t "
                     "or long long."
                 )
@@ -345,7 +347,7 @@ def _incomplete_output(name: str, simulation: DescribedSimulation) -> Failure:
     length = array.size // array.element_bytes
     index = 0 if written.start or not written else length - 1
     message = (
-        f"No thread writes {name}[{index:,}], although {name} has {length:,} elements. Round the "
+        f"No thread writes {name}[{index:,}], although `{name}` has {length:,} elements. Round the "
         "grid size up and check each index against the length, or use a grid-stride loop."
     )
     return Failure("incomplete_output", message)

@@ -99,8 +99,8 @@ class CompiledFile:
         # A template in a header is not listed, so the compiler has the last word.
         if not is_listed and self.build_kernel(name).errors:
             raise InputError(
-                f"The file has no kernel named {quoted(name)}. Give --kernel one of these: "
-                f"{', '.join(self.kernel_names[:MAX_LISTED_KERNELS])}."
+                f"The file has no kernel named {quoted(name)}. Pass one of these names to "
+                f"--kernel: {', '.join(self.kernel_names[:MAX_LISTED_KERNELS])}."
             )
 
     def infer_description(
@@ -224,8 +224,8 @@ def compile_cuda_file(
             constants = {**constants, **guesses}
             listing = ", ".join(f"{name} = {value}" for name, value in guesses.items())
             remarks.append(
-                "The file uses constants that it does not define, so their values were guessed: "
-                f"{listing}."
+                "The file uses constants that it does not define, so gridstride guessed their "
+                f"values: {listing}."
             )
         else:
             break

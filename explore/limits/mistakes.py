@@ -29,17 +29,18 @@ MISTAKES = {
         Probe((1, 1, 500), (1, 1, 128), _MODEST_RESOURCES),
     ),
     "64 × 64 threads": Mistake(
-        "The block has a thread for each element of a 64 × 64 tile. Each axis is within its "
-        "limit, but the total of 4,096 threads exceeds the limit of 1,024 per block.",
+        "The block has a thread for each element of a 64 × 64 tile. Each axis is within its limit. "
+        "But the block has 4,096 threads in total, and the limit is 1,024.",
         Probe((16, 16, 1), (64, 64, 1), _MODEST_RESOURCES),
     ),
     "An empty grid": Mistake(
-        "The last batch had no rows, so the number of blocks came out as 0.",
+        "The last batch of data had no rows, so the number of blocks came out as 0.",
         Probe((0, 1, 1), (256, 1, 1), _MODEST_RESOURCES),
     ),
     "Too many registers": Mistake(
-        "800 threads × 80 registers is 64,000, which seems to fit in an SM's 65,536 registers. "
-        "But registers are allocated to whole groups of warps, so the block needs more.",
+        "The block seems to need 64,000 registers (800 threads × 80 each). An SM has 65,536. But "
+        "registers are allocated to whole groups of warps, and that rounding takes the block over "
+        "the limit.",
         Probe((1000, 1, 1), (800, 1, 1), Resources(registers=80)),
     ),
     "Shared memory, no opt-in": Mistake(

@@ -242,8 +242,8 @@ def _infer_resources(pasted: PastedText, threads: int, limit: int) -> None:
             pasted.record("registers", registers)
             pasted.remarks.append(
                 f"The error says that the kernel allows at most {limit:,} threads, and gridstride "
-                "inferred the register count from that. The count may be wrong if the kernel "
-                "sets `__launch_bounds__`."
+                "inferred the register count from that limit. The register count may be wrong if "
+                "the kernel sets `__launch_bounds__`."
             )
             return
     pasted.record("launch_bounds", limit)

@@ -265,8 +265,8 @@ class Prediction:
             which_index = "the last thread's index"
         if elements and largest_index > _INT_MAX:
             return (
-                f"The count of {elements:,} elements fits in an `int`, but {which_index} reaches "
-                f"{largest_index:,}, which overflows. {fix}"
+                f"The count of {elements:,} elements fits in an `int`. However, {which_index} "
+                f"reaches {largest_index:,}, which overflows an `int`. {fix}"
             )
         return None
 
@@ -293,12 +293,12 @@ class Prediction:
         if not self.occupancy_is_known:
             return (
                 f"This launch is legal on the {gpu_name}. Occupancy is at most "
-                f"{self.occupancy.fraction:.0%}: the kernel's registers and shared memory may "
-                "lower it."
+                f"{self.occupancy.fraction:.0%}. It may be lower, depending on the kernel's "
+                "registers and shared memory."
             )
         return (
             f"This launch is legal on the {gpu_name}. An SM holds "
-            f"{count_noun(self.occupancy.blocks_per_sm, 'block')}: occupancy is "
+            f"{count_noun(self.occupancy.blocks_per_sm, 'block')}, so occupancy is "
             f"{self.occupancy.summary}."
         )
 

@@ -74,8 +74,8 @@ class LaunchTrial:
         remarks = []
         if answer.registers and answer.registers != self.requested.resources.registers:
             remarks.append(
-                f"The test kernel has {answer.registers} registers, which differs from the count "
-                "that you gave. The prediction uses the test kernel's count."
+                f"The test kernel uses {answer.registers} registers per thread, which differs from "
+                "the count that you gave. The prediction uses the test kernel's count."
             )
         if answer.launch == SUCCESS and answer.finish is None:
             remarks.append(

@@ -39,7 +39,7 @@ def _unknown_axes(part: str, unknown: Set[str]) -> str:
     """Return a sentence that names the unknown axes of "grid" or "block", or "" if it has none."""
     axes = [f"{part}.{axis}" for axis in "xyz" if f"{part}.{axis}" in unknown]
     if len(axes) == 3:
-        return f"The {part} is unknown."
+        return f"The {part} size is unknown."
     if axes:
         return f"{' and '.join(axes)} {'is' if len(axes) == 1 else 'are'} unknown."
     return ""
@@ -81,8 +81,8 @@ def _shared_reason(gpu: GpuSpec, probe: Probe, unknown: Set[str]) -> str:
             ", minus any static shared memory" if "static_shared" in unknown else ""
         )
         return (
-            f"The dynamic shared memory is unknown. It can be up to {free_bytes:,} "
-            f"bytes{minus_static_shared}."
+            "The amount of dynamic shared memory is unknown. The launch can use up to "
+            f"{free_bytes:,} bytes{minus_static_shared}."
         )
     if "static_shared" not in unknown:
         return ""
@@ -93,8 +93,8 @@ def _shared_reason(gpu: GpuSpec, probe: Probe, unknown: Set[str]) -> str:
     if free_bytes >= gpu.shared_default:  # A kernel with more than that would not compile.
         return ""
     return (
-        "The static shared memory is unknown. The launch fits only if the kernel's `__shared__` "
-        f"arrays take {free_bytes:,} bytes or fewer."
+        "The amount of static shared memory is unknown. The launch fits only if the kernel's "
+        f"`__shared__` arrays take {free_bytes:,} bytes or fewer."
     )
 
 

@@ -67,7 +67,7 @@ def _kernels_finding(audit: Audit) -> str:
     verdict = "No launch here wastes much of the GPU."
     unjudged_us = sum(audit.causes.get(kind, (0, 0))[0] for kind in (COMMUNICATION, LIBRARY))
     if audit.share(unjudged_us) > 0.5:
-        verdict += " Communication and tiled library kernels are not analysed."
+        verdict += " gridstride does not analyse communication kernels or tiled library kernels."
     longest = max(_real_kernels(audit), key=lambda kernel: kernel.total_us)
     share = format_percent(audit.share(longest.total_us))
     return f"{audit.limitation or verdict} {longest.label} takes {share} of the {total}."
@@ -197,7 +197,7 @@ def comparison_finding(before: Audit, after: Audit, changes: Sequence[KernelChan
         changed_count = sum(1 for change in common if change.changed_launches)
         sentences.append(
             f"The two profiles have {count_noun(len(common), 'kernel')} in common. The launch "
-            f"configuration changed for {changed_count or 'none'} of them."
+            f"configuration changed for {changed_count or 'none'} of those kernels."
         )
     else:
         sentences.append("The two profiles have no kernel names in common.")

@@ -127,14 +127,16 @@ def _headline(result: WhereItBreaks) -> str:
     if failing:
         return f"{name} cannot be launched on {generations}."
     if any(size.last < size.first for size in result.sizes) or not result.sizes:
-        return f"{name} can be launched on every GPU checked, but its sizes were not checked."
+        return (
+            f"{name} can be launched on every GPU checked, but its problem sizes were not checked."
+        )
     return f"{name} works on every GPU and at every size that was checked."
 
 
 def _size_lines(size: SizeCheck, gpu: GpuSpec) -> list[str]:
     lines = [_describe_break(item, gpu) for item in size.breaks]
     if size.last < size.first:
-        lines.append(f"The size {size.name} was not checked. {size.note}")
+        lines.append(f"The size `{size.name}` was not checked. {size.note}")
     elif all(item.is_intermittent for item in size.breaks):
         start = "No other failure" if size.breaks else "No failure"
         checked = f"{size.name} from {size.first:,} to {size.last:,}"
@@ -165,9 +167,9 @@ def _method(result: WhereItBreaks) -> str:
             "and use that name in the grid or in an array's length."
         )
     return (
-        f"Each size was varied on its own, in a simulation of the {result.gpu.name}. The "
-        "simulator ran only the blocks at the grid's edges, and the first and last iterations of "
-        "long loops. Nothing was launched on a GPU."
+        f"The problem sizes were varied one at a time, in a simulation of the {result.gpu.name}. "
+        "The simulator ran only the blocks at the grid's edges, and the first and last iterations "
+        "of long loops. Nothing was launched on a GPU."
     )
 
 

@@ -18,9 +18,10 @@ def unwritten_warning(run: NativeRun) -> str:
     share = format_percent(output.written / output.elements)
     verb = "changes" if output.is_read else "writes"
     return (
-        f"The baseline {verb} only {share} of {name} ({output.written:,} of {output.elements:,} "
-        "elements). If the kernel is meant to write the whole array, it has a bug that comparing "
-        "with the baseline cannot reveal."
+        f"The baseline {verb} only {share} of `{name}` ({output.written:,} of {output.elements:,} "
+        "elements). If the kernel is meant to write the whole array, the kernel has a bug. "
+        "Comparing outputs with the baseline cannot reveal that bug, because the baseline has it "
+        "too."
     )
 
 
@@ -52,5 +53,5 @@ def tolerance_hint(run: NativeRun) -> str:
     suggested_rtol = max(filter(None, rtols))
     return (
         f"{subject} failed the check only narrowly, so the tolerance may be too tight. If small "
-        f"errors are acceptable (for example, with TF32), set rtol to {suggested_rtol:g}."
+        f"errors are acceptable (for example, with TF32), set `rtol` to {suggested_rtol:g}."
     )

@@ -63,5 +63,8 @@ def diagnosis_remark(run: LaunchRun | SweepRun) -> str:
     if run.simulated.sampled:
         subject = f"a sample of the blocks of {subject}"
     if run.simulated.errors or run.simulated.findings:
-        return f"The simulator ran {subject}. `gridstride simulate` gives counts for each line."
+        return (
+            f"The simulator ran {subject}. To see the counts for each source line, use `gridstride "
+            "simulate`."
+        )
     return f"The simulator ran {subject}, and found no errors and no clear performance problems."

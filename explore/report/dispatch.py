@@ -42,8 +42,8 @@ def dispatch_headline(rule: RuleRun) -> str:
     if not rule.finished:
         timed = count_noun(sum(map(len, rule.by_size.values())), "point")
         return (
-            f"There is no rule, because the search has not finished. It has timed {timed} at "
-            f"{count_noun(len(rule.by_size), 'size')}."
+            "There is no rule, because the search has not finished. So far, the search has timed "
+            f"{timed} at {count_noun(len(rule.by_size), 'size')}."
         )
     fitted_sizes = [size for size in rule.by_size if size not in (rule.tested or ())]
     span = f"{rule.size_name} from {min(fitted_sizes):,} to {max(fitted_sizes):,}"
@@ -92,7 +92,7 @@ def dispatch_figure(rule: RuleRun) -> Figure:
     tested = rule.tested or ()
     sizes = list(rule.by_size)
     x_title = title_with_source(escape_label(rule.size_name), rule.provenance)
-    plot = new_figure(x_title, "slowdown from the best at each size (%)", 420)
+    plot = new_figure(x_title, "slowdown relative to each size's best (%)", 420)
     configurations = list(dict.fromkeys(size_range.config_key for size_range in rule.ranges))
     # The legend leaves out the knob values that all the configurations share.
     shared = set(configurations[0]).intersection(*configurations)

@@ -32,7 +32,7 @@ def plan_finding(plan: Plan, calibration: Calibration | None = None) -> str:
     if not plan.launches:
         return "The output is empty, so nothing is launched."
     if plan.violations:
-        return f"This cannot launch. {plan.rejection_reason}"
+        return f"This configuration cannot launch. {plan.rejection_reason}"
     bottleneck = _describe_bottleneck(plan, calibration)
     if len(plan.launches) > 1:
         return f"The call is split into {len(plan.launches):,} launches. {bottleneck}"
@@ -56,8 +56,8 @@ def _describe_bottleneck(plan: Plan, calibration: Calibration | None) -> str:
     busy_workers = count_noun(plan.blocks - plan.idle_blocks, worker)
     subject = "This launch" if len(plan.launches) == 1 else "The call"
     return (
-        f"{subject} should be limited only by memory bandwidth. "
-        f"Its work is spread over {busy_workers}."
+        f"{subject} should be limited only by memory bandwidth. The work is spread over "
+        f"{busy_workers}."
     )
 
 

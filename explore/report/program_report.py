@@ -49,11 +49,14 @@ def _verdict(result: ProgramResult) -> str:
     made = count_noun(launches, "launch")
     sentences = [f"The program made {made}, and {found} found."]
     if result.stopped:
-        sentences = [result.stopped, f"It had started {made}, and {found} found in what ran."]
+        sentences = [
+            result.stopped,
+            f"The program had started {made}, and {found} found up to that point.",
+        ]
     if result.copied_unwritten_memory:
         sentences.append(
-            "Its output may be wrong, because it copied back device memory that nothing had "
-            "written. See the warning below."
+            "The program's output may be wrong, because the program copied back device memory that "
+            "nothing had written. See the warning below."
         )
     if slow:
         sentences.append(f"There is advice above on speeding up {count_noun(slow, 'launch')}.")

@@ -74,8 +74,8 @@ def explain_no_gain(regridding: Regridding) -> str:
         )
     if after and not after.latency_us:
         return (
-            "The new grids work one at a time, but the call fails when all of them are used "
-            f"together ({after.reason.rstrip('.')})."
+            "Each new grid works when it is the only change, but the call fails when all the new "
+            f"grids are used together ({after.reason.rstrip('.')})."
         )
     return (
         f"gridstride tried other grid sizes for {count_noun(free_count, 'kernel')}, but no size "

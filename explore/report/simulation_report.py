@@ -75,8 +75,8 @@ def _coverage(result: LaunchResult, gpu: GpuSpec) -> str:
         return start
     return (
         f"{start} Only a sample of {result.simulated_blocks:,} of the {blocks:,} blocks ran, and "
-        "its counts are scaled up. A bug in another block, a race with another block or a rare "
-        "slow block can be missed. To check every block, run the launch in full (--full)."
+        "the counts are scaled up to the whole grid. A sample can miss a bug, a race or a slowdown "
+        "that involves the other blocks. To simulate every block, pass `--full`."
     )
 
 

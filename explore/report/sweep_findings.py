@@ -172,12 +172,14 @@ def _describe_mix_slowdown(best: Recommendation) -> str:
     standings = best.sweep.ranking
     statistic = "on average" if best.request.objective == "mean" else "at worst"
     text = (
-        f"Over {len(best.point.cases_us):,} workloads, its latency is {statistic} "
-        f"{standings.slowdown(best.point).value:,.2f}× that of each workload's own best "
-        "configuration"
+        f"Over {len(best.point.cases_us):,} workloads, this configuration takes {statistic} "
+        f"{standings.slowdown(best.point).value:,.2f}× as long as the best configuration for each "
+        "workload"
     )
     if best.start and best.start.latency_us:
-        text += f" ({standings.slowdown(best.start).value:,.2f}× for {_start_name(best)})"
+        text += (
+            f". For {_start_name(best)}, that ratio is {standings.slowdown(best.start).value:,.2f}×"
+        )
     return f"{text}."
 
 
@@ -253,7 +255,7 @@ def _count_outcomes(sweep: RankedRun) -> str:
     )
     counts: dict[str, int] = {
         **timed_by_source,
-        "with the same launch as another": len(sweep.points) - len(distinct_points),
+        "with the same launch as another configuration": len(sweep.points) - len(distinct_points),
         "unable to launch": statuses["illegal"],
         "with incorrect output": statuses["wrong"],
         "failed": statuses["failed"],

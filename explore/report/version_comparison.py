@@ -101,7 +101,7 @@ def with_earlier_version(
     for name in current_arrays | earlier_arrays:
         if current_arrays.get(name) != earlier_arrays.get(name):
             raise InputError(
-                f"The two versions differ in the array {name}, so they do different work. Give "
+                f"The two versions differ in the array `{name}`, so they do different work. Give "
                 "that array the same name, dtype, role, length and initial contents in both "
                 "versions."
             )
@@ -146,9 +146,9 @@ def judge_versions(run: LaunchRun, allowed: float) -> VersionVerdict:
     current_latency = format_latency(current.latency_us.value)
     earlier_latency = format_latency(earlier.latency_us.value)
     timing = (
-        f"This version takes {time_ratio} as long as the earlier version: {current_latency} "
-        f"compared with {earlier_latency}. Both times were {run.provenance}. The output is the "
-        "same."
+        f"This version takes {time_ratio} as long as the earlier version. The latency went from "
+        f"{earlier_latency} to {current_latency}. Both latencies were {run.provenance}. The output "
+        "is the same."
     )
     limit = f"{100 * allowed:g}%"
     if pair.regressed(allowed):

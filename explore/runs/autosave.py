@@ -183,8 +183,8 @@ def why_run_cannot_repeat(run: Run) -> str:
     """Return why a run cannot be repeated on this machine, or "" if it can."""
     if isinstance(run, RuleRun) and not run.request:
         return (
-            "This rule cannot be run again. It was saved by gridstride 0.2.0, which did not save "
-            "its workload."
+            "The search for this dispatch rule cannot be run again. The rule was saved by "
+            "gridstride 0.2.0, which did not store a rule's workload."
         )
     request = request_of(run)
     if not request:

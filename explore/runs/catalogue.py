@@ -121,8 +121,8 @@ class Catalogue:
 
 
 _UNKNOWN_FORMAT = (
-    "This is not a gridstride run or recording, or any other format that can be imported. The "
-    "other formats are a Kernel Tuner cache, a T4 results file and NVBench JSON."
+    "This file is not in a format that can be imported. Use a gridstride run or recording, a "
+    "Kernel Tuner cache, a T4 results file or NVBench JSON."
 )
 
 

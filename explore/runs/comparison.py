@@ -81,15 +81,15 @@ class RunComparison:
         doubtful = [pair for pair in self.pairs if pair.is_undecided(allowed)]
         if skipped := [pair.label for pair in doubtful if not pair.ratio]:
             doubts.append(
-                f"B skipped {count_noun(len(skipped), 'configuration')} that A timed. The first "
-                f"skipped configuration is '{skipped[0]}'."
+                f"Run B skipped {count_noun(len(skipped), 'configuration')} that run A timed. The "
+                f"first skipped configuration is '{skipped[0]}'."
             )
         if noisy := [pair.label for pair in doubtful if pair.ratio]:
             doubts.append(
                 f"The timings of {count_noun(len(noisy), 'configuration')} are too noisy to tell "
-                f"whether run B is within the slowdown limit. The first of them is '{noisy[0]}'. "
-                "The noise is estimated from the variation within each run and between the runs. "
-                "Repeat both runs, or raise the limit."
+                "whether run B is within the slowdown limit. The first noisy configuration is "
+                f"'{noisy[0]}'. The noise is estimated from the variation within each run and "
+                "between the runs. Repeat both runs, or raise the limit."
             )
             request = request_of(self.b)
             if request and request.target.closer_comparison_advice:
@@ -130,11 +130,13 @@ class RunComparison:
         for name, run in self._named_runs:
             title = quoted(summary_of("", run).title)
             notes.append(f"Run {name} ({title}) was {run.original_provenance}.")
-            notes += [f"During {name}: {disturbance}" for disturbance in run.disturbances]
+            notes += [f"During run {name}: {disturbance}" for disturbance in run.disturbances]
             if not run.finished:
-                notes.append(f"{name} was interrupted before it finished.")
+                notes.append(f"Run {name} was interrupted before it finished.")
         if drifts := [pair.drift for pair in self.pairs if pair.drift]:
-            notes.append(f"A plain memory copy took {median(drifts):.2f}× as long in B as in A.")
+            notes.append(
+                f"A plain memory copy took {median(drifts):.2f}× as long in run B as in run A."
+            )
         notes.append(self._noise_note)
         if any(self.unmatched):
             only_in_a, only_in_b = self.unmatched
@@ -168,9 +170,9 @@ class RunComparison:
             )
         noise = self.pairs[0].noise
         return (
-            f"Identical GPU runs in separate processes differ by up to {noise.share:.0%}, or "
-            f"{_ON_GPU.floor_without_copy_us} µs per call. A smaller change may therefore be "
-            "reported as undecided."
+            f"Identical GPU runs in separate processes differ by up to {noise.share:.0%}, or by up "
+            f"to {_ON_GPU.floor_without_copy_us} µs per call. A change smaller than either figure "
+            "may therefore be reported as undecided."
         )
 
     @cached_property
@@ -199,7 +201,11 @@ class RunComparison:
         changed = self.b.request.target.changed_outputs(
             self.b.outputs, self.a.request.target, self.a.outputs
         )
-        return f"The output has changed: {changed[0]} has different values in B." if changed else ""
+        return (
+            f"The output has changed: `{changed[0]}` has different values in run B."
+            if changed
+            else ""
+        )
 
     @property
     def different_sizes_note(self) -> str:
@@ -287,9 +293,9 @@ def _check_same_work(a: Run, b: Run) -> None:
     b_work = [case.target.work for case in b_request.mix.cases]
     if a_work != b_work:
         raise InputError(
-            "These runs did different work, so their latencies cannot be compared. They differ "
-            "in op, shapes, dtype, alignment or op options. To get two comparable runs, repeat "
-            "one of these with `gridstride runs again`."
+            "These runs did different work, so their latencies cannot be compared. They differ in "
+            "op, shapes, dtype, alignment or op options. To get two comparable runs, repeat one of "
+            "the two with `gridstride runs again`."
         )
     if a_request.mix.weights != b_request.mix.weights:
         raise InputError(

@@ -79,8 +79,9 @@ class Recording(BaseModel, frozen=True):
         """A warning about the changed kernels, to be put after the recording's name."""
         return (
             f"was recorded before these kernels changed: {', '.join(self.changed_kernels)}. For "
-            "the ops that use those kernels, this recording is used only if there is no newer "
-            "one. To update the recording, run `gridstride record` on the same GPU."
+            "the ops that use those kernels, gridstride falls back on this recording only if there "
+            "is no newer recording. To update the recording, run `gridstride record` on the same "
+            "GPU."
         )
 
     def is_outdated_for(self, op: str) -> bool:

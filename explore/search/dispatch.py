@@ -257,10 +257,12 @@ class _SizeMeasurements:
         for size_range in ranges:
             if size := self._incorrect_at_size.get(size_range.config_key):
                 return [
-                    "This rule is NOT safe for every size. All the candidate configurations gave "
-                    f"incorrect output at {self._format_size(size)}. Check how the kernel handles "
-                    "a size that does not fill its last block. Until that is fixed, use the rule "
-                    "only at round sizes like the ones that were measured."
+                    (
+                        "This rule is NOT safe for every size. All the candidate configurations "
+                        f"gave incorrect output at {self._format_size(size)}. Check how the kernel "
+                        "handles a size that does not fill its last block. Until the kernel is "
+                        "fixed, use the rule only at round sizes like the ones that were measured."
+                    )
                 ]
         if not self._incorrect_at_size:
             return []

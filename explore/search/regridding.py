@@ -260,9 +260,9 @@ class _GridTuner:
         if self._replay_once(knob, LEFT_OUT).latency_us:
             return _fixed_grid(
                 kernel,
-                "The output is correct even without this kernel, so a grid that skips work would "
-                "go unnoticed. Either the kernel does nothing on these inputs, or it writes only "
-                "to memory that is not an argument.",
+                "The output is correct even without this kernel, so gridstride could not detect a "
+                "grid that skips work. Either the kernel does nothing on these inputs, or it "
+                "writes only to memory outside the call's arguments.",
             )
         point = self._replay_once(knob, largest)
         if not point.latency_us:
@@ -278,15 +278,15 @@ class _GridTuner:
             return _fixed_grid(
                 kernel,
                 f"The kernel is no slower at {format_setting('grid.x', smallest)} than at "
-                f"{format_setting('grid.x', better)}, so these inputs may give it very little "
-                "work. A smaller grid could then skip work on other inputs, such as a larger "
-                "length argument.",
+                f"{format_setting('grid.x', better)}, so these inputs may give the kernel very "
+                "little work. The grid was left unchanged, because a smaller grid could skip work "
+                "on other inputs, such as a call with a larger length argument.",
             )
         exactness = "bit for bit" if self.survey.is_exact else "within the tolerance"
         evidence = (
             f"The output was correct, {exactness}, at all {len(sweep.points) + 2} grid sizes "
-            f"tested, from {smallest:,} to {largest:,}. "
-            f"The inputs were: {'; '.join(self.survey.inputs)}."
+            f"tested. grid.x ranged from {smallest:,} to {largest:,}. The inputs were: "
+            f"{'; '.join(self.survey.inputs)}."
         )
         return KernelGrid(
             kernel=kernel, is_free=True, evidence=evidence, sweep=sweep, better=better

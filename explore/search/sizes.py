@@ -58,7 +58,11 @@ def read_sizes(text: str, request: Request) -> RuleSizes:
         name = size_names[0]
     if name not in size_names:
         available = ", ".join(size_names) or "none"
-        problem = f"There is no size named {quoted(name)}" if name else "The size has no name"
+        problem = (
+            f"There is no size named {quoted(name)}"
+            if name
+            else "You did not say which size to vary"
+        )
         raise InputError(
             f"{problem}. Name the size to vary, as in `n = 2^12..2^24`. This target's sizes are: "
             f"{available}."

@@ -64,7 +64,9 @@ def timeline_caption(timeline: Timeline) -> str:
     caption = f"The trace covers {blocks} over {format_latency(duration_us)}."
     if timeline.idle_us > _NOTABLE_IDLE_SHARE * duration_us:
         idle_share = format_percent(timeline.idle_us / duration_us)
-        return f"{caption} For {idle_share} of that time, almost all the running blocks were idle."
+        return (
+            f"{caption} For {idle_share} of that time, almost all the running blocks had no work."
+        )
     if timeline.last_tensor is not None:
         return f"{caption} At the end, only tensor {timeline.last_tensor + 1:,} still had work."
     if timeline.tail_us < _NOTABLE_TAIL_SHARE * duration_us:

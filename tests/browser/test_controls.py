@@ -96,5 +96,5 @@ def test_a_recorded_point_is_shown_as_recorded_and_an_illegal_one_has_no_latency
     expect(page.locator(".st-key-estimate")).to_contain_text("◆ 91.6 µs")
     page.get_by_text("Kernel, block size").click()
     pick(page, "Block size", "2048")
-    expect(headline(page)).to_contain_text("This cannot launch")
+    expect(headline(page)).to_contain_text("This configuration cannot launch")
     expect(chart(page, "estimate")).to_have_count(0)

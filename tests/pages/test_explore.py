@@ -105,7 +105,7 @@ def test_tracing_draws_two_timelines_and_leaves_the_latency_alone(page):
     figures = [metric.value for metric in page.metric]
     press(page, "Trace")
     finish(page, "explore.trace")
-    assert "almost all the running blocks were idle" in text_of(page)
+    assert "almost all the running blocks had no work" in text_of(page)
     assert text_of(page).count("The trace covers") == 2
     assert [metric.value for metric in page.metric] == figures
 

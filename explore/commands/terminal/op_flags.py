@@ -52,8 +52,8 @@ def workload_flags() -> list[click.Parameter]:
             ["--distribution"],
             type=click.Choice(list(DISTRIBUTIONS)),
             help=(
-                "Generate the tensor sizes from this distribution. Some flags below apply to "
-                "only one distribution or op, which is named in brackets."
+                "Generate the tensor sizes from this distribution. If a flag below applies to only "
+                "one distribution or op, its help gives that name in brackets."
             ),
         ),
         *_model_flags(DISTRIBUTIONS),

@@ -62,8 +62,9 @@ def warn_of_uncompiled_files(program: Path, arguments: tuple[str, ...]) -> None:
     for argument in arguments:
         if argument.lower().endswith((".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".o")):
             print_status(
-                f"Only {program.name} is compiled, and {argument} is passed to it as an argument. "
-                f'To compile that file too, add `#include "{argument}"` to {program.name}.'
+                f"Only {program.name} is compiled. {argument} is passed to the program as a "
+                f'command-line argument. To compile {argument} too, add `#include "{argument}"` to '
+                f"{program.name}."
             )
 
 

@@ -45,7 +45,9 @@ def pull_request_text(best: Recommendation) -> str:
         notes.append("The search was stopped early.")
     if sweep.is_estimated:
         notes = [describe_error_band(sweep.error_band), best.per_call_note]
-        closing = f"Figures with no interval are {sweep.provenance}. To measure them:"
+        closing = (
+            f"Figures with no interval are {sweep.provenance}. To measure these latencies, run:"
+        )
     else:
         closing = (
             f"Latencies are medians with 95% intervals. They were {sweep.provenance} "

@@ -56,8 +56,9 @@ def request_picture(title: str, space: str, request: WarpRequest) -> Picture:
     offsets = np.array([request.offsets[lane] for lane in lanes]) + request.misalignment
     if space == "shared":
         caption = (
-            "Each column is a bank, and different words in one bank are served one after another. "
-            f"The fullest bank has {count_noun(request_cost(space, request), 'word')}."
+            "Each column is one bank of shared memory. Different words in the same bank are served "
+            "one after another. The fullest bank has "
+            f"{count_noun(request_cost(space, request), 'word')}."
         )
         return Picture(
             "warp", title, partial(_banks_figure, lanes, offsets, request.width), caption

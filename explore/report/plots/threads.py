@@ -15,8 +15,8 @@ def threads_caption(plan: Plan) -> str:
     grain = int(plan.knobs["grain"])
     wanted = ceil_div(elements, grain)
     caption = (
-        f"At a grain of {grain:,} elements per thread, it takes {count_noun(wanted, 'thread')} to "
-        f"write {count_noun(elements, 'element')}."
+        f"The grain is {grain:,} elements per thread. At that grain, it takes "
+        f"{count_noun(wanted, 'thread')} to write {count_noun(elements, 'element')}."
     )
     if wanted <= plan.blocks:
         return caption

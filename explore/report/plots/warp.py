@@ -26,8 +26,8 @@ def access_caption(access: WarpAccess) -> str:
     steps = f"{instructions} × " if instructions > 1 else ""
     return (
         f"The warp touches {count_noun(len(access.sectors), 'sector')} and uses "
-        f"{access.efficiency:.0%} of those bytes. It accesses "
-        f"{steps}{count_noun(access.width, 'byte')} per lane, in {count_noun(lanes, 'lane')}."
+        f"{access.efficiency:.0%} of those bytes. The access involves {count_noun(lanes, 'lane')}, "
+        f"with {steps}{count_noun(access.width, 'byte')} per lane."
     )
 
 

@@ -25,17 +25,17 @@ def waves_caption(plan: Plan) -> str:
     last = last_wave_blocks(plan.launches[-1].blocks, waves.slots)
     wave_count = int(waves.edges[-1])
     return (
-        f"A wave is the {waves.slots:,} blocks that the SMs (the GPU's processors) run at once. "
-        f"This launch takes {count_noun(wave_count, 'wave')}, and the last is "
-        f"{format_percent(last / waves.slots)} full."
+        f"The GPU's SMs (its processors) can run {waves.slots:,} blocks at once, and such a batch "
+        f"is called a wave. This launch takes {count_noun(wave_count, 'wave')}, and the last wave "
+        f"is {format_percent(last / waves.slots)} full."
     )
 
 
 def occupancy_caption(plan: Plan) -> str:
     occupancy = plan.occupancy
     return (
-        f"The share of an SM's thread slots in use is {occupancy.summary}. Each thread uses "
-        f"{plan.resources.registers} registers."
+        f"Occupancy, the share of an SM's thread slots in use, is {occupancy.summary}. Each thread "
+        f"uses {plan.resources.registers} registers."
     )
 
 

@@ -22,7 +22,10 @@ def comparison_verdict(comparison: RunComparison) -> Verdict:
         headline = "The two runs have different problem sizes."
     elif counts["broke"]:
         tone = "bad"
-        headline = f"Run B fails in {counts['broke']:,} of {matched}. Run A was correct there."
+        headline = (
+            f"Run B fails in {counts['broke']:,} of {matched}. Run A was correct in each of those "
+            "cases."
+        )
     elif counts["slower"]:
         tone = "warning"
         headline = f"Run B is slower than run A in {counts['slower']:,} of {matched}."

@@ -8,8 +8,8 @@ from gridstride.explore.report.verdict import Tone, Verdict
 
 _METHOD = (
     "The launch is compared with NVIDIA's published limits for this GPU. An unknown value is "
-    "assumed to be as small as possible. If the launch is reported to break a limit, it breaks "
-    "that limit whatever the unknown values are."
+    "assumed to be as small as possible. So if a broken limit is reported, the launch breaks that "
+    "limit whatever the unknown values are."
 )
 
 
@@ -28,7 +28,9 @@ def limits_verdict(prediction: Prediction, error: CudaError | None) -> Verdict:
     if prediction.unchecked:
         labels = ", ".join(map(limit_label, prediction.unchecked))
         advice = f"Not checked: {labels}. Paste more details, or enter them in the sidebar."
-        headline = f"This launch could not be fully checked against the {prediction.gpu.name}."
+        headline = (
+            f"This launch could not be fully checked against the {prediction.gpu.name}'s limits."
+        )
         return Verdict("unknown", headline, metrics, advice, [prediction.finding, _METHOD])
     return Verdict.from_finding("good", prediction.finding, metrics).with_details(_METHOD)
 

@@ -116,12 +116,16 @@ def _estimated_verdict(best: Recommendation, metrics: list[Metric]) -> Verdict:
         headline = f"Try {format_config(best.swept_knobs)}."
     else:
         headline = (
-            "Keep the starting configuration, because no other is expected to be clearly faster."
+            "Keep the starting configuration, because no other configuration is expected to be "
+            "clearly faster."
         )
     sources = {best.sweep.source_of(point) for point in (best.point, best.start) if point}
     gpu = best.device.name
     if "estimated" in sources:
-        advice = f"This relies on estimates for the {gpu}. Tune on that GPU to confirm it."
+        advice = (
+            f"This advice relies on estimates for the {gpu}. To confirm the advice, tune on that "
+            "GPU."
+        )
         return Verdict("unknown", headline, metrics, advice)
     advice = f"These figures were recorded on the {gpu}. Latencies marked ≈ are estimates."
     return Verdict("good", headline, metrics, advice)

@@ -23,8 +23,10 @@ _TRAFFIC = (
     (
         "shared",
         "wavefronts",
-        "A wavefront is one pass over the 32 banks of shared memory. A warp's access needs more "
-        "than one if its threads use different words in the same bank.",
+        (
+            "A wavefront is one pass over the 32 banks of shared memory. A warp's access needs "
+            "more than one wavefront if the warp's threads use different words in the same bank."
+        ),
     ),
 )
 _MAX_FIGURES = 2  # No more fit beside the editor.
@@ -37,8 +39,8 @@ def launch_verdict(result: LaunchResult, gpu: GpuSpec) -> Verdict:
     if result.sampled:
         details.append(
             f"Only {result.simulated_blocks:,} of the {result.geometry.blocks:,} blocks ran, and "
-            "their counts are scaled up. A bug in another block can be missed. The Grid tab can "
-            "simulate every block."
+            "their counts are scaled up to the whole grid. A bug in another block can be missed. "
+            "To simulate every block, use the Grid tab."
         )
     verdict = Verdict("good", headline(result), _figures(result), details=details)
     if result.errors:
@@ -47,7 +49,7 @@ def launch_verdict(result: LaunchResult, gpu: GpuSpec) -> Verdict:
         finding = result.findings[0]
         return replace(verdict, tone="warning", advice=finding.problem, fix=finding.advice)
     if result.is_cut_short:
-        advice = "The simulation ran out of time before its blocks finished. Use smaller sizes."
+        advice = "The simulation ran out of time before the blocks finished. Use smaller sizes."
         return replace(verdict, tone="unknown", advice=advice)
     return verdict
 
@@ -85,11 +87,16 @@ def _figures(result: LaunchResult) -> Sequence[Metric]:
             ratio = total.transactions / total.fewest_transactions
             text = f"{total.transactions:,.0f} ({ratio:.1f}× ideal)"
             label = f"{noun.capitalize()} (simulated)"
-            ideal = f"The fewest that could move this data is {total.fewest_transactions:,.0f}."
+            ideal = (
+                f"The fewest {noun} that could move this data is {total.fewest_transactions:,.0f}."
+            )
             metrics.append(Metric(noun, label, total.transactions, text, f"{help_text} {ideal}"))
     if warp_instructions := result.counts.get("warp_instructions"):
         lanes = result.counts["thread_instructions"] / warp_instructions
-        help_text = f"The mean number of a warp's threads that run an instruction. {TERMS['warp']}"
+        help_text = (
+            "The average number of threads in a warp that are active for each instruction. "
+            f"{TERMS['warp']}"
+        )
         text = f"{lanes:.3g} of {WARP_SIZE}"
         metrics.append(Metric("active_lanes", "Active lanes (simulated)", lanes, text, help_text))
     return metrics[:_MAX_FIGURES]

@@ -60,7 +60,7 @@ def check_configuration_count(configurations: int) -> None:
     if configurations > MAX_CONFIGURATIONS:
         raise InputError(
             f"The file has {configurations:,} configurations, but the limit is "
-            f"{MAX_CONFIGURATIONS:,}. Import a smaller one."
+            f"{MAX_CONFIGURATIONS:,}. Import a smaller file."
         )
 
 
@@ -166,8 +166,8 @@ def build_imported_run(
     if without_interval:
         note = (
             f"{len(without_interval):,} of the times have no confidence interval. An interval "
-            f"needs at least {MIN_ROUNDS} samples, and they must agree with the time that the "
-            "file reports."
+            f"needs at least {MIN_ROUNDS} timing samples, and those samples must agree with the "
+            "time that the file reports."
         )
         origin = origin.model_copy(update={"notes": [*origin.notes, note]})
     return ImportedRun(

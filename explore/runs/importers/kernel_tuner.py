@@ -67,8 +67,8 @@ def read_cache(document: Any, is_unfinished: bool) -> ImportedRun:
     notes = []
     if is_unfinished:
         notes.append(
-            "The cache file was never closed, so it may be incomplete. Every complete record in "
-            "it was read."
+            "Kernel Tuner did not finish writing this cache file, so some results may be missing. "
+            "Every complete record in the file was read."
         )
     has_times = any("time" in record or "times" in record for record in cache.cache.values())
     if cache.cache and not has_times:

@@ -98,9 +98,12 @@ def read_states(document: Any) -> ImportedRun:
         device=" and ".join(devices.values()) or UNKNOWN_DEVICE,
         versions=_versions(file),
         notes=[
-            "gridstride guessed from their names that these NVBench axes are tunable parameters "
-            f"(knobs): {', '.join(knobs) or 'none'}. The remaining axes describe the workload. "
-            "Benchmark cases with different workloads are not ranked against each other."
+            (
+                "From the axis names, gridstride guessed that these NVBench axes are tunable "
+                f"parameters (knobs): {', '.join(knobs) or 'none'}. The remaining axes describe "
+                "the workload. Benchmark cases with different workloads are not ranked against "
+                "each other."
+            )
         ],
     )
     return build_imported_run(origin, points, [name for name in names if name not in knobs])

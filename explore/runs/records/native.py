@@ -96,8 +96,8 @@ class NativeRun(BaseRun, frozen=True):
         plan = target.plan(choice, self.spec)
         if launched and (plan.violations or LaunchRecord.of(plan).geometry != launched.geometry):
             raise InputError(
-                "gridstride cannot reproduce the saved launch, because it now launches the "
-                f"{launched.kernel} kernel differently than when this run was saved."
+                "gridstride cannot reproduce the saved launch, because the way that the "
+                f"`{launched.kernel}` kernel is launched has changed since this run was saved."
             )
         return plan
 

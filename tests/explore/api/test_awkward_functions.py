@@ -79,7 +79,7 @@ def halve(held, cheats=False):
 
 def test_an_array_that_is_replaced_is_restored_and_nothing_is_ranked():
     held = {"x": (x := values())}
-    with pytest.raises(InputError, match=r"held\['x'\] cannot be checked"):
+    with pytest.raises(InputError, match=r"held\['x'\]` cannot be checked"):
         tune(halve, (held,), {"cheats": [True, False]})
     measure(halve, held, seconds=0.01)
     assert held["x"] is x

@@ -115,7 +115,10 @@ print(gridstride.tune(step, {}))
     ("asked", "message"),
     [
         ("arrays(9999), dict(wild=range(4))", b"3 measured, 1 failed"),
-        ("arrays, dict(wild=[2, 0, 1]), sizes=[2**10, 2**14]", b"With wild=2: It faulted"),
+        (
+            "arrays, dict(wild=[2, 0, 1]), sizes=[2**10, 2**14]",
+            b"With wild=2: This configuration faulted",
+        ),
     ],
 )
 def test_after_a_fault_a_new_process_goes_on(asked, message):

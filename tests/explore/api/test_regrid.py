@@ -212,7 +212,7 @@ def test_with_no_free_grid_it_says_that_nothing_is_gained():
             "graph and the original call give different results",
         ),
         (calls.boxed, lambda: [fresh()], r"result\.out is stored in an object's attribute"),
-        (np.sin, lambda: [np.ones(4)], "is on the host"),
+        (np.sin, lambda: [np.ones(4)], "`x` is in host memory"),
         (np.ones, lambda: [4], "None of the call's arguments is an array"),
     ],
 )

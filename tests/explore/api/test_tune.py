@@ -251,7 +251,7 @@ def test_where_leaves_configs_out():
         ({"knobs": {}}, "gridstride.measure"),
         ({"knobs": {"chunk": []}}, "has no values"),
         ({"knobs": {"chnuk": [1]}}, "No configuration ran. The function raised TypeError.*chnuk"),
-        ({"where": lambda size: True}, "takes 'size', but the knobs are chunk"),
+        ({"where": lambda size: True}, "has a parameter named 'size', but the knobs are chunk"),
         ({"where": lambda chunk: False}, "allows none"),
         ({"reference": lambda x: x}, "The reference function raised TypeError"),
         ({"reference": lambda x, out: x[:7]}, "matches no output.*out with 5,000 elements"),
@@ -324,7 +324,7 @@ def test_a_config_that_ends_the_process_is_skipped_until_the_function_changes():
         done = subprocess.run(
             [sys.executable, "-c", CRASHING.format(constant)], capture_output=True
         )
-        return done.returncode, bool(re.search(rb"chunk 3 +The process ended", done.stdout))
+        return done.returncode, bool(re.search(rb"chunk 3 +The Python process ended", done.stdout))
 
     assert list(map(outcome, (1, 1, 1, 2))) == [(9, False), (9, False), (0, True), (9, False)]
 
@@ -336,7 +336,7 @@ def test_with_sizes_a_config_that_ends_the_process_is_found_once_even_if_it_is_t
     )
     calls = [subprocess.run([sys.executable, "-c", program], capture_output=True) for _ in range(3)]
     assert [each.returncode for each in calls] == [9, 9, 0]
-    assert b"chunk=3: The process ended while this configuration" in calls[-1].stdout
+    assert b"chunk=3: The Python process ended while this configuration" in calls[-1].stdout
 
 
 @pytest.mark.parametrize(
@@ -354,7 +354,7 @@ def test_a_config_that_exits_during_timing_or_through_sys_exit_is_skipped_too(en
     program = program.replace("range(6)", "[3, 4]")
     calls = [subprocess.run([sys.executable, "-c", program], capture_output=True) for _ in statuses]
     assert [each.returncode for each in calls] == statuses
-    assert re.search(rb"failed +1 +chunk 3 +The process ended while this", calls[-1].stdout)
+    assert re.search(rb"failed +1 +chunk 3 +The Python process ended while this", calls[-1].stdout)
 
 
 def test_safe_mode_stays_on_until_a_call_finishes():
@@ -446,7 +446,7 @@ print(gridstride.tune(lambda x, k: x + 1, arguments, knobs, sizes=[64, 128], ref
         subprocess.run(command, capture_output=True, env=os.environ | {"DIES": dies})
         for dies in ("yes", "yes", "")
     )
-    assert (last.returncode, b"The process ended" in last.stdout) == (0, False)
+    assert (last.returncode, b"The Python process ended" in last.stdout) == (0, False)
 
 
 def test_arguments_that_take_only_round_sizes():

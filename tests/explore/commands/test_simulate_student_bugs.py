@@ -187,14 +187,16 @@ def test_a_launch_that_reaches_the_time_limit_is_sampled(save, monkeypatch):
     assert "`sums`" in result["stopped"]
     assert [error["block"][0] for error in sampled["errors"]] == [10**8 - 1]
     assert "uncoalesced" in kinds(sampled["findings"])
-    assert gridstride("simulate --time-limit 1", file).stderr.count("Simulating sums will") == 1
+    assert gridstride("simulate --time-limit 1", file).stderr.count("Simulating `sums` will") == 1
 
 
 def test_init_finds_the_output_of_a_launch_that_is_too_slow_to_sample(save, monkeypatch):
     monkeypatch.setattr(trials, "TRIAL_SECONDS", 1)
     body = "if (i >= n) return; float s = 0; for (int j = 0; j < n; ++j) s += x[j]; y[i] = s;"
     file = save(kernel(body) + "void run(float* y) { k<<<16384, 256>>>(y, 0, y, 1 << 22); }")
-    assert "no array" not in gridstride("init", file).stderr
+    warnings = gridstride("init", file).stderr
+    assert "no array" not in warnings
+    assert "did not write to any array" not in warnings
     x, y = read_description_file(file.with_suffix(".toml")).arrays
     assert (x.role, x.length, y.role, y.length) == ("in", "n", "out", "n")
 

@@ -48,7 +48,11 @@ TILE = Workload("tile", ((64, 65536),))
             "The 524,288 blocks move only 400 B",
         ),
         (Workload("fill", ((100,),)), KernelChoice(), "The call moves only 400 B"),
-        (Workload("pad", ((1, 65536, 8),)), KernelChoice("before"), "This cannot launch. grid.y"),
+        (
+            Workload("pad", ((1, 65536, 8),)),
+            KernelChoice("before"),
+            "This configuration cannot launch. grid.y",
+        ),
     ],
 )
 def test_the_headline_names_the_largest_cost(workload, choice, sentence):

@@ -63,7 +63,7 @@ def test_two_kernels_on_one_workload_are_compared(pretend_gpu):
 def test_runs_of_different_work_are_not_compared(pretend_gpu):
     a, b = (answer(f"run fill --shape {size}")["run"] for size in (1000, 2000))
     assert "did different work" in refusal("compare", a, b)
-    assert "Write it with a %" in refusal("compare --fail-above 0.05", a, a)
+    assert "Write the percentage with a %" in refusal("compare --fail-above 0.05", a, a)
 
 
 def test_files_compare_without_being_imported(tmp_path, store):
@@ -113,7 +113,8 @@ def test_states_that_b_skipped_cannot_pass(tmp_path):
         (tmp_path / name).write_text(json.dumps(document))
     message = refusal("compare --fail-above 5%", tmp_path / "a", tmp_path / "b")
     assert (
-        "do not show whether B is slower than A. B skipped 3 configurations that A timed" in message
+        "do not show whether B is slower than A. Run B skipped 3 configurations that run A timed"
+        in message
     )
 
 
@@ -172,7 +173,7 @@ def test_on_a_cpu_the_copy_tells_the_machines_change_from_the_kernels(
     for file in (a, b):
         file.write_bytes(gridstride("export", file, "--format", form).stdout_bytes)
     result = answer("compare --fail-above 5%", a, b, status=status)
-    assert (f"During B: {BUSY_CPU_NOTE}" in result["notes"]) == bool(disturbances)
+    assert (f"During run B: {BUSY_CPU_NOTE}" in result["notes"]) == bool(disturbances)
 
 
 def test_a_configuration_is_either_matched_or_left_out(pretend_gpu):

@@ -121,7 +121,7 @@ def test_importing_twice_keeps_one_run_and_its_name(store, tmp_path):
     answer("import", file)
     assert [each.name for each in store.listing().summaries] == ["mine"]
     file.write_text("{}")
-    assert "This is not a gridstride run" in refusal("import", file)
+    assert "This file is not in a format that can be imported" in refusal("import", file)
 
 
 @public

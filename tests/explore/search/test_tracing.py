@@ -22,7 +22,7 @@ def test_idle_blocks_waves_and_a_starved_tensor_are_seen():
     timelines = traced(
         SKEWED, after=KernelChoice("after"), best=KernelChoice("best"), starved=starved
     )
-    assert "almost all the running blocks were idle" in timeline_caption(timelines["after"])
+    assert "almost all the running blocks had no work" in timeline_caption(timelines["after"])
     assert "only tensor 1 still had work" in timeline_caption(timelines["starved"])
     assert {BlockKind.ODD_WAVE, BlockKind.EVEN_WAVE} <= set(np.ravel(timelines["best"].kinds))
     assert timelines["best"].duration_us < timelines["after"].duration_us

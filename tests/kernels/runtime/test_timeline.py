@@ -53,7 +53,7 @@ def test_idle_blocks_between_the_first_work_and_the_last():
     busy, idle = [(0, 100, 0), (0, 100, 1)], [(100, 700, 0), (100, 100, 1)]
     drawn = timeline([1024, 0, 1024], [*busy, *idle, (700, 800, 0), (700, 800, 1)])
     assert drawn.kinds[0][120] == BlockKind.IDLE
-    assert "For 75% of that time, almost all the running blocks were idle" in timeline_caption(
+    assert "For 75% of that time, almost all the running blocks had no work" in timeline_caption(
         drawn
     )
 

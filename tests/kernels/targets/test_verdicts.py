@@ -208,7 +208,7 @@ def test_a_new_version_fails_on_a_slowdown_or_a_changed_output(edit, said):
 
 
 def test_versions_with_other_arrays_are_not_compared():
-    with pytest.raises(InputError, match="differ in the array x"):
+    with pytest.raises(InputError, match="differ in the array `x`"):
         with_earlier_version(kernel(), kernel(x={"initial": "normal"}))
 
 
@@ -221,5 +221,5 @@ def test_compare_notices_a_changed_source_and_a_changed_output():
         for edit in ("A", "B", "CHANGED")
     )
     assert compare(first, same).finding.startswith("The source has changed. Of 1")
-    assert "The output has changed: y has different values" in compare(first, changed).finding
+    assert "The output has changed: `y` has different values" in compare(first, changed).finding
     assert compare(first, changed).regressions(allowed=1e9)

@@ -74,7 +74,7 @@ def test_a_partly_written_output_is_reported_and_has_no_bandwidth(dtype, reads):
     answer = launch_json(run, {})
     assert answer["written"] == {"y": {"elements": N, "written": N // 4}}
     assert (answer["gigabytes_per_second"], answer["share_of_copy"]) == (None, None)
-    assert "only 25% of y" in run_finding(run)
+    assert "only 25% of `y`" in run_finding(run)
     report = run_report(run)
     assert report.table("results").values("bandwidth")[0] is None
     assert [picture.id for picture in report.pictures] == ["latency"]

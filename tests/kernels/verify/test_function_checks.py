@@ -121,9 +121,12 @@ def test_supplied_inputs_may_have_other_integers():
     ("check_inputs", "said"),
     [
         ((values(), 2), "list of argument tuples"),
-        ([(values(7), 2)], r"x is float32 \[7\], but in `args` it is float32 \[5000\]"),
-        ([(values(), 3)], "by is 3, but in `args` it is 2"),
-        ([(values(),)], "by is missing"),
+        (
+            [(values(7), 2)],
+            r"`x` is float32 \[7\]\. In `args`, the same argument is float32 \[5000\]",
+        ),
+        ([(values(), 3)], "`by` is 3. In `args`, the same argument is 2"),
+        ([(values(),)], "`by` is missing"),
     ],
 )
 def test_supplied_inputs_must_fit_the_arguments(check_inputs, said):

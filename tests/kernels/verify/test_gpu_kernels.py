@@ -243,7 +243,7 @@ def test_a_cuda_file_is_held_to_the_same_policy(mistake, dtype):
 def test_a_partly_written_output_is_reported_and_has_no_bandwidth():
     quarter = description(f"n /= 4; {LOOP} y[i] = x[i];", y={"role": "both"}, n=2**20)
     run = measure(source_launch_request(quarter, installed_gpu()))
-    assert "writes only 25% of y" in run_finding(run)
+    assert "writes only 25% of `y`" in run_finding(run)
     assert (run.copy_us, run.gigabytes_per_second(run.points[0].latency_us)) == (None, None)
 
 
