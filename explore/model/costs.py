@@ -1,4 +1,4 @@
-"""The cost model's formulas: a latency from a plan's demands and a GPU's constants.
+"""The cost model's formulas for a built-in op: a latency from a plan's demands and constants.
 
 Five activities overlap during a launch: moving bytes, starting blocks, waiting for memory, handling
 wasted sectors, and arithmetic. Each would take some time on its own. Together they take as long as
@@ -16,14 +16,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridstride.explore.model.demands import Demands
+from gridstride.kernels.costs.device import (
+    ARITHMETIC,
+    BLOCKS,
+    BYTES,
+    IN_FLIGHT,
+    LAUNCHES,
+    SECTORS,
+    DeviceCosts,
+    overlapped,
+    share_out,
+    transfer_time,
+)
 
-# These are the parts of a latency. Their names are also keys in the JSON output.
-BYTES = "moving bytes"
-BLOCKS = "starting blocks"
-IN_FLIGHT = "too little work in flight"
-SECTORS = "wasted sectors"
-ARITHMETIC = "arithmetic"
-LAUNCHES = "launches"
 PARTS = (BYTES, BLOCKS, IN_FLIGHT, SECTORS, ARITHMETIC, LAUNCHES)
 
 # Raising a fraction to this power makes it negligible unless it is close to 1.
@@ -34,34 +39,6 @@ _CPU_WAKE_THREADS_US = 4.0
 _CPU_CALL_US = 0.5
 # Work that takes one thread less time than this would not gain from more threads.
 _CPU_MIN_PARALLEL_US = 4 * _CPU_WAKE_THREADS_US
-
-
-class DeviceCosts(NamedTuple):
-    """The constants that all kernels share on one GPU. Calibration files store these field names.
-
-    The defaults are only the starting point for fitting. No estimate is ever made with them.
-    """
-
-    # Device memory and the L2 cache transfer this many bytes per µs.
-    copy_rate: float = 3e6
-    cache_rate: float = 4e6
-    # This many written bytes are still in L2 when the call ends, so they cost no memory time.
-    writes_held: float = 1.5e7
-    # The GPU takes this long to start a block, whether or not the block has work.
-    block: float = 6e-4
-    # An SM takes this long to start a warp.
-    warp: float = 5e-3
-    # The GPU takes this long to start a warp of a block that has no work.
-    idle_warp: float = 4e-5
-    # Each byte of a lookup table that is passed with a launch adds this much time.
-    table_byte: float = 1e-4
-    # Overlapping times are combined as a p-norm with this exponent. An exponent of 1 would add
-    # them up, and infinity would take the longest.
-    overlap: float = 3
-    # These exponents combine idle blocks with the work. The second applies if the work, counted
-    # over all rows of the grid, fills the GPU.
-    idle_overlap: float = 3
-    full_overlap: float = 2
 
 
 class KernelCosts(NamedTuple):
@@ -144,13 +121,6 @@ def _reads_per_step(demands: Demands) -> Any:
     return demands.elements_per_step * demands.bytes_read / demands.bytes_written
 
 
-def _transfer_time(demands: Demands, gpu: DeviceCosts) -> Any:
-    """Compute the time to move the bytes through device memory or L2, whichever is slower."""
-    memory_bytes = demands.bytes_read + np.maximum(demands.bytes_written - gpu.writes_held, 0)
-    l2_bytes = demands.bytes_read + demands.bytes_written
-    return np.maximum(memory_bytes / gpu.copy_rate, l2_bytes / gpu.cache_rate)
-
-
 def _waiting_time(demands: Demands, kernel: KernelCosts) -> Any:
     """Compute the time that the call would take if it were limited only by memory latency."""
     wait = _wait_per_step(demands, kernel)
@@ -188,7 +158,7 @@ def _idle_block_time(demands: Demands, gpu: DeviceCosts, work_time: Any) -> Any:
     idle_time = demands.idle_blocks * np.maximum(gpu.block, demands.warps_per_block * gpu.idle_warp)
     is_under_one_wave = demands.waves < demands.launches
     exponent = np.where(is_under_one_wave, gpu.idle_overlap, gpu.full_overlap)
-    partly_overlapped = (time_with_room**exponent + idle_time**exponent) ** (1 / exponent)
+    partly_overlapped = overlapped(exponent, time_with_room, idle_time)
     # If all the work starts first and leaves room, the idle blocks do not slow it down.
     fully_overlapped = np.maximum(time_with_room, idle_time)
     weight = np.where(is_under_one_wave, demands.trailing_idle_share**_NEARLY_ALL_EXPONENT, 0)
@@ -201,25 +171,22 @@ def gpu_breakdown(demands: Demands, gpu: DeviceCosts, kernel: KernelCosts) -> di
     Moving bytes is charged the full time that it would take alone. The activities that overlap
     with it share the remaining time, and the slower ones get the larger shares.
     """
-    transfer_time = _transfer_time(demands, gpu)
+    transfer = transfer_time(demands.bytes_read, demands.bytes_written, gpu)
     times_alone = {
         BLOCKS: demands.busy_blocks * gpu.block,
         IN_FLIGHT: _waiting_time(demands, kernel),
         SECTORS: _sector_time(demands, kernel),
         ARITHMETIC: _arithmetic_time(demands, gpu, kernel),
     }
-    weights = {name: time**gpu.overlap for name, time in times_alone.items()}
-    total_weight = sum(weights.values())
-    work_time = (transfer_time**gpu.overlap + total_weight) ** (1 / gpu.overlap)
-    excess_time = work_time - transfer_time
-    overheads = {name: excess_time * weight / total_weight for name, weight in weights.items()}
+    work_time = overlapped(gpu.overlap, transfer, *times_alone.values())
+    overheads = share_out(work_time - transfer, times_alone, gpu.overlap)
 
     overheads[BLOCKS] += _idle_block_time(demands, gpu, work_time)
     tail_share = kernel.tail / np.maximum(demands.waves, 1)
     drift_share = kernel.drift * demands.later_turn_share
-    overheads[IN_FLIGHT] += transfer_time * (tail_share + drift_share)
+    overheads[IN_FLIGHT] += transfer * (tail_share + drift_share)
     launch_time = demands.launches * kernel.launch + demands.table_bytes * gpu.table_byte
-    return {BYTES: transfer_time, **overheads, LAUNCHES: launch_time}
+    return {BYTES: transfer, **overheads, LAUNCHES: launch_time}
 
 
 def cpu_breakdown(bytes_moved: int, threads: int, cores: int) -> dict[str, float]:

@@ -232,7 +232,10 @@ class Access:
         site = Site(operand.instruction, operand.kind, space, array_address)
         for width in operand.counted_widths:
             self._count_request(site, width)
-        self._trace(site)
+        if self.batch.access_log and space != "shared":
+            self.batch.access_log.add(site, self)
+        if not self.batch.launch.only_counts:
+            self._trace(site)
         return site
 
     def _count_request(self, site: Site, width: int) -> None:
@@ -247,10 +250,11 @@ class Access:
         else:
             transactions = fewest = lanes.warps
         counts = self.batch.counters.accesses[site]
-        counts.requests += lanes.warps
-        counts.lanes += lanes.count
-        counts.transactions += transactions
-        counts.fewest_transactions += fewest
+        weight = self.batch.weight
+        counts.requests += weight * lanes.warps
+        counts.lanes += weight * lanes.count
+        counts.transactions += weight * transactions
+        counts.fewest_transactions += weight * fewest
         excess = (transactions - fewest) / lanes.warps
         if excess > 1.1 * counts.worst_excess + 0.01:
             counts.worst = self._fullest_warp(width)

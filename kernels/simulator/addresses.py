@@ -5,6 +5,7 @@ constant added. Everything that does not depend on that constant is computed onc
 """
 
 import weakref
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,7 @@ class AddressPattern:
         self.known_initialized: set[tuple[int, int]] = set()
         self._indices: dict[int, np.ndarray] = {1: self.offsets}
         self._costs: dict[tuple[str, int, int], tuple[int, int]] = {}
+        self.summaries: dict[object, Any] = {}  # This is the cache of `AccessLog`.
 
     def indices(self, unit: int) -> np.ndarray:
         """Return the offsets in units of this many bytes."""
@@ -83,7 +85,7 @@ class AddressPattern:
             unit = max(width, BANK_BYTES)
             units = (self.offsets + key[1]) >> (unit.bit_length() - 1)
             rows, repeats = _rows_of(units, lanes, WARP_SIZE, is_small=True)
-            total, fewest = _count_wavefronts(rows, unit, is_load)
+            total, fewest = count_wavefronts(rows, unit, is_load)
             self._costs[key] = total * repeats, fewest * repeats
         return self._costs[key]
 
@@ -114,7 +116,7 @@ def _rows_of(
     return values.reshape(-1, row_length), lanes.shape[0] // len(values)
 
 
-def _count_wavefronts(warps: np.ndarray, unit: int, is_load: bool) -> tuple[int, int]:
+def count_wavefronts(warps: np.ndarray, unit: int, is_load: bool) -> tuple[int, int]:
     """Count the wavefronts of warps whose lanes each access one unit of 4, 8 or 16 bytes.
 
     A wavefront moves 128 bytes, so wide accesses are served half or a quarter of a warp at a time.

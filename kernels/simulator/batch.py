@@ -31,6 +31,7 @@ from gridstride.kernels.simulator.results import (
 from gridstride.kernels.units import round_up
 
 if TYPE_CHECKING:
+    from gridstride.kernels.simulator.demands.access_log import AccessLog
     from gridstride.kernels.simulator.instructions.async_copies import PendingCopies
     from gridstride.kernels.simulator.module import LoadedModule
 
@@ -62,6 +63,7 @@ class LaunchState:
     seconds: float  # This is the time limit.
     started: float = field(default_factory=time.monotonic)
     checks_global_initialization: bool = True
+    only_counts: bool = False  # The launch is run for an estimate, so bugs are not looked for.
     errors: dict[tuple[Any, ...], KernelError] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     arrays: dict[Allocation, ArrayUse] = field(default_factory=dict)
@@ -123,6 +125,10 @@ class Batch:
         self._running_lanes = self.all_lanes
         self._uncounted_instructions = 0
         self.has_work = np.zeros(len(block_numbers), bool)
+        # If a loop's iterations are skipped, each one that does run counts this many times.
+        self.weight: float = 1
+        self.basic_blocks_run = 0
+        self.access_log: AccessLog | None = None
         self.memory_version = 0  # This changes whenever global or shared memory may have changed.
         self.special_registers: dict[str, np.ndarray] = {}
         self.pending_copies: PendingCopies | None = None
@@ -197,6 +203,8 @@ class Batch:
         else:
             space = "local" if variable.space == "local" else "call"
             allocation = PrivateAllocation(address, variable.size, "", space, self.shape)
+        if self.launch.only_counts:
+            allocation.initialized = None
         self._private_slots.append(allocation)
         return allocation
 

@@ -20,10 +20,11 @@ class Site(NamedTuple):
 
 @dataclass
 class Executions:
-    """How often a basic block ran, counted in warps and in threads."""
+    """How often a basic block ran, counted in warps, in threads and in thread blocks."""
 
     warps: float = 0
     threads: float = 0
+    blocks: float = 0
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Counters:
         for block, executions in other.executions.items():
             self.executions[block].warps += weight * executions.warps
             self.executions[block].threads += weight * executions.threads
+            self.executions[block].blocks += weight * executions.blocks
         for site, counts in other.accesses.items():
             self.accesses[site].add(counts, weight)
         for site, contention in other.contention.items():

@@ -66,6 +66,11 @@ class Lanes:
         return self.per_block > 0
 
     @cached_property
+    def blocks(self) -> int:
+        """The number of blocks that have an active thread."""
+        return int(np.count_nonzero(self.active_blocks))
+
+    @cached_property
     def warps(self) -> int:
         """The number of warps that have an active thread."""
         return int(np.count_nonzero(self.warp_masks)) * self.repeats

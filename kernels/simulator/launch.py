@@ -16,9 +16,12 @@ from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.batch import Batch, LaunchState, LaunchStopped, unravel
 from gridstride.kernels.simulator.counters import Counters
 from gridstride.kernels.simulator.decoded import DecodedFunction
+from gridstride.kernels.simulator.demands.access_log import AccessLog
+from gridstride.kernels.simulator.demands.counting import count_demands
 from gridstride.kernels.simulator.findings import find_slow_spots
 from gridstride.kernels.simulator.memory import Allocation
 from gridstride.kernels.simulator.module import LoadedModule
+from gridstride.kernels.simulator.loop_skipping import CountingLoopSkipper, LoopSkipper, ProbingLoopSkipper
 from gridstride.kernels.simulator.ptx.pointers import written_pointers
 from gridstride.kernels.simulator.ptx.syntax import Address, Variable
 from gridstride.kernels.simulator.races import MAX_BATCH_THREADS, RaceDetector
@@ -49,6 +52,11 @@ _MIN_SAMPLE_THREADS = 8_192
 _SAMPLE_INSTRUCTIONS = 4_000_000
 # A sampled run is meant to be quick, so it reports what it has seen after this long.
 _SAMPLE_SECONDS = 10
+# An estimate runs this many threads or blocks, and more if the blocks' work differs by this ratio.
+_COUNTED_THREADS = 1_024
+_MIN_COUNTED_BLOCKS = 4
+_UNEVEN_WORK_RATIO = 1.15
+_MIN_UNEVEN_BLOCKS = 64
 _MAX_BLOCKS_KEPT = 8_192
 _SLOW_LAUNCH_SECONDS = 120
 
@@ -63,6 +71,8 @@ class SimulationOptions:
     With `samples_if_late`, a full run that reaches its time limit samples the remaining blocks and
     returns. `on_slow` is called at most once, with the fewest seconds that a long run can take.
     `only_blocks` gives the linear indices of the blocks to run, in place of any other choice.
+    With `only_counts`, a few blocks run a few iterations of each long loop, which is enough for the
+    result's `demands`. The output is then meaningless, and bugs are not looked for.
     """
 
     sample: bool = False
@@ -74,6 +84,7 @@ class SimulationOptions:
     samples_if_late: bool = False
     on_slow: Callable[[float], None] | None = None
     only_blocks: Sequence[int] = ()
+    only_counts: bool = False
 
 
 def simulate_launch(
@@ -132,11 +143,14 @@ class _LaunchRunner:
         geometry = result.geometry
         self._blocks = geometry.blocks
         writable = _writable_arrays(module, self._functions, parameters)
+        has_many_threads = geometry.blocks * geometry.block_threads > 1
         races = RaceDetector(
-            writable, is_enabled=geometry.blocks * geometry.block_threads > 1 and not options.probe
+            writable, is_enabled=has_many_threads and not (options.probe or options.only_counts)
         )
         seconds = min(options.seconds, _SAMPLE_SECONDS) if options.sample else options.seconds
         self._state = LaunchState(module, geometry, gpu, parameters, races, seconds)
+        self._state.only_counts = options.only_counts
+        self._state.checks_global_initialization = not options.only_counts
         self._state.heartbeat = self._report_progress
         self._on_slow = None if options.sample else options.on_slow
         self._loops = [loop for function in self._functions for loop in function.loops.values()]
@@ -146,6 +160,7 @@ class _LaunchRunner:
         self._sample = Counters()  # Each block that is counted here stands for several.
         self._sampled_blocks = 0
         self._work: list[tuple[int, int, bool, bool]] = []
+        self._access_log = AccessLog()
 
     def run(self) -> None:
         result = self._result
@@ -209,9 +224,30 @@ class _LaunchRunner:
         block_bytes = local_bytes * row_length + self._result.geometry.resources.shared
         return max(min(threads // row_length, _MAX_PRIVATE_BYTES // max(block_bytes, 1)), 1)
 
+    def _run_blocks_for_counts(self) -> None:
+        """Run a few evenly spread blocks, and more if their amounts of work differ."""
+        if waiting := [loop for loop in self._loops if loop.polls and not loop.is_lock]:
+            location = min(read.location for loop in waiting for read in loop.polling_reads)
+            raise InputError(
+                f"The latency cannot be estimated, because the loop at {location} depends on values "
+                "that other threads write while it runs. Measure this kernel on a GPU instead."
+            )
+        row_length = self._state.row_length
+        count = max(_COUNTED_THREADS // row_length, _MIN_COUNTED_BLOCKS)
+        # The order starts with block 0, which is often unlike the others.
+        first = 1 if self._blocks > count else 0
+        self._run_batches(spread_blocks(self._blocks, first, count), self._sample)
+        work = [instructions for _, instructions, _, _ in self._work]
+        if max(work) > _UNEVEN_WORK_RATIO * min(work) and first:
+            more = max(_BATCH_THREADS // row_length, _MIN_UNEVEN_BLOCKS)
+            self._run_batches(spread_blocks(self._blocks, first + count, more), self._sample)
+
     def _run_blocks(self) -> None:
         if self._options.only_blocks:
             self._run_batches(np.unique(self._options.only_blocks), self._exact)
+            return
+        if self._options.only_counts:
+            self._run_blocks_for_counts()
             return
         row_length = self._state.row_length
         extra_blocks = self._options.extra_blocks
@@ -270,8 +306,14 @@ class _LaunchRunner:
         result = self._result
         self._state.check_time()
         batch = Batch(self._state, numbers, counters)
+        skipper: LoopSkipper | None = None
+        if self._options.probe:
+            skipper = ProbingLoopSkipper()
+        else:
+            skipper = CountingLoopSkipper() if self._options.only_counts else None
+            self._access_log.watch(batch)
         try:
-            Scheduler(batch, self._kernel, self._options.probe).run()
+            Scheduler(batch, self._kernel, skipper).run()
         except TimeLimitError:
             if self._options.samples_if_late and result.blocks_before_time_limit is None:
                 result.blocks_before_time_limit = result.simulated_blocks
@@ -370,9 +412,13 @@ class _LaunchRunner:
         ]
         if has_finished and not self._options.probe:
             spilled_bytes = self._options.spilled_bytes
-            result.findings = find_slow_spots(
-                result, totals, self._kernel, state.gpu, spilled_bytes
+            result.demands = count_demands(
+                result, totals, self._access_log, self._functions, state.gpu, spilled_bytes
             )
+            if not self._options.only_counts:
+                result.findings = find_slow_spots(
+                    result, totals, self._kernel, state.gpu, spilled_bytes
+                )
 
 
 def _writable_arrays(

@@ -1,10 +1,12 @@
 """What a simulated launch produces: errors, counts for each source line, and findings."""
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from gridstride.kernels.costs.simulated import SimulatedDemands
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.geometry import LaunchGeometry
 from gridstride.kernels.planning.specs import WARP_SIZE, Dim3
@@ -119,6 +121,13 @@ class WarpRequest:
     width: int
     offsets: tuple[int | None, ...]
     misalignment: int = 0  # The array starts this many bytes past an aligned address.
+
+    @property
+    def looks_random(self) -> bool:
+        """Whether most of the distances between neighbouring lanes' addresses are different."""
+        offsets = [offset for offset in self.offsets if offset is not None]
+        steps = {second - first for first, second in itertools.pairwise(offsets)}
+        return len(steps) > len(offsets) / 3
 
 
 @dataclass(frozen=True)
@@ -237,6 +246,8 @@ class LaunchResult:
     arrays: dict[int, ArrayUse] = field(default_factory=dict)  # The key is the array's address.
     errors: list[KernelError] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    # These are the counts from which the cost model estimates the launch's latency.
+    demands: SimulatedDemands | None = None
     notes: list[str] = field(default_factory=list)
     stdout: str = ""
     # This is the error that a GPU would report at the next synchronisation, if there is one.

@@ -9,7 +9,7 @@ from gridstride.kernels.simulator.barrier_errors import check_not_skipped, repor
 from gridstride.kernels.simulator.batch import Batch, LaunchStopped
 from gridstride.kernels.simulator.decoded import DecodedFunction
 from gridstride.kernels.simulator.instructions.operands import reader
-from gridstride.kernels.simulator.probing.loop_skipping import LoopSkipper
+from gridstride.kernels.simulator.loop_skipping import LoopSkipper, ProbingLoopSkipper
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Instruction
 from gridstride.kernels.simulator.registers import (
@@ -33,8 +33,9 @@ class WaitingForeverError(Exception):
 
 
 class Scheduler:
-    def __init__(self, batch: Batch, kernel: DecodedFunction, is_probe: bool) -> None:
-        self._skipper = LoopSkipper() if is_probe else None
+    def __init__(self, batch: Batch, kernel: DecodedFunction, skipper: LoopSkipper | None) -> None:
+        self._skipper = skipper
+        self._is_probe = isinstance(skipper, ProbingLoopSkipper)
         self._batch = batch
         self._waits = Waits(batch)
         self._watchdog = Watchdog()
@@ -93,14 +94,18 @@ class Scheduler:
     def _count(self, group: ThreadGroup) -> None:
         lanes = group.lanes
         block = group.block
-        counters = self._batch.counters
+        batch = self._batch
+        counters = batch.counters
+        weight = batch.weight = self._skipper.weight(group) if self._skipper else 1
+        batch.basic_blocks_run += 1
         executions = counters.executions[block]
-        executions.warps += lanes.warps
-        executions.threads += lanes.count
+        executions.warps += weight * lanes.warps
+        executions.threads += weight * lanes.count
+        executions.blocks += weight * lanes.blocks
         if size := len(block.body) + bool(block.terminator):
-            self._batch.add_work(lanes, size)
+            batch.add_work(lanes, round(weight * size))
             if lanes.cause and lanes.wasted_warps:
-                counters.wasted_warps[lanes.cause, block] += lanes.wasted_warps
+                counters.wasted_warps[lanes.cause, block] += weight * lanes.wasted_warps
 
     def _run_block(self, group: ThreadGroup) -> None:
         block = group.block
@@ -109,7 +114,7 @@ class Scheduler:
             check_not_skipped(group, self._waits.groups)
         registers = group.registers
         undefined = registers.undefined
-        steps = group.function.probing_steps if self._skipper else group.function.steps
+        steps = group.function.probing_steps if self._is_probe else group.function.steps
         for instruction, step, dead in steps(block):
             if undefined:
                 propagate(group, instruction)

@@ -169,14 +169,15 @@ def _count_contention(access: Access, site: Site, indices: np.ndarray, is_combin
     per_warp = access.pattern.distinct_per_group(lanes, offsets, 1)
     issued = per_warp if is_combined and per_warp == lanes.warps else lanes.count
     contention = access.batch.counters.contention[site]
+    weight = access.batch.weight
     if site.space == "shared":
         # The hardware combines integer atomics, but retries float ones until each has succeeded.
-        contention.repeats += 0 if is_combined else issued - per_warp
-        contention.serialized += 0 if is_combined else issued * lanes.warps / per_warp
+        contention.repeats += 0 if is_combined else weight * (issued - per_warp)
+        contention.serialized += 0 if is_combined else weight * issued * lanes.warps / per_warp
         return
     per_block = access.pattern.distinct_per_group(lanes, offsets, 1, lanes.shape[1])
-    contention.repeats += issued - per_block
+    contention.repeats += weight * (issued - per_block)
     # Atomics to one 128-byte line take turns, although a warp's atomics to it travel together.
     lines = indices * access.operand.width >> 7
     busiest_share = np.unique(lines, return_counts=True)[1].max() / len(lines)
-    contention.serialized += busiest_share * issued
+    contention.serialized += weight * busiest_share * issued

@@ -64,6 +64,9 @@ class Loop:
     def instructions(self) -> list[Instruction]:
         return [instruction for block in self.blocks for instruction in block.instructions]
 
+    def contains(self, block: BasicBlock) -> bool:
+        return self.blocks[0].position <= block.position <= self.blocks[-1].position
+
     @cached_property
     def exit_branches(self) -> list[Instruction]:
         """The branches that can leave the loop."""

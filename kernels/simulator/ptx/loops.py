@@ -19,6 +19,8 @@ class LoopControl:
     reads_memory: bool  # A branch depends on memory, or on a call.
     polls: bool  # A branch depends on an atomic or volatile read, so it may wait for other threads.
     is_lock: bool  # That read is a compare-and-swap or an exchange, which one thread wins.
+    # The loop ends only on comparisons of integers that do not depend on the data that it loads.
+    has_fixed_count: bool
 
     @property
     def compared_registers(self) -> set[str]:
@@ -55,6 +57,10 @@ def analyze_loop(loop: Loop, polling_functions: set[str]) -> LoopControl:
 
     exit_conditions = [name for branch in loop.exit_branches for name in branch.reads]
     predicates = definitions.backward_slice(exit_conditions, lambda item: "pred" in item.parts)
+    has_fixed_count = not any(
+        (item.addresses and item.space != "param") or {"f16", "f32", "f64"} & set(item.parts)
+        for item in definitions.backward_slice(exit_conditions)
+    )
     return LoopControl(
         registers=frozenset(conditions).union(*(item.reads for item in controlling)),
         exit_tests=tuple(item for item in predicates if item.name == "setp"),
@@ -62,4 +68,5 @@ def analyze_loop(loop: Loop, polling_functions: set[str]) -> LoopControl:
         reads_memory=bool(loads),
         polls=bool(polls) or (polls_in_call and bool(loads)),
         is_lock=any(map(_is_lock, polls)),
+        has_fixed_count=has_fixed_count,
     )

@@ -29,6 +29,7 @@ from gridstride.kernels.simulator.ptx.syntax import (
     type_bytes,
 )
 
+_NO_UNROLL = re.compile(r'\.pragma\s+"nounroll"')
 _IGNORED = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/|\.section\s[^{]*\{[^}]*\}', re.S)
 _FUNCTION_OR_VARIABLE = re.compile(
     r"\.(?:entry|func)\s*(?:\.attribute\s*\([^)]*\)+\s*)?(?:\((?P<returns>[^)]*)\))?\s*"
@@ -93,7 +94,7 @@ class PtxModule:
 
     def __init__(self, ptx: str, source_files: Collection[str] = ()) -> None:
         self._files = find_source_files(ptx, source_files)
-        self._text = _IGNORED.sub(_blank_out, ptx)
+        self._text = _IGNORED.sub(_blank_out, _NO_UNROLL.sub(".pragma nounroll", ptx))
         self._unparsed_bodies: dict[str, tuple[int, int]] = {}
         self.variables: dict[str, Variable] = {}
         self.declarations: dict[str, Function] = {}
@@ -149,6 +150,7 @@ class _BodyParser:
         own = {item.name: item for item in (*function.parameters, *function.returns)}
         self._names: ChainMap[str, Operand] = ChainMap({}, dict(own), dict(module_variables))
         self._suffixes = [""]
+        self._forbids_unrolling = False
 
     def parse(self, text: str, start: int, end: int) -> None:
         statements = list(_STATEMENT.finditer(text, start, end))
@@ -173,7 +175,11 @@ class _BodyParser:
             elif match["text"].startswith("."):
                 self._declare(match["text"])
             elif match["text"]:
-                self._function.statements.append(self._instruction(match["text"], ptx_line))
+                instruction = self._instruction(match["text"], ptx_line)
+                if self._forbids_unrolling:
+                    instruction = replace(instruction, forbids_unrolling=True)
+                    self._forbids_unrolling = False
+                self._function.statements.append(instruction)
 
     @staticmethod
     def _labels_by_scope(statements: list[re.Match[str]]) -> dict[int, list[str]]:
@@ -200,6 +206,8 @@ class _BodyParser:
             variable = _parse_variable(text)
             self._names[variable.name] = variable
             self._function.variables.append(variable)
+        elif text.startswith(".pragma nounroll"):
+            self._forbids_unrolling = True
         elif text.startswith(".branchtargets"):
             label = self._function.statements.pop()
             assert isinstance(label, Label)

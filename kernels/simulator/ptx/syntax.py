@@ -113,6 +113,7 @@ class Instruction:
     # If set, a shared access is counted as machine instructions of these widths in bytes. There
     # are none if ptxas merges it into another access.
     counted_widths: tuple[int, ...] | None = None
+    forbids_unrolling: bool = False  # The instruction follows `.pragma "nounroll"`.
 
     @cached_property
     def parts(self) -> tuple[str, ...]:
@@ -160,6 +161,12 @@ class Instruction:
     def addresses(self) -> list[Address]:
         """The memory operands. An asynchronous copy has its destination first."""
         return [operand for operand in self.operands if isinstance(operand, Address)]
+
+    @cached_property
+    def access_bytes(self) -> int:
+        """The bytes that each thread moves, if this is a load, a store or an atomic."""
+        elements = next((int(part[1]) for part in self.parts if part in ("v2", "v4", "v8")), 1)
+        return elements * type_bytes(self.parts[-1])
 
     @property
     def accesses_data(self) -> bool:
