@@ -12,14 +12,9 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from gridstride.explore.model.costs import (
-    BYTES,
-    DeviceCosts,
-    KernelCosts,
-    cpu_breakdown,
-    gpu_breakdown,
-)
+from gridstride.explore.model.costs import KernelCosts, cpu_breakdown, gpu_breakdown
 from gridstride.explore.model.demands import count_demands, kernel_function_name
+from gridstride.kernels.costs.device import BYTES, DeviceCosts
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops import built_in_op
 from gridstride.kernels.ops.op import KernelChoice

@@ -6,9 +6,9 @@ full stop, which a report puts into a sentence. `call_phrase` is how a clause re
 """
 
 from gridstride.explore.model.calibration import Calibration, rough_parts_us
-from gridstride.explore.model.costs import BLOCKS, BYTES, IN_FLIGHT, LAUNCHES, SECTORS
 from gridstride.explore.model.demands import Demands, count_demands
 from gridstride.explore.runs.records.launch_run import LaunchRun
+from gridstride.kernels.costs.device import BLOCKS, BYTES, IN_FLIGHT, LAUNCHES, SECTORS
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import SECTOR_BYTES, WARP_SIZE, CpuSpec
 from gridstride.kernels.units import count_noun, format_bytes, format_percent

@@ -18,10 +18,11 @@ from gridstride.explore.formatting import (
     format_ratio,
 )
 from gridstride.explore.model.calibration import Calibration
-from gridstride.explore.model.costs import BYTES, LAUNCHES, PARTS
+from gridstride.explore.model.costs import PARTS
 from gridstride.explore.runs.records.launch_run import LaunchRun
 from gridstride.explore.runs.records.native import NativeRun
 from gridstride.explore.workloads.plans import WorkloadPlans
+from gridstride.kernels.costs.device import BYTES, LAUNCHES
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import name_in_sentence
 from gridstride.kernels.planning.plan import Plan

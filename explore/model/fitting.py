@@ -11,8 +11,9 @@ import numpy as np
 
 from gridstride.explore.formatting import Row
 from gridstride.explore.model.calibration import Accuracy, Calibration, MeasuredWorkload
-from gridstride.explore.model.costs import DeviceCosts, KernelCosts, gpu_breakdown
+from gridstride.explore.model.costs import KernelCosts, gpu_breakdown
 from gridstride.explore.model.demands import Demands, count_demands, kernel_function_name
+from gridstride.kernels.costs.device import DeviceCosts
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import GpuSpec

@@ -45,7 +45,7 @@ class _Launch(NamedTuple):
 
     kernel: str
     n: int
-    count: int = 1
+    iterations: int = 1
     size: int = 1
     inputs: int = 4
     outputs: int = 0  # By default, there is one output for each thread.
@@ -60,7 +60,7 @@ def microbenchmarks() -> list[BenchmarkKernel]:
 
 
 def _describe(launch: _Launch, code: str) -> BenchmarkKernel:
-    scalars = {"n": launch.n, "count": launch.count, "size": launch.size}
+    scalars = {"n": launch.n, "count": launch.iterations, "size": launch.size}
     output = {"dtype": "float32", "length": launch.outputs or launch.n}
     arguments = [
         {"name": "x", "dtype": "float32", "role": "in", "length": launch.inputs},
@@ -72,6 +72,7 @@ def _describe(launch: _Launch, code: str) -> BenchmarkKernel:
             "kernel": launch.kernel,
             "code": code,
             "grid": [f"{launch.n} / block"],
+            "start": {"block": launch.blocks[len(launch.blocks) // 2]},
             "arguments": arguments,
             "fixed_inputs": ["x", "y"],
         }
@@ -117,6 +118,10 @@ def _scattered() -> Iterator[_Launch]:
     for n, count in ((_FEW_THREADS, 1024), (_SOME_THREADS, 256), (2**18, 64), (2**20, 12)):
         yield _Launch("walk<false>", n, count, inputs=n * count)
         yield _Launch("walk<true>", n, count, inputs=n * count, outputs=n * count)
+    for members in (2, 3, 6, 12):
+        for reads in ("false", "true"):
+            n = 2**21
+            yield _Launch(f"structs<{members}, {reads}>", n, inputs=n, outputs=n * members)
 
 
 def _cached() -> Iterator[_Launch]:
@@ -129,6 +134,15 @@ def _cached() -> Iterator[_Launch]:
             inputs = width * count * stride * floats
             yield _Launch(kernel, 2**19, count, width, inputs)
     yield _Launch("reread<float, 33>", 2**19, 16, 32, 32 * 16 * 33)
+    for block, row in (
+        (64, 2**9),
+        (64, 2**11),
+        (256, 2**12),
+        (256, 2**13),
+        (256, 2**14),
+        (1024, 2**15),
+    ):
+        yield _Launch("passes", 2**25 // row * block, 3, row, 2**25, 4, [block])
     for taps, step in ((5, 1), (25, 1), (5, 2048), (15, 2048)):
         yield _Launch(f"window<{taps}, {step}>", 2**24, inputs=2**24 + taps * step)
 
@@ -141,6 +155,7 @@ def _arithmetic() -> Iterator[_Launch]:
             yield _Launch(f"arithmetic<{operation}, {chains}>", n, count, 1009, outputs=4)
     for n in (_FEW_THREADS, _MANY_THREADS):
         yield _Launch("short_loop", n, 512, outputs=4)
+        yield _Launch("independent_terms", n, 512, outputs=4)
     for operations in (16, 48, 96, 192):
         yield _Launch(f"mixed<{operations}>", 2**24, inputs=2**24, blocks=_ALL_BLOCKS)
 

@@ -73,6 +73,7 @@ class SimulatedDemands(NamedTuple):
     path_cycles: float = 0
     l2_waits: float = 0
     memory_waits: float = 0
+    wait_spread: float = 0  # This sums log2 of the cache lines that each memory wait is for.
     barrier_waits: float = 0
     longest_block: float = 1  # The longest block does this many times the average block's work.
 
@@ -92,6 +93,7 @@ class InstructionCosts(NamedTuple):
     path: float = 1
     l2_wait: float = 230
     memory_wait: float = 400
+    wait_spread: float = 40
     barrier_wait: float = 15
     barrier_wait_per_warp: float = 1
 
@@ -119,9 +121,11 @@ class InstructionCosts(NamedTuple):
     scattered_read: float = 30
     scattered_write: float = 120
 
-    # These exponents combine the times of an SM's units, and those of the whole GPU's units.
+    # These exponents combine the times of an SM's units, those of the units that all SMs share, and
+    # the two results.
     sm_overlap: float = 6
-    unit_overlap: float = 6
+    memory_overlap: float = 6
+    unit_overlap: float = 3
     # The exponent that combines waiting with work is 1 + hiding × streams ^ hiding_growth, where
     # an SM runs that many independent streams. Each block is at least one stream. It counts as
     # warps ^ free_warps streams if it has no barriers, and as warps ^ joined_warps if it has.
@@ -138,6 +142,7 @@ def _block_latency(demands: SimulatedDemands, costs: InstructionCosts) -> Any:
         demands.path_cycles * costs.path
         + demands.l2_waits * costs.l2_wait
         + demands.memory_waits * costs.memory_wait
+        + demands.wait_spread * costs.wait_spread
         + demands.barrier_waits * barrier
     )
 
@@ -161,14 +166,19 @@ def _l1_cycles(demands: SimulatedDemands, costs: InstructionCosts) -> Any:
         + demands.global_wavefronts * costs.global_wavefront
         + demands.shared_retries * costs.shared_retry
     )
+    barriers = demands.barriers * costs.barrier
+    constants = demands.constant_loads * costs.constant_load
+    return overlapped(costs.sm_overlap, data, barriers, constants)
+
+
+def _link_cycles(demands: SimulatedDemands, costs: InstructionCosts) -> Any:
+    """Compute the cycles for which the SMs' links to L2 are busy, summed over the SMs."""
     incoming = demands.load_sectors * costs.load_sector_at_sm
     outgoing = (
         demands.store_sectors * costs.store_sector_at_sm
         + demands.store_requests * costs.store_request_at_sm
     )
-    barriers = demands.barriers * costs.barrier
-    constants = demands.constant_loads * costs.constant_load
-    return overlapped(costs.sm_overlap, data, incoming, outgoing, barriers, constants)
+    return np.maximum(incoming, outgoing)
 
 
 def _l2_cycles(demands: SimulatedDemands, costs: InstructionCosts) -> Any:
@@ -220,8 +230,13 @@ def _wave_time(
     warps = per_sm * demands.warps_per_block
     unevenness = np.ceil(warps / SCHEDULERS_PER_SM) * SCHEDULERS_PER_SM / warps
     at_sm = overlapped(costs.sm_overlap, alone[ARITHMETIC] * unevenness, alone[L1_TRAFFIC])
-    at_l2 = overlapped(costs.sm_overlap, alone[BYTES], alone[L2_TRAFFIC], alone[ATOMICS])
-    work = overlapped(costs.unit_overlap, at_sm * share_of_sm, at_l2 * blocks / demands.busy_blocks)
+    share = blocks / demands.busy_blocks
+    link = _link_cycles(demands, costs) / demands.sms / demands.megahertz
+    at_l2 = np.maximum(alone[L2_TRAFFIC] * share, link * share_of_sm)
+    beyond_sm = overlapped(
+        costs.memory_overlap, alone[BYTES] * share, at_l2, alone[ATOMICS] * share
+    )
+    work = overlapped(costs.unit_overlap, at_sm * share_of_sm, beyond_sm)
 
     changeover = costs.wave + costs.wave_per_warp * demands.warps_per_block
     waiting = (_block_latency(demands, costs) + changeover) / demands.megahertz

@@ -19,9 +19,13 @@ from gridstride.kernels.simulator.decoded import DecodedFunction
 from gridstride.kernels.simulator.demands.access_log import AccessLog
 from gridstride.kernels.simulator.demands.counting import count_demands
 from gridstride.kernels.simulator.findings import find_slow_spots
+from gridstride.kernels.simulator.loop_skipping import (
+    CountingLoopSkipper,
+    LoopSkipper,
+    ProbingLoopSkipper,
+)
 from gridstride.kernels.simulator.memory import Allocation
 from gridstride.kernels.simulator.module import LoadedModule
-from gridstride.kernels.simulator.loop_skipping import CountingLoopSkipper, LoopSkipper, ProbingLoopSkipper
 from gridstride.kernels.simulator.ptx.pointers import written_pointers
 from gridstride.kernels.simulator.ptx.syntax import Address, Variable
 from gridstride.kernels.simulator.races import MAX_BATCH_THREADS, RaceDetector

@@ -12,8 +12,9 @@ from gridstride.explore.execution.worker import messages
 from gridstride.explore.execution.worker.lock import DeviceLock
 from gridstride.explore.limits.cuda_errors import MISALIGNED
 from gridstride.explore.limits.prediction import SUCCESS, Prediction
-from gridstride.explore.model.costs import DeviceCosts, KernelCosts, gpu_breakdown
+from gridstride.explore.model.costs import KernelCosts, gpu_breakdown
 from gridstride.explore.model.demands import count_demands
+from gridstride.kernels.costs.device import DeviceCosts
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.geometry import ProbeResult

@@ -10,7 +10,7 @@
 
 // Makes the compiler keep a computation, while only the first thread stores anything.
 __device__ void keep(const float* x, float* y, int i, float value) {
-  if (i == 0) y[0] = x[0];
+  if (i == 0) y[0] = x[1];
   if (value == 1.234567e30f) y[1] = value;
 }
 
@@ -140,6 +140,30 @@ __global__ void window(PARAMETERS) {
   y[i] = sum;
 }
 
+// Each thread writes all the members of a struct, and may read them first.
+template <int MEMBERS, bool READS>
+__global__ void structs(PARAMETERS) {
+  int i = THREAD_INDEX;
+  if (i >= n) return;
+  float factor = x[i];
+  float members[MEMBERS];
+#pragma unroll
+  for (int k = 0; k < MEMBERS; ++k) members[k] = READS ? y[i * MEMBERS + k] : k;
+#pragma unroll
+  for (int k = 0; k < MEMBERS; ++k) y[i * MEMBERS + k] = members[k] + factor;
+}
+
+// Each block reads a row of `size` elements `count` times, so the row may or may not stay cached.
+__global__ void passes(PARAMETERS) {
+  const float* row = x + THREAD_INDEX / blockDim.x * size;
+  float sum = 0.0f;
+  for (int pass = 0; pass < count; ++pass) {
+    for (int k = threadIdx.x; k < size; k += blockDim.x) sum = sum * 0.5f + row[k];
+    __syncthreads();
+  }
+  keep(x, y, THREAD_INDEX, sum);
+}
+
 // Arithmetic
 
 enum Operation { FMA, LOGIC, MULTIPLY, DOUBLE, SPECIAL, EXP, DIVIDE, ROOT, REMAINDER, SELECT };
@@ -191,6 +215,21 @@ __global__ void short_loop(PARAMETERS) {
 #pragma unroll 1
   for (int step = 0; step < count; ++step) value = value * 0.5f + 0.25f;
   keep(x, y, i, value);
+}
+
+// The iterations are independent apart from the sum, so the compiler can interleave them.
+__global__ void independent_terms(PARAMETERS) {
+  int i = THREAD_INDEX;
+  if (i >= n) return;
+  float sum = 0.0f;
+#pragma unroll 8
+  for (int step = 0; step < count; ++step) {
+    float term = (i + step) * 1e-6f;
+    for (int k = 0; k < 6; ++k) term = term * term + 0.1f;
+    term = __log2f(term);
+    sum += term * term * term;
+  }
+  keep(x, y, i, sum);
 }
 
 // Memory traffic and arithmetic compete for the time.

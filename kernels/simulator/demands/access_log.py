@@ -19,6 +19,7 @@ _LOGGED_BLOCKS = 2
 _MAX_ENTRIES = 20_000
 _MAX_KEYS = 2_000_000
 _LINES_PER_WAVEFRONT = 4  # L1 looks up this many cache lines in a cycle.
+_MIN_WAVEFRONTS = 2  # A warp's 64-bit addresses take this many cycles to reach L1.
 
 
 class AccessSummary(NamedTuple):
@@ -123,7 +124,7 @@ def _summarise(offsets: np.ndarray, space: str, width: int) -> AccessSummary:
     # L1 keeps global data in the same banks as shared memory, so the same conflicts arise.
     unit = max(width, BANK_BYTES)
     conflicts, _ = count_wavefronts(warps // unit, unit, is_load=True)
-    wavefronts = max(conflicts, lines // _LINES_PER_WAVEFRONT)
+    wavefronts = max(conflicts, lines // _LINES_PER_WAVEFRONT, requests * _MIN_WAVEFRONTS)
     block_keys = np.arange(len(offsets))[:, None] << BLOCK_BITS
     keys = np.unique((block_keys + offsets // SECTOR_BYTES)[is_active])
     distinct_lines = int(np.count_nonzero(np.diff(keys // SECTORS_PER_LINE))) + 1

@@ -1,5 +1,6 @@
 """Estimating how a launch's global atomics are spread over addresses and over the slices of L2."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ from gridstride.kernels.planning.specs import SECTOR_BYTES
 from gridstride.kernels.simulator.counters import Counters, Site
 from gridstride.kernels.simulator.demands.access_log import AccessLog, AtomicEntry
 
-_SLICE_BYTES = 512  # This many adjacent bytes belong to the same slice of L2.
+# L2 deals out pieces of this many bytes to its slices, in a way that looks random.
+_SLICE_BYTES = 256
+_SLICES = 80
 _WARP_BITS = 44
 
 
@@ -45,15 +48,29 @@ def count_atomics(
     busiest_float = 0.0
     for address in {site.array_address for site in logged_requests}:
         entries = [entry for entry in log.atomics if entry.site.array_address == address]
-        scales = [counters.accesses[item.site].requests / logged_requests[item.site] for item in entries]
+        scales = [
+            counters.accesses[item.site].requests / logged_requests[item.site] for item in entries
+        ]
         lanes, passes = zip(*map(_split_into_passes, entries, scales), strict=True)
-        total_passes += sum(float(item.weights.sum()) for item in passes)
         size = array_bytes[address]
-        busiest_slice = max(busiest_slice, _busiest(passes, _SLICE_BYTES, size))
+        array_passes = sum(float(item.weights.sum()) for item in passes)
+        total_passes += array_passes
+        busiest_slice = max(
+            busiest_slice,
+            _busiest(passes, _SLICE_BYTES, size),
+            array_passes * _share_of_fullest_slice(size),
+        )
         instruction = entries[0].site.instruction
         if instruction.parts[-1][0] not in "su" and "add" in instruction.parts:
             busiest_float = max(busiest_float, _busiest(lanes, instruction.access_bytes, size))
     return AtomicDemands(total_passes, busiest_slice, busiest_float)
+
+
+def _share_of_fullest_slice(array_bytes: float) -> float:
+    """Return the largest share of an array that is likely to fall to one slice of L2."""
+    pieces = max(array_bytes / _SLICE_BYTES, 1)
+    mean = pieces / _SLICES
+    return (mean + math.sqrt(2 * mean * math.log(_SLICES))) / pieces
 
 
 def _split_into_passes(entry: AtomicEntry, scale: float) -> tuple[_Updates, _Updates]:
@@ -79,7 +96,9 @@ def _busiest(updates: tuple[_Updates, ...], unit_bytes: int, array_bytes: float)
     offsets, blocks, weights = map(np.concatenate, zip(*updates, strict=True))
     units, numbers = np.unique(offsets // unit_bytes, return_inverse=True)
     logged_blocks = np.unique(blocks)
-    by_block = [np.bincount(numbers, weights * (blocks == item), len(units)) for item in logged_blocks]
+    by_block = [
+        np.bincount(numbers, weights * (blocks == item), len(units)) for item in logged_blocks
+    ]
     # Random addresses coincide now and then, so those few must not count as common.
     common = np.min(by_block, axis=0) * len(logged_blocks)
     is_common = len(logged_blocks) > 1 and common.sum() > weights.sum() / 4

@@ -20,13 +20,14 @@ from gridstride.kernels.simulator.counters import Counters, Site
 from gridstride.kernels.simulator.decoded import DecodedFunction
 from gridstride.kernels.simulator.demands.access_log import SECTORS_PER_LINE, AccessLog
 from gridstride.kernels.simulator.demands.atomics import count_atomics
+from gridstride.kernels.simulator.demands.instruction_costs import MachineCost
 from gridstride.kernels.simulator.demands.latency import WarpSchedule
-from gridstride.kernels.simulator.demands.machine_code import MachineCost, machine_costs
+from gridstride.kernels.simulator.demands.machine_code import MachineCode
 from gridstride.kernels.simulator.demands.traffic import Caches, Traffic, estimate_traffic
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.dataflow import Definitions
-from gridstride.kernels.simulator.ptx.syntax import Instruction, register_names
-from gridstride.kernels.simulator.results import LaunchResult
+from gridstride.kernels.simulator.ptx.syntax import register_names
+from gridstride.kernels.simulator.results import BlockWork, LaunchResult
 from gridstride.kernels.units import ceil_div
 
 
@@ -56,12 +57,13 @@ _INTEGER_LANES = 64
 _SPECIAL_LANES = 16
 _USABLE_L1_SHARE = 0.8
 _WORD_BYTES = 4
+_MIN_BARRIER_WARPS = 1.5  # A barrier takes at least as long as this many warps take to arrive.
+_MIN_BUSY_SHARE = 0.6
 # The blocks of a sample reach at least this share of the part of an array that the grid uses.
 _MIN_SAMPLED_SPAN = 0.25
 _MIN_IRREGULAR_SECTOR_RATIO = 2
 
-_MACHINE_COSTS: WeakKeyDictionary[DecodedFunction, dict[Instruction, MachineCost]]
-_MACHINE_COSTS = WeakKeyDictionary()
+_MACHINE_CODE: WeakKeyDictionary[DecodedFunction, MachineCode] = WeakKeyDictionary()
 
 
 def count_demands(
@@ -75,7 +77,7 @@ def count_demands(
     """Count a finished launch's demands. `counters` must be scaled up to the whole grid."""
     geometry = result.geometry
     architecture = _ARCHITECTURES[max(key for key in _ARCHITECTURES if key <= gpu.architecture)]
-    busy = [block for block in result.blocks if not block.is_idle] or result.blocks
+    busy = _busy_blocks(result)
     busy_blocks = sum(block.weight for block in busy)
     mean_work = sum(block.warp_instructions * block.weight for block in busy) / busy_blocks
     array_bytes = _used_array_bytes(result)
@@ -87,10 +89,11 @@ def count_demands(
     totals |= {name: value for name, value in vars(traffic).items() if name != "miss_rates"}
     totals |= count_atomics(counters, log, array_bytes)._asdict()
     _add_on_chip_accesses(totals, counters, log, architecture)
+    _add_local_misses(totals, counters, functions, result, caches)
     _add_spills(totals, counters, spilled_bytes)
     for function in functions:
-        if function not in _MACHINE_COSTS:
-            _MACHINE_COSTS[function] = machine_costs(function)
+        if function not in _MACHINE_CODE:
+            _MACHINE_CODE[function] = MachineCode(function)
         _add_instructions(totals, function, counters, architecture)
         _add_path(totals, function, counters, traffic, geometry.resources.registers, busy_blocks)
     return SimulatedDemands(
@@ -103,6 +106,15 @@ def count_demands(
         longest_block=max(block.warp_instructions for block in busy) / max(mean_work, 1),
         **totals,
     )
+
+
+def _busy_blocks(result: LaunchResult) -> list[BlockWork]:
+    """Return the simulated blocks that access data, or that compute for long without doing so."""
+    most_work = max(block.warp_instructions for block in result.blocks)
+    least_work = _MIN_BUSY_SHARE * most_work
+    return [
+        item for item in result.blocks if not item.is_idle or item.warp_instructions >= least_work
+    ]
 
 
 def _used_array_bytes(result: LaunchResult) -> dict[int, float]:
@@ -146,7 +158,9 @@ def _irregular_sites(counters: Counters, functions: Sequence[DecodedFunction]) -
             if name not in depends_on_data:
                 sources = definitions.backward_slice([name])
                 depends_on_data[name] = any(item.accesses_data for item in sources)
-            is_spread = counts.transactions > _MIN_IRREGULAR_SECTOR_RATIO * counts.fewest_transactions
+            is_spread = (
+                counts.transactions > _MIN_IRREGULAR_SECTOR_RATIO * counts.fewest_transactions
+            )
             if depends_on_data[name] or (is_spread and counts.worst and counts.worst.looks_random):
                 irregular.add(site)
     return irregular
@@ -164,9 +178,13 @@ def _add_on_chip_accesses(
     cycles_per_request = WARP_SIZE / architecture.memory_lanes
     for site, counts in counters.accesses.items():
         if site.space == "shared":
-            totals["shared_wavefronts"] += max(counts.transactions, counts.requests * cycles_per_request)
+            totals["shared_wavefronts"] += max(
+                counts.transactions, counts.requests * cycles_per_request
+            )
             if site in counters.contention and counters.contention[site].serialized:
-                totals["shared_retries"] += counters.contention[site].serialized + counts.transactions
+                totals["shared_retries"] += (
+                    counters.contention[site].serialized + counts.transactions
+                )
             continue
         distinct = counts.requests * (addresses[site] / requests[site] if requests[site] else 1)
         if site.space == "const" and site.instruction.reads:
@@ -178,6 +196,31 @@ def _add_on_chip_accesses(
             if site.kind == "store":
                 totals["store_requests"] += lines
                 totals["store_sectors"] += lines * SECTORS_PER_LINE
+
+
+def _add_local_misses(
+    totals: dict[str, float],
+    counters: Counters,
+    functions: Sequence[DecodedFunction],
+    result: LaunchResult,
+    caches: Caches,
+) -> None:
+    """Add the traffic of local arrays that are too large for L1, or for L2."""
+    moved = {"load": 0.0, "store": 0.0, "atomic": 0.0}
+    for site, counts in counters.accesses.items():
+        if site.space == "local":
+            moved[site.kind] += counts.lanes * site.instruction.access_bytes
+    variables = [item for function in functions for item in function.syntax.variables]
+    frame_bytes = sum(item.size for item in variables if item.space == "local")
+    block_bytes = min(frame_bytes * result.geometry.block_threads, moved["store"] / caches.blocks)
+    if not block_bytes:
+        return
+    from_l2 = moved["load"] * max(1 - caches.l1_bytes / (block_bytes * caches.resident_per_sm), 0)
+    totals["load_sectors"] += from_l2 / SECTOR_BYTES
+    totals["load_requests"] += from_l2 / SECTOR_BYTES / SECTORS_PER_LINE
+    beyond_l2 = max(1 - caches.l2_bytes / (block_bytes * caches.resident), 0)
+    totals["bytes_read"] += beyond_l2 * from_l2
+    totals["bytes_written"] += block_bytes * max(beyond_l2 * caches.blocks, caches.resident)
 
 
 def _add_spills(totals: dict[str, float], counters: Counters, spilled_bytes: int) -> None:
@@ -196,7 +239,7 @@ def _add_instructions(
     architecture: _Architecture,
 ) -> None:
     """Add the cycles for which one function keeps an SM's schedulers and pipelines busy."""
-    costs = _MACHINE_COSTS[function]
+    costs = _MACHINE_CODE[function].costs
     for block in function.blocks:
         if block not in counters.executions or not block.instructions:
             continue
@@ -205,13 +248,14 @@ def _add_instructions(
         summed = MachineCost(*map(sum, zip(*map(costs.get, block.instructions), strict=True)))
         totals["issue_cycles"] += warps * summed.issued / SCHEDULERS_PER_SM
         totals["fma_cycles"] += lanes * max(
-            (summed.fma + summed.multiply) / architecture.fma_lanes, summed.multiply / _INTEGER_LANES
+            (summed.fma + summed.multiply) / architecture.fma_lanes,
+            summed.multiply / _INTEGER_LANES,
         )
         totals["logic_cycles"] += lanes * summed.logic / _INTEGER_LANES
         totals["double_cycles"] += lanes * summed.double / architecture.double_lanes
         totals["special_cycles"] += lanes * summed.special / _SPECIAL_LANES
         if _ends_with_barrier(block):
-            totals["barriers"] += warps
+            totals["barriers"] += max(warps, _MIN_BARRIER_WARPS * counters.executions[block].blocks)
         elif block.terminator and block.terminator.name == "shfl":
             totals["shared_wavefronts"] += lanes / architecture.memory_lanes
 
@@ -230,10 +274,11 @@ def _add_path(
     busy_blocks: float,
 ) -> None:
     """Add how long one function would take an average block that has an SM to itself."""
-    schedule = WarpSchedule(_MACHINE_COSTS[function], traffic.miss_rates, registers)
-    for block, duration in schedule.durations(function, counters).items():
-        times_run = counters.executions[block].blocks / busy_blocks
+    schedule = WarpSchedule(_MACHINE_CODE[function], traffic.miss_rates, registers)
+    for region, duration in schedule.durations(counters).items():
+        times_run = counters.executions[region.blocks[0]].blocks / busy_blocks
         totals["path_cycles"] += times_run * duration.path_cycles
         totals["l2_waits"] += times_run * duration.l2_waits
         totals["memory_waits"] += times_run * duration.memory_waits
-        totals["barrier_waits"] += times_run * _ends_with_barrier(block)
+        totals["wait_spread"] += times_run * duration.wait_spread
+        totals["barrier_waits"] += times_run * _ends_with_barrier(region.blocks[-1])

@@ -1,27 +1,26 @@
-"""Estimating how long one warp takes over each basic block, if nothing else uses the SM.
+"""Estimating how long one warp takes over each region of code, if nothing else uses the SM.
 
-A warp stalls only when it needs a result. Within a basic block, ptxas starts each load as early as
+A warp stalls only when it needs a result. Within a region, ptxas starts each load as early as
 it can, so loads overlap until the registers run out or a store might overwrite what they read.
 """
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gridstride.kernels.costs.simulated import InstructionCosts
 from gridstride.kernels.simulator.counters import Counters
-from gridstride.kernels.simulator.decoded import DecodedFunction
-from gridstride.kernels.simulator.demands.machine_code import MachineCost
+from gridstride.kernels.simulator.demands.machine_code import MachineCode, Region
 from gridstride.kernels.simulator.demands.traffic import MissRates
-from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Instruction
 
 _TYPICAL = InstructionCosts()
 _REGISTER_BYTES = 4
 _OTHER_REGISTERS = 12  # A thread needs about this many for things other than loaded values.
 _MIN_LOAD_REGISTERS = 4
+# To save registers, ptxas moves arithmetic up by no more than about this many instructions.
+_REORDERING_WINDOW = 28
 _PTXAS_UNROLLING = 4
-_MAX_UNROLLED_INSTRUCTIONS = 50
 _MIN_UNROLLED_ITERATIONS = 3
 
 
@@ -32,99 +31,98 @@ class Moment(NamedTuple):
     path_cycles: float = 0
     l2_waits: float = 0
     memory_waits: float = 0
+    wait_spread: float = 0
 
     def after(self, cycles: float, misses: MissRates | None = None) -> "Moment":
-        if not misses:
-            return Moment(self[0] + cycles, self[1] + cycles, self[2], self[3])
-        waiting = misses.l1 * _TYPICAL.l2_wait + misses.l2 * _TYPICAL.memory_wait
-        return Moment(
-            self[0] + cycles + waiting, self[1] + cycles, self[2] + misses.l1, self[3] + misses.l2
-        )
-
-
-def unrolling_by_ptxas(block: BasicBlock, function: DecodedFunction, counters: Counters) -> int:
-    """Return how many times ptxas probably unrolls the loop that this basic block makes up."""
-    loop = block.loop
-    if not loop or loop.instructions != block.instructions:
-        return 1
-    is_forbidden = any(item.forbids_unrolling for item in block.instructions)
-    is_small = len(block.instructions) <= _MAX_UNROLLED_INSTRUCTIONS
-    if is_forbidden or not is_small or not function.loops[loop].has_fixed_count:
-        return 1
-    entries = counters.executions[function.blocks[block.position - 1]].warps
-    is_long = counters.executions[block].warps >= _MIN_UNROLLED_ITERATIONS * entries
-    return _PTXAS_UNROLLING if is_long else 1
+        typical, path, l2_waits, memory_waits, spread = self
+        if misses:
+            typical += misses.l1 * _TYPICAL.l2_wait + misses.l2 * _TYPICAL.memory_wait
+            l2_waits += misses.l1
+            memory_waits += misses.l2
+            spread += misses.spread
+        return Moment(typical + cycles, path + cycles, l2_waits, memory_waits, spread)
 
 
 class WarpSchedule:
-    """Follows a warp through the basic blocks of a function that ran, in program order."""
+    """Follows a warp through the regions of a function that ran, in program order."""
 
     def __init__(
-        self,
-        costs: Mapping[Instruction, MachineCost],
-        miss_rates: Mapping[Instruction, MissRates],
-        registers: int,
+        self, code: MachineCode, miss_rates: Mapping[Instruction, MissRates], registers: int
     ) -> None:
-        self._costs = costs
+        self._code = code
         self._miss_rates = miss_rates
         self._load_registers = max(registers - _OTHER_REGISTERS, _MIN_LOAD_REGISTERS)
         self._now = Moment()
         self._ready: dict[str, Moment] = {}
         self._copies_done = Moment()
 
-    def durations(self, function: DecodedFunction, counters: Counters) -> dict[BasicBlock, Moment]:
-        """Return how long each basic block delays the warp.
-
-        An innermost loop is followed twice, so that it also waits for its previous iteration.
-        """
+    def durations(self, counters: Counters) -> dict[Region, Moment]:
+        """Return how long one execution of each region delays the warp."""
         durations = {}
-        for block in function.blocks:
-            loop = block.ends
-            is_innermost = loop and not any(item.starts for item in loop.blocks)
-            for item in loop.blocks if loop and is_innermost else [block]:
-                if item in counters.executions and block in counters.executions:
-                    start = self._now
-                    copies = unrolling_by_ptxas(item, function, counters)
-                    self._run([*item.body * copies, *item.instructions[len(item.body) :]])
-                    pairs = zip(self._now, start, strict=True)
-                    durations[item] = Moment(*((end - begin) / copies for end, begin in pairs))
+        for region in self._visits(counters):
+            start = self._now
+            copies = _unrolling(region, counters)
+            body = [item for item in region.instructions if item is not region.ending]
+            self._run([*body * copies, *filter(None, [region.ending])])
+            pairs = zip(self._now, start, strict=True)
+            durations[region] = Moment(*((end - begin) / copies for end, begin in pairs))
         return durations
 
+    def _visits(self, counters: Counters) -> Iterator[Region]:
+        """Yield the regions that ran. An innermost loop repeats, and so waits for its last pass."""
+        regions = [item for item in self._code.regions if item.blocks[0] in counters.executions]
+        for region in regions:
+            yield region
+            loop = region.blocks[0].ends
+            if loop and not any(block.starts for block in loop.blocks):
+                yield from (item for item in regions if loop.contains(item.blocks[0]))
+
     def _run(self, instructions: list[Instruction]) -> None:
-        """Advance to when the last of a basic block's instructions has been issued."""
+        """Advance to when the last of a region's instructions has been issued."""
         ready = self._ready
         earliest = self._now  # No instruction can move above this moment.
-        latest = self._now
-        issuing = self._now
+        latest = self._now  # This is the latest start of any instruction so far.
+        issued = self._now  # This is when the instructions would have been issued, with no stalls.
         last_store: dict[str, Moment] = {}
-        in_flight: deque[Moment] = deque()
+        loads_in_flight: deque[Moment] = deque()
+        recent: deque[Moment] = deque(maxlen=_REORDERING_WINDOW)
         for instruction in instructions:
-            cost = self._costs[instruction]
-            start = earliest
-            for name in instruction.reads:
-                if name in ready and ready[name] > start:
-                    start = ready[name]
+            cost = self._code.costs[instruction]
             misses = self._miss_rates.get(instruction)
-            if instruction.addresses and instruction.writes:
-                if "nc" not in instruction.parts:
-                    start = max(start, last_store.get(instruction.space, start))
-                while misses and len(in_flight) >= self._load_registers:
-                    start = max(start, in_flight.popleft())
-            elif instruction.name == "cp" and not instruction.addresses:
-                start = max(start, self._copies_done) if "commit_group" not in instruction.parts else start
-            if cost.is_serial or instruction.name == "bra":
+            start = max([earliest, *(ready[name] for name in instruction.reads if name in ready)])
+            if instruction.addresses and "nc" not in instruction.parts:
+                start = max(start, last_store.get(instruction.space, start))
+            if misses:
+                while len(loads_in_flight) >= self._load_registers:
+                    start = max(start, loads_in_flight.popleft())
+            elif len(recent) == _REORDERING_WINDOW and instruction not in self._code.indexing:
+                start = max(start, recent[0])
+            if instruction.name == "cp" and instruction.parts[2].startswith("wait"):
+                start = max(start, self._copies_done)
+            if cost.is_serial:
                 start = max(start, latest)
+
             done = start.after(cost.latency, misses)
-            for name in instruction.writes:
-                ready[name] = done
+            ready.update(dict.fromkeys(instruction.writes, done))
             if misses and instruction.name == "cp":
                 self._copies_done = max(self._copies_done, done)
-            elif misses:
-                in_flight += [done] * max(instruction.access_bytes // _REGISTER_BYTES, 1)
-            if instruction.addresses and instruction.name in ("st", "atom", "red"):
-                last_store[instruction.space] = max(start, last_store.get(instruction.space, start))
-            issuing = issuing.after(cost.issued)
+            elif misses and instruction.writes:
+                loads_in_flight += [done] * max(instruction.access_bytes // _REGISTER_BYTES, 1)
+            if instruction.name in ("st", "atom", "red"):
+                last_store[instruction.space] = start
+            issued = issued.after(cost.issued)
             latest = max(latest, start)
-            if cost.is_serial or instruction.name == "bra":
-                earliest = latest = issuing = max(done, issuing)
-        self._now = max(latest, issuing)
+            if cost.issued:
+                recent.append(latest)
+            if cost.is_serial:
+                earliest = latest = issued = max(done, issued)
+        self._now = max(latest, issued)
+
+
+def _unrolling(region: Region, counters: Counters) -> int:
+    """Return how many iterations of a loop ptxas puts into one, if this region is a whole loop."""
+    if not region.unrolled_loop_start:
+        return 1
+    entries = counters.executions[region.unrolled_loop_start].warps
+    is_long = counters.executions[region.blocks[0]].warps >= _MIN_UNROLLED_ITERATIONS * entries
+    return _PTXAS_UNROLLING if is_long else 1

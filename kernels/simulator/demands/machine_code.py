@@ -1,94 +1,132 @@
-"""Guessing which machine instructions ptxas makes of each PTX instruction, and how long they take.
-
-Disassembling the real machine code would take far longer than the whole estimate. The numbers here
-describe compute capability 7.0 and later, which differ little.
-"""
+"""Guessing how ptxas rearranges a function: what it merges, predicates and unrolls."""
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from gridstride.kernels.simulator.decoded import DecodedFunction
-from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
-from gridstride.kernels.simulator.ptx.syntax import Immediate, Instruction, Name, Register
+from gridstride.kernels.simulator.demands.instruction_costs import (
+    BITWISE,
+    FLOATS,
+    FREE,
+    KNOWN_DIVISOR,
+    NEW_DIVISOR,
+    cost_of,
+)
+from gridstride.kernels.simulator.ptx.control_flow import WARP_COLLECTIVES, BasicBlock, Loop
+from gridstride.kernels.simulator.ptx.dataflow import Definitions, index_instructions
+from gridstride.kernels.simulator.ptx.syntax import Immediate, Instruction, Register
 
-
-class MachineCost(NamedTuple):
-    """The machine instructions for a PTX instruction: in all, and by the pipeline that runs them.
-
-    An integer add can run in either of two pipelines, so it counts towards neither.
-    """
-
-    issued: float = 0
-    latency: float = 0  # The result is ready after this many cycles, apart from cache misses.
-    fma: float = 0
-    multiply: float = 0  # Integer multiplies share a pipeline with `fma`.
-    logic: float = 0
-    double: float = 0
-    special: float = 0
-    # The code has a branch to a slow path, so no other instruction overlaps with it.
-    is_serial: bool = False
-
-
-_FREE = MachineCost()
-_ADD = MachineCost(1, 4)
-_FMA = MachineCost(1, 4, fma=1)
-_MULTIPLY = MachineCost(1, 4, multiply=1)
-_WIDE_MULTIPLY = MachineCost(1, 6, multiply=2)
-_LOGIC = MachineCost(1, 4, logic=1)
-_COMPARE = MachineCost(1, 8, logic=1)
-_DOUBLE = MachineCost(1, 8, double=1)
-_SPECIAL = MachineCost(1, 18, special=1)
-_MEMORY = MachineCost(1, 28)
-_BRANCH = MachineCost(1, 12)
-_READ_INDEX = MachineCost(1, 24)
-# ptxas loads many of the parameters into registers, and uses the others directly as operands.
-_PARAMETER = MachineCost(0.7, 0)
-_SCALED_SPECIAL = MachineCost(4, 34, fma=2, logic=1, special=1)
-_DIVISIONS = {
-    ("div", "f32"): MachineCost(10, 58, fma=5, special=2, is_serial=True),
-    ("rcp", "f32"): MachineCost(10, 58, fma=3, logic=2, special=1, is_serial=True),
-    ("sqrt", "f32"): MachineCost(11, 58, fma=4, logic=2, special=1, is_serial=True),
-    ("div", "f64"): MachineCost(18, 120, logic=3, double=8, special=1, is_serial=True),
-    ("rcp", "f64"): MachineCost(14, 100, logic=3, double=5, special=1, is_serial=True),
-    ("sqrt", "f64"): MachineCost(18, 120, logic=3, double=8, special=1, is_serial=True),
-}
-_LONG_DIVISION = MachineCost(80, 300, multiply=40, logic=25, special=3, is_serial=True)
-_NEW_DIVISOR = MachineCost(20, 130, multiply=7, logic=7, special=3)
-_KNOWN_DIVISOR = MachineCost(10, 56, multiply=4, logic=5)  # Its reciprocal is already worked out.
-_FLOATS = {"f16", "f16x2", "bf16", "bf16x2", "f32"}
-_WIDE_INTEGERS = {"s64", "u64", "b64"}
-_BITWISE = {"and", "or", "xor", "not"}
-_COUNTING_BITS = {"popc", "clz", "bfind", "brev"}
-_TRANSCENDENTAL = {"ex2", "lg2", "sin", "cos", "rsqrt", "tanh"}
-_INDEX_REGISTERS = ("%tid", "%ctaid", "%laneid")
+_MAX_PREDICATED_INSTRUCTIONS = 10
+_MAX_UNROLLED_INSTRUCTIONS = 50
 # ptxas merges an instruction in each value into a following one in the key.
 _MERGED_INTO = {
     "add": {"add", "sub", "shl", "mul"},
     "sub": {"add", "sub"},
     "shl": {"cvt"},
-    **dict.fromkeys(_BITWISE, _BITWISE),
+    **dict.fromkeys(BITWISE, BITWISE),
 }
 
 
-def machine_costs(function: DecodedFunction) -> dict[Instruction, MachineCost]:
-    """Return the cost of each instruction of a function."""
-    uses = Counter(name for item in function.instructions for name in item.reads)
-    divisors: set[object] = set()
-    costs = {}
-    for block in function.blocks:
-        for instruction in block.instructions:
-            costs[instruction] = _cost_of(instruction)
-            if instruction.name in ("div", "rem") and instruction.parts[-1] in ("s32", "u32"):
-                divisor = instruction.sources[1]
-                is_known = divisor in divisors or _is_loop_invariant(divisor, block)
-                costs[instruction] = _KNOWN_DIVISOR if is_known else _NEW_DIVISOR
-                divisors.add(divisor)
-        for producer, consumer in _merged_pairs(block, uses):
-            if producer.name == "mul":
-                costs[consumer] = costs[producer]
-            costs[producer] = _FREE
-    return costs
+@dataclass(eq=False)
+class Region:
+    """Basic blocks that become one run of machine code, within which ptxas reorders freely."""
+
+    blocks: list[BasicBlock]
+    # If the region is a whole loop that ptxas unrolls, this is the block before that loop.
+    unrolled_loop_start: BasicBlock | None = None
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        return [instruction for block in self.blocks for instruction in block.instructions]
+
+    @property
+    def ending(self) -> Instruction | None:
+        return self.blocks[-1].terminator
+
+
+class MachineCode:
+    """A function's regions, and the cost of each of its instructions."""
+
+    def __init__(self, function: DecodedFunction) -> None:
+        self.costs = {instruction: cost_of(instruction) for instruction in function.instructions}
+        self.indexing = index_instructions(function.instructions)
+        self._share_reciprocals(function)
+        uses = Counter(name for item in function.instructions for name in item.reads)
+        for block in function.blocks:
+            for producer, consumer in _merged_pairs(block, uses):
+                if producer.name == "mul":
+                    self.costs[consumer] = self.costs[producer]
+                self.costs[producer] = FREE
+        self.regions = list(self._find_regions(function.blocks))
+        for region in self.regions:
+            for block in region.blocks[:-1]:
+                if block.terminator and block.terminator.name == "bra":
+                    self.costs[block.terminator] = FREE
+            loop = region.blocks[0].loop
+            if loop and loop.instructions == region.instructions and _is_unrolled(loop, function):
+                region.unrolled_loop_start = function.blocks[loop.blocks[0].position - 1]
+
+    def _share_reciprocals(self, function: DecodedFunction) -> None:
+        """Charge for the reciprocal of an integer divisor only once."""
+        divisors = set()
+        for block in function.blocks:
+            for instruction in block.body:
+                if self.costs[instruction] == NEW_DIVISOR:
+                    divisor = instruction.sources[1]
+                    if divisor in divisors or _is_loop_invariant(divisor, block):
+                        self.costs[instruction] = KNOWN_DIVISOR
+                    divisors.add(divisor)
+
+    def _find_regions(self, blocks: list[BasicBlock]) -> Iterator[Region]:
+        entrances = Counter(target for block in blocks for target in block.successors)
+        first = 0
+        while first < len(blocks):
+            last = first
+            while following := self._next_in_region(blocks[last], blocks, entrances):
+                last = following.position
+            yield Region(blocks[first : last + 1])
+            first = last + 1
+
+    def _next_in_region(
+        self, block: BasicBlock, blocks: list[BasicBlock], entrances: Counter[BasicBlock]
+    ) -> BasicBlock | None:
+        """Return the next block that always runs after this one, if no real branch comes between.
+
+        ptxas replaces a branch around a few instructions by predicates on those instructions.
+        """
+        end = block.position
+        inside: Counter[BasicBlock] = Counter()
+        predicated = 0.0
+        for current in blocks[block.position :]:
+            if current is not block:
+                if current.loop is not block.loop or inside[current] < entrances[current]:
+                    return None
+                if current.position == end:
+                    return None if current.starts or current.ends else current
+                predicated += sum(self.costs[item].issued for item in current.body)
+            ending = current.terminator
+            is_plain = not ending or ending.name in ("bra", *WARP_COLLECTIVES)
+            is_too_long = predicated > _MAX_PREDICATED_INSTRUCTIONS
+            if current.starts or current.ends or not is_plain or is_too_long:
+                return None
+            inside.update(current.successors)
+            end = max([end, *(target.position for target in current.successors)])
+        return None
+
+
+def _is_unrolled(loop: Loop, function: DecodedFunction) -> bool:
+    """Return whether ptxas unrolls a loop, as it does a small one that counts by a constant."""
+    instructions = loop.instructions
+    is_forbidden = any(item.forbids_unrolling for item in instructions)
+    is_small = len(instructions) <= _MAX_UNROLLED_INSTRUCTIONS
+    if is_forbidden or not is_small or not function.loops[loop].has_fixed_count:
+        return False
+    conditions = [name for branch in loop.exit_branches for name in branch.reads]
+    counting = Definitions(instructions).backward_slice(conditions)
+    steps = [item.sources[-1] for item in counting if item.reads & item.writes]
+    return all(isinstance(step, Immediate) for step in steps)
 
 
 def _is_loop_invariant(operand: object, block: BasicBlock) -> bool:
@@ -105,7 +143,7 @@ def _merged_pairs(
     """Yield the pairs of integer instructions that become one, such as a shift and an add."""
     producers: dict[str, Instruction] = {}
     for instruction in block.body:
-        if instruction.parts[-1] in _FLOATS or instruction.parts[-1] == "f64":
+        if instruction.parts[-1] in FLOATS or instruction.parts[-1] == "f64":
             continue
         candidates = (producers.get(name) for name in sorted(instruction.reads) if uses[name] == 1)
         mergeable = _MERGED_INTO.get(instruction.name, ())
@@ -114,82 +152,3 @@ def _merged_pairs(
             yield producer, instruction
         if not producer or producer.name == "cvt":
             producers.update(dict.fromkeys(instruction.writes, instruction))
-
-
-def _cost_of(instruction: Instruction) -> MachineCost:
-    name = instruction.name
-    element_type = instruction.parts[-1]
-    if instruction.addresses:
-        return _memory_cost(instruction)
-    if name in ("mov", "cvta"):
-        source = instruction.sources[0]
-        is_index = isinstance(source, Name) and source.text.startswith(_INDEX_REGISTERS)
-        return _READ_INDEX if is_index else _FREE
-    if name in ("bra", "brx", "call"):
-        return _BRANCH if instruction.guard or name != "bra" else _FREE
-    if name in ("shfl", "match", "redux"):
-        return _MEMORY
-    if name in ("ret", "exit", "bar", "barrier", "membar", "fence", "cp"):
-        return _ADD
-    if name == "cvt":
-        return _conversion_cost(instruction)
-    if element_type == "pred":
-        return _FREE if name in _BITWISE else _LOGIC
-    if element_type in _FLOATS or element_type == "f64":
-        return _float_cost(instruction)
-    return _integer_cost(instruction)
-
-
-def _memory_cost(instruction: Instruction) -> MachineCost:
-    if instruction.space == "param" or (instruction.space == "const" and not instruction.reads):
-        return _PARAMETER if instruction.space == "param" else _FREE
-    if instruction.counted_widths is None:
-        return _MEMORY
-    return _MEMORY._replace(issued=len(instruction.counted_widths))
-
-
-def _conversion_cost(instruction: Instruction) -> MachineCost:
-    target, source = instruction.parts[-2:]
-    if "f64" in (target, source) or (source in _FLOATS and target not in _FLOATS):
-        return _SPECIAL
-    if target == source == "f32":
-        return _FMA if "sat" in instruction.parts else _SPECIAL
-    if target in _FLOATS or source in _FLOATS:
-        return _LOGIC
-    extends_sign = source[0] == "s" and int(target[1:]) > int(source[1:])
-    return _LOGIC if extends_sign else _FREE
-
-
-def _float_cost(instruction: Instruction) -> MachineCost:
-    name = instruction.name
-    element_type = instruction.parts[-1]
-    is_approximate = bool({"approx", "full"} & set(instruction.parts))
-    if name in ("neg", "abs"):
-        return _FREE
-    if not is_approximate and (name, element_type) in _DIVISIONS:
-        return _DIVISIONS[name, element_type]
-    if name in ("sin", "cos"):
-        return MachineCost(2, 22, fma=1, special=1)
-    if name in _TRANSCENDENTAL or is_approximate:
-        # Unless subnormal numbers are flushed, they are scaled up before and down after.
-        return _SPECIAL if "ftz" in instruction.parts or name == "tanh" else _SCALED_SPECIAL
-    if element_type == "f64":
-        return MachineCost(2, 4, logic=2) if name == "selp" else _DOUBLE
-    if name in ("add", "sub", "mul", "fma", "mad"):
-        return _FMA
-    return _COMPARE if name == "setp" else _LOGIC
-
-
-def _integer_cost(instruction: Instruction) -> MachineCost:
-    name = instruction.name
-    is_wide = instruction.parts[-1] in _WIDE_INTEGERS
-    if name in ("div", "rem"):
-        return _LONG_DIVISION if is_wide else _NEW_DIVISOR
-    if name in ("mul", "mad"):
-        if is_wide:
-            return MachineCost(4, 12, multiply=4)
-        return _MULTIPLY if "lo" in instruction.parts else _WIDE_MULTIPLY
-    if name in _COUNTING_BITS:
-        return _SPECIAL
-    cost = _ADD if name in ("add", "sub", "neg") else _COMPARE if name == "setp" else _LOGIC
-    return cost._replace(issued=2, latency=cost.latency + 4, logic=cost.logic + 1) if is_wide else cost

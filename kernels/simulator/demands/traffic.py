@@ -45,6 +45,8 @@ class MissRates(NamedTuple):
 
     l1: float
     l2: float
+    # A wait for more cache lines lasts longer. This is `l2` times the logarithm of their number.
+    spread: float = 0
 
 
 @dataclass
@@ -80,7 +82,7 @@ class _SiteSample:
     # The block touched these before, but they have left the cache.
     evicted_from_l1: float = 0
     evicted_from_l2: float = 0
-    # These executions touch a new sector, or an evicted one.
+    # In this many executions, a given warp touches a new sector, or an evicted one.
     with_new: float = 0
     with_evicted: float = 0
 
@@ -174,10 +176,13 @@ def _sample_sites(entries: list[LogEntry], caches: Caches) -> dict[Site, _SiteSa
         return np.bincount(later, rates, len(entries)) + second_pass * new_sectors
 
     evicted_from_l1 = evictions(caches.resident_per_sm, caches.l1_bytes)
+    requests = np.array([entry.summary.requests for entry in entries])
+    lines = np.array([entry.summary.lines for entry in entries])
+    per_request = np.maximum(sizes, lines) / requests
     columns = (
-        [entry.summary.requests for entry in entries],
+        requests,
         blocks,
-        [entry.summary.lines for entry in entries],
+        lines,
         [entry.summary.wavefronts for entry in entries],
         sizes,
         distinct_lines,
@@ -186,7 +191,7 @@ def _sample_sites(entries: list[LogEntry], caches: Caches) -> dict[Site, _SiteSa
         new_lines * truly_new,
         evicted_from_l1,
         evictions(caches.resident, caches.l2_bytes),
-        blocks * (new_sectors > 0) * truly_new,
+        blocks * (1 - (1 - new_sectors / sizes) ** per_request) * truly_new,
         blocks * evicted_from_l1 / sizes,
     )
     weighted = np.array(columns, float).T * weights[:, None]
@@ -215,7 +220,9 @@ def _distinct_share(share_of_array: float, blocks: float) -> float:
 
 
 def _total(sites: dict[Site, _SiteSample]) -> _SiteSample:
-    return _SiteSample(*map(sum, zip(*(vars(item).values() for item in sites.values()), strict=True)))
+    return _SiteSample(
+        *map(sum, zip(*(vars(item).values() for item in sites.values()), strict=True))
+    )
 
 
 def _memory_bytes(wanted: float, size: float, is_irregular: bool, caches: Caches) -> float:
@@ -267,7 +274,9 @@ def _add_loads(
         new = sample.with_new * max(not_left_in_l1, never_fetched) / sample.executions
         evicted = min(sample.with_evicted / sample.executions, 1 - new)
         l2_rate = new * new_from_memory + evicted * min(evicted_from_memory, 1)
-        traffic.miss_rates[site.instruction] = MissRates(new + evicted, l2_rate)
+        traffic.miss_rates[site.instruction] = MissRates(
+            new + evicted, l2_rate, l2_rate * math.log2(max(sample.lines / sample.requests, 1))
+        )
 
 
 def _add_stores(

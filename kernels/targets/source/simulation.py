@@ -1,6 +1,6 @@
 """Running a user's kernel in the simulator, which needs no GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,6 +30,9 @@ MAX_ARRAY_BYTES = 2**31  # This limits the arrays that one simulation holds in f
 _MAX_DENSE_BYTES = 2**20
 # Such an array repeats this many elements. It is not a power of two, so that rows differ.
 REPEATED_ELEMENTS = 257 * 256
+
+# This returns the initial bytes of an array, given its length.
+InitialContents = Callable[[ArgumentDescription, int, KernelDescription], np.ndarray]
 
 
 def with_line_info(source: SourceUnit) -> SourceUnit:
@@ -100,6 +103,7 @@ def simulate_description(
     gpu: GpuSpec,
     options: SimulationOptions,
     knobs: Knobs | None = None,
+    contents: InitialContents = initial_bytes,
 ) -> DescribedSimulation:
     """Simulate a described launch. Knobs that are not given keep their starting values."""
     target = SourceTarget(description).for_device(gpu)
@@ -116,7 +120,9 @@ def simulate_description(
     for array in description.arguments:
         if array.role:
             length = lengths[array.name]
-            arrays[array.name] = allocate_array(kernel.memory, array, length, description, options)
+            arrays[array.name] = allocate_array(
+                kernel.memory, array, length, description, options, contents
+            )
     for variable in description.globals:
         arrays[variable.name] = kernel.variable(variable.name)
         arrays[variable.name].write(0, initial_bytes(variable, lengths[variable.name], description))
@@ -155,6 +161,7 @@ def allocate_array(
     length: int,
     description: KernelDescription,
     options: SimulationOptions,
+    contents: InitialContents = initial_bytes,
 ) -> Allocation:
     """Allocate an array with its initial contents. An array whose role is `out` has none."""
     size = length * array.type.size
@@ -165,8 +172,9 @@ def allocate_array(
     if not _is_paged(array, length, options.sample):
         if array.role == "out":
             return memory.allocate(size, array.name, misalignment=misalignment)
-        return memory.upload(initial_bytes(array, length, description), array.name, misalignment)
-    content = None
-    if array.role != "out":
-        content = initial_bytes(array, REPEATED_ELEMENTS, description)
-    return memory.allocate_paged(size, array.name, content, misalignment)
+        content = contents(array, length, description)
+        if options.only_counts and array.role == "in" and not misalignment:
+            return memory.adopt(content, array.name)  # Copying would take longer than the launch.
+        return memory.upload(content, array.name, misalignment)
+    repeated = None if array.role == "out" else contents(array, REPEATED_ELEMENTS, description)
+    return memory.allocate_paged(size, array.name, repeated, misalignment)
