@@ -2,10 +2,12 @@
 
 `gridstride record` makes a calibration by measuring a GPU. The constants of one reference GPU ship
 in usual.json. For a GPU that was never measured, they are scaled by its published specifications.
-Kernel constants are keyed by the name of the CUDA function that is launched.
+A built-in kernel's constants are keyed by the name of the CUDA function that is launched. All of
+the users' kernels share one set of constants, which apply to the simulator's counts.
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Self
@@ -15,6 +17,11 @@ from pydantic import BaseModel, Field, model_validator
 from gridstride.explore.model.costs import KernelCosts, cpu_breakdown, gpu_breakdown
 from gridstride.explore.model.demands import count_demands, kernel_function_name
 from gridstride.kernels.costs.device import BYTES, DeviceCosts
+from gridstride.kernels.costs.simulated import (
+    InstructionCosts,
+    SimulatedDemands,
+    simulated_breakdown,
+)
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops import built_in_op
 from gridstride.kernels.ops.op import KernelChoice
@@ -70,6 +77,26 @@ class Accuracy(BaseModel, frozen=True):
     good_picks: int
 
 
+class SimulationCalibration(BaseModel, frozen=True):
+    """The constants that turn the simulated counts of a user's kernel into a latency on one GPU.
+
+    The measurements are keyed by a benchmark kernel's name, with a latency for each configuration.
+    """
+
+    costs: dict[str, Positive]
+    # Nine in ten of the test kernels' measurements lay between these multiples of their estimates.
+    band: tuple[Positive, Positive]
+    accuracy: Accuracy
+    fitted_to: dict[str, list[Positive]] = Field(default_factory=dict)
+    tested_on: dict[str, list[Positive]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_constants_match_model(self) -> Self:
+        if tuple(self.costs) != InstructionCosts._fields:
+            raise ValueError("should hold the model's constants for users' kernels")
+        return self
+
+
 class Calibration(BaseModel, frozen=True):
     """The cost model's constants for one GPU. It estimates the latency of plans for that GPU."""
 
@@ -81,6 +108,7 @@ class Calibration(BaseModel, frozen=True):
     accuracy: dict[str, Accuracy] = Field(default_factory=dict)
     fitted_to: list[MeasuredWorkload] = Field(default_factory=list)
     tested_on: list[MeasuredWorkload] = Field(default_factory=list)
+    simulation: SimulationCalibration | None = None  # A recording made by 0.2.0 does not have this.
     # If this GPU was never measured, this names the GPU whose constants were scaled for it.
     carried_from: str = ""
 
@@ -117,13 +145,6 @@ class Calibration(BaseModel, frozen=True):
         """Estimate the plan's latency with a cold L2 cache."""
         return sum(self.parts_us(plan).values())
 
-    @property
-    def assumptions(self) -> str:
-        """A short note on what the estimates assume, which is shown beside them."""
-        if self.carried_from:
-            return f"cold L2, using the model of the {self.carried_from}"
-        return "cold L2"
-
     def error_band(self, plans: Iterable[Plan]) -> tuple[float, float] | None:
         """Return an error band that spans the bands of all the plans' kernels.
 
@@ -134,9 +155,45 @@ class Calibration(BaseModel, frozen=True):
         bands = [(1.0, 1.0), *(self.bands[kernel_function_name(plan)] for plan in plans)]
         return min(low for low, _ in bands), max(high for _, high in bands)
 
+    def for_simulations(self) -> "SimulationModel":
+        """Return the model that estimates users' kernels on this GPU."""
+        simulation = self.simulation or reference_calibration().simulation
+        costs = InstructionCosts(**simulation.costs) if simulation else InstructionCosts()
+        is_tested = self.simulation and not self.carried_from
+        return SimulationModel(
+            gpu=self.gpu,
+            device_costs=DeviceCosts(**self.device_costs),
+            instruction_costs=costs,
+            error_band=simulation.band if simulation and is_tested else None,
+            carried_from="" if is_tested else GPUS[DEFAULT_GPU].name,
+        )
+
     def without_measurements(self) -> "Calibration":
         """Return a copy that holds only the constants and the error bands."""
-        return self.model_copy(update={"fitted_to": [], "tested_on": [], "accuracy": {}})
+        no_latencies: dict[str, object] = {"fitted_to": {}, "tested_on": {}}
+        simulation = self.simulation and self.simulation.model_copy(update=no_latencies)
+        return self.model_copy(
+            update={"fitted_to": [], "tested_on": [], "accuracy": {}, "simulation": simulation}
+        )
+
+
+@dataclass(frozen=True)
+class SimulationModel:
+    """Estimates the latency of a simulated launch on one GPU."""
+
+    gpu: GpuSpec
+    device_costs: DeviceCosts
+    instruction_costs: InstructionCosts
+    error_band: tuple[float, float] | None  # There is none unless this GPU was tested.
+    carried_from: str  # With no error band, this names the GPU that the constants came from.
+
+    def parts_us(self, demands: SimulatedDemands) -> dict[str, float]:
+        """Estimate a launch's latency with a cold L2 cache, split by cause."""
+        parts = simulated_breakdown(demands, self.device_costs, self.instruction_costs)
+        return {name: float(time) for name, time in parts.items()}
+
+    def latency_us(self, demands: SimulatedDemands) -> float:
+        return sum(self.parts_us(demands).values())
 
 
 @cache

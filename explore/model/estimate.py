@@ -17,12 +17,13 @@ from gridstride.explore.formatting import (
     format_provenance,
     format_ratio,
 )
-from gridstride.explore.model.calibration import Calibration
+from gridstride.explore.model.calibration import Calibration, SimulationModel
 from gridstride.explore.model.costs import PARTS
 from gridstride.explore.runs.records.launch_run import LaunchRun
 from gridstride.explore.runs.records.native import NativeRun
 from gridstride.explore.workloads.plans import WorkloadPlans
 from gridstride.kernels.costs.device import BYTES, LAUNCHES
+from gridstride.kernels.costs.simulated import SimulatedDemands
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import name_in_sentence
 from gridstride.kernels.planning.plan import Plan
@@ -118,10 +119,22 @@ def _estimate_from_model(plans: Sequence[Plan], calibration: Calibration) -> Est
     for plan, launch_factor, work_factor in representatives:
         for name, time in calibration.parts_us(plan).items():
             parts[name] += time * (launch_factor if name == LAUNCHES else work_factor)
-    latency = sum(parts.values())
     band = calibration.error_band(representative.plan for representative in representatives)
+    return _sum_of_parts(parts, band, calibration.gpu, calibration.carried_from)
+
+
+def estimate_simulated(demands: SimulatedDemands, model: SimulationModel) -> Estimate:
+    """Estimate the latency of a user's kernel from the simulator's counts of one launch."""
+    return _sum_of_parts(model.parts_us(demands), model.error_band, model.gpu, model.carried_from)
+
+
+def _sum_of_parts(
+    parts: dict[str, float], band: tuple[float, float] | None, gpu: GpuSpec, carried_from: str
+) -> Estimate:
+    latency = sum(parts.values())
     low, high = band or (1, 1)
-    origin = format_provenance("estimated", calibration.gpu.name, how=calibration.assumptions)
+    assumptions = f"cold L2, using the model of the {carried_from}" if carried_from else "cold L2"
+    origin = format_provenance("estimated", gpu.name, how=assumptions)
     return Estimate(parts, Interval(latency, latency * low, latency * high), origin)
 
 

@@ -17,6 +17,8 @@ from gridstride.explore.limits.trial import LaunchTrial, build_launch_trial
 from gridstride.explore.model.calibration import (
     REFERENCE_CALIBRATION_FILE,
     Calibration,
+    SimulationModel,
+    reference_calibration,
     scaled_calibration,
 )
 from gridstride.explore.model.causes import with_cause
@@ -167,6 +169,15 @@ class RecordingLibrary:
         if not calibration:
             raise InputError(no_estimates_message(gpu))
         return calibration
+
+    def simulation_model(self, gpu: GpuSpec) -> SimulationModel:
+        """Return the model for users' kernels. Raises InputError if too little is known of a GPU."""
+        if not self.imported and canonical_gpu_name(gpu) == DEFAULT_GPU:
+            return reference_calibration().for_simulations()  # The recording is slower to read.
+        for recording in self._recordings_for(gpu):
+            if recording.calibration.simulation:
+                return recording.calibration.for_simulations()
+        return self.require_calibration(gpu, "").for_simulations()
 
     def find_launch(self, workload: Workload, device: DeviceSpec) -> LaunchRun | None:
         """Find a launch of this workload recorded on this GPU. For a CPU, any CPU will do."""

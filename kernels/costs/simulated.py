@@ -84,17 +84,17 @@ class InstructionCosts(NamedTuple):
     The defaults are close to an H100's, and have the same uses as those of `DeviceCosts`.
     """
 
-    launch: float = 2600
+    launch: float = 2100
     # An SM takes this long to replace a finished block, and this much longer for each warp.
-    wave: float = 300
-    wave_per_warp: float = 20
+    wave: float = 200
+    wave_per_warp: float = 10
 
     # A block's own instructions take this many cycles for each cycle of `path_cycles`.
-    path: float = 1
-    l2_wait: float = 230
-    memory_wait: float = 400
-    wait_spread: float = 40
-    barrier_wait: float = 15
+    path: float = 0.9
+    l2_wait: float = 235
+    memory_wait: float = 500
+    wait_spread: float = 35
+    barrier_wait: float = 11
     barrier_wait_per_warp: float = 1
 
     # An SM is busy for this many cycles for each unit of the demand of the same name.
@@ -104,35 +104,35 @@ class InstructionCosts(NamedTuple):
     constant_load: float = 2
     shared_wavefront: float = 1
     global_wavefront: float = 1
-    shared_retry: float = 5
-    load_sector_at_sm: float = 0.5
-    store_sector_at_sm: float = 1
+    shared_retry: float = 5.5
+    load_sector_at_sm: float = 0.15
+    store_sector_at_sm: float = 0.55
     store_request_at_sm: float = 1
 
-    load_sector: float = 1.2
+    load_sector: float = 0.5
     load_request: float = 2
     store_sector: float = 2
-    store_request: float = 4.5
+    store_request: float = 4.3
     atomic_pass: float = 3
     # The whole GPU waits this long for each of these.
-    busiest_slice_pass: float = 1.2
+    busiest_slice_pass: float = 1.3
     float_atomic: float = 3.5
     # A scattered access to device memory takes as long as moving this many more bytes.
-    scattered_read: float = 30
-    scattered_write: float = 120
+    scattered_read: float = 35
+    scattered_write: float = 145
 
     # These exponents combine the times of an SM's units, those of the units that all SMs share, and
     # the two results.
-    sm_overlap: float = 6
-    memory_overlap: float = 6
-    unit_overlap: float = 3
+    sm_overlap: float = 8
+    memory_overlap: float = 15
+    unit_overlap: float = 1.75
     # The exponent that combines waiting with work is 1 + hiding × streams ^ hiding_growth, where
     # an SM runs that many independent streams. Each block is at least one stream. It counts as
     # warps ^ free_warps streams if it has no barriers, and as warps ^ joined_warps if it has.
-    hiding: float = 0.6
+    hiding: float = 0.25
     hiding_growth: float = 0.5
-    free_warps: float = 0.6
-    joined_warps: float = 0.2
+    free_warps: float = 0.75
+    joined_warps: float = 0.6
 
 
 def _block_latency(demands: SimulatedDemands, costs: InstructionCosts) -> Any:
