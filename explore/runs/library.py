@@ -171,7 +171,7 @@ class RecordingLibrary:
         return calibration
 
     def simulation_model(self, gpu: GpuSpec) -> SimulationModel:
-        """Return the model for users' kernels. Raises InputError if too little is known of a GPU."""
+        """Return the model for users' kernels. Raises InputError if the GPU has no model."""
         if not self.imported and canonical_gpu_name(gpu) == DEFAULT_GPU:
             return reference_calibration().for_simulations()  # The recording is slower to read.
         for recording in self._recordings_for(gpu):

@@ -233,8 +233,8 @@ class _LaunchRunner:
         if waiting := [loop for loop in self._loops if loop.polls and not loop.is_lock]:
             location = min(read.location for loop in waiting for read in loop.polling_reads)
             raise InputError(
-                f"The latency cannot be estimated, because the loop at {location} depends on values "
-                "that other threads write while it runs. Measure this kernel on a GPU instead."
+                f"The latency cannot be estimated, because the loop at {location} depends on "
+                "values that other threads write while it runs. Measure this kernel on a GPU."
             )
         row_length = self._state.row_length
         count = max(_COUNTED_THREADS // row_length, _MIN_COUNTED_BLOCKS)

@@ -245,7 +245,7 @@ def _add_instructions(
             continue
         warps = counters.executions[block].warps
         lanes = warps * WARP_SIZE
-        summed = MachineCost(*map(sum, zip(*map(costs.get, block.instructions), strict=True)))
+        summed = MachineCost._make(map(sum, zip(*map(costs.get, block.instructions), strict=True)))
         totals["issue_cycles"] += warps * summed.issued / SCHEDULERS_PER_SM
         totals["fma_cycles"] += lanes * max(
             (summed.fma + summed.multiply) / architecture.fma_lanes,

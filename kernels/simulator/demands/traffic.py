@@ -173,7 +173,8 @@ def _sample_sites(entries: list[LogEntry], caches: Caches) -> dict[Site, _SiteSa
     def evictions(sharing_blocks: float, cache_bytes: float) -> np.ndarray:
         rates = _miss_rate(distances * sharing_blocks, cache_bytes)
         second_pass = _miss_rate(footprint * sharing_blocks, cache_bytes) * (1 - truly_new)
-        return np.bincount(later, rates, len(entries)) + second_pass * new_sectors
+        evicted: np.ndarray = np.bincount(later, rates, len(entries)) + second_pass * new_sectors
+        return evicted
 
     evicted_from_l1 = evictions(caches.resident_per_sm, caches.l1_bytes)
     requests = np.array([entry.summary.requests for entry in entries])

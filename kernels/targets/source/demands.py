@@ -14,8 +14,8 @@ from gridstride.kernels.targets.source.simulation import simulate_description
 
 _OPTIONS = SimulationOptions(sample=True, only_counts=True)
 _TOO_SLOW = (
-    "The latency cannot be estimated, because a loop that the simulator cannot shorten runs for too "
-    "long. Use smaller sizes, or measure this kernel on a GPU."
+    "The latency cannot be estimated, because a loop that the simulator cannot shorten runs for "
+    "too long. Use smaller sizes, or measure this kernel on a GPU."
 )
 
 
