@@ -20,18 +20,19 @@ from gridstride.kernels.planning.specs import GpuSpec
 
 # The accuracy over all kernels together is stored under this key.
 ALL_KERNELS = "all"
+USERS_KERNELS = "your own kernels"
 
 # A weak pull towards the starting values fixes the constants that no measurement depends on.
 _REGULARISATION = 0.02
 # A residual beyond this size has no further influence on the fit.
-_OUTLIER_RESIDUAL = 0.1
+OUTLIER_RESIDUAL = 0.1
 _FINITE_DIFFERENCE_STEP = 1e-6
 # A band that spans these quantiles of the fitted measurements holds nine in ten new measurements.
 _BAND_QUANTILES = (0.015, 0.985)
 # No kernel's band is narrower than these quantiles of all the kernels' measurements.
 _MIN_BAND_QUANTILES = (0.05, 0.95)
 # The model picks well if its fastest configuration is within this factor of the true fastest.
-_GOOD_PICK_RATIO = 1.1
+GOOD_PICK_RATIO = 1.1
 
 _DEVICE_CONSTANTS = len(DeviceCosts._fields)
 _KERNEL_CONSTANTS = len(KernelCosts._fields)
@@ -163,7 +164,7 @@ def calibrate(
             problem.start,
             problem.jacobian,
             loss="soft_l1",
-            f_scale=_OUTLIER_RESIDUAL,
+            f_scale=OUTLIER_RESIDUAL,
             ftol=1e-3,
         )
 
@@ -214,30 +215,48 @@ def accuracy_by_kernel(calibration: Calibration) -> dict[str, Accuracy]:
 
 
 def _accuracy(results: Sequence[ValidationResult], calibration: Calibration) -> Accuracy:
-    """Summarise how close the estimates in `results` came to their measurements."""
-    ratios = np.concatenate([result.measured_us / result.estimated_us for result in results])
-    errors = np.abs(1 / ratios - 1)
+    """Summarise some results, each of whose configurations has its own kernel's error band."""
     bands = [calibration.bands[function] for result in results for function in result.functions]
     low, high = np.array(bands).T
+    estimates = [result.estimated_us for result in results]
+    return summarise_accuracy(estimates, [result.measured_us for result in results], low, high)
+
+
+def summarise_accuracy(
+    estimates_us: Sequence[np.ndarray],
+    measurements_us: Sequence[np.ndarray],
+    band_low: float | np.ndarray,
+    band_high: float | np.ndarray,
+) -> Accuracy:
+    """Summarise how close some estimates came. Each array holds one workload's configurations."""
+    ratios = np.concatenate(measurements_us) / np.concatenate(estimates_us)
+    errors = np.abs(1 / ratios - 1)
     return Accuracy(
-        workloads=len(results),
+        workloads=len(estimates_us),
         settings=len(ratios),
         median_error=float(np.median(errors)),
         error_at_90=float(np.quantile(errors, 0.9)),
-        within_band=float(np.mean((low <= ratios) & (ratios <= high))),
-        good_picks=sum(1 for result in results if _picks_well(result)),
+        within_band=float(np.mean((band_low <= ratios) & (ratios <= band_high))),
+        good_picks=sum(map(_picks_well, estimates_us, measurements_us)),
     )
 
 
-def _picks_well(result: ValidationResult) -> bool:
+def _picks_well(estimated_us: np.ndarray, measured_us: np.ndarray) -> bool:
     """Return whether the configuration estimated to be fastest measured within 10% of the best."""
-    picked_us = result.measured_us[result.estimated_us.argmin()]
-    return bool(picked_us / result.measured_us.min() <= _GOOD_PICK_RATIO)
+    return bool(measured_us[estimated_us.argmin()] / measured_us.min() <= GOOD_PICK_RATIO)
 
 
 def accuracy_rows(calibration: Calibration) -> list[Row]:
-    """Format the calibration's accuracy as a table, with a row for each kernel and one for all."""
-    bands = {name: f"{low:.2f} – {high:.2f}×" for name, (low, high) in calibration.bands.items()}
+    """Format the calibration's accuracy as a table, with a row for each kernel and one for all.
+
+    The last row is for users' kernels, if the calibration covers them.
+    """
+    accuracies = dict(calibration.accuracy)
+    band_ends = dict(calibration.bands)
+    if calibration.simulation:
+        accuracies[USERS_KERNELS] = calibration.simulation.accuracy
+        band_ends[USERS_KERNELS] = calibration.simulation.band
+    bands = {name: f"{low:.2f} – {high:.2f}×" for name, (low, high) in band_ends.items()}
     return [
         {
             "kernel": name,
@@ -248,5 +267,5 @@ def accuracy_rows(calibration: Calibration) -> list[Row]:
             "within band": f"{accuracy.within_band:.0%}",
             "pick within 10% of best": f"{accuracy.good_picks} of {accuracy.workloads}",
         }
-        for name, accuracy in calibration.accuracy.items()
+        for name, accuracy in accuracies.items()
     ]

@@ -19,7 +19,8 @@ _LOGGED_BLOCKS = 2
 _MAX_ENTRIES = 20_000
 _MAX_KEYS = 2_000_000
 _LINES_PER_WAVEFRONT = 4  # L1 looks up this many cache lines in a cycle.
-_MIN_WAVEFRONTS = 2  # A warp's 64-bit addresses take this many cycles to reach L1.
+# A warp's 64-bit addresses take this many cycles to reach L1, unless they are all the same.
+_ADDRESS_CYCLES = 1.75
 
 
 class AccessSummary(NamedTuple):
@@ -31,7 +32,7 @@ class AccessSummary(NamedTuple):
     blocks: int
     requests: int
     lines: int
-    wavefronts: int = 0
+    wavefronts: float = 0
     keys: np.ndarray = np.zeros(0, np.int64)  # These are the distinct sectors, in order.
     distinct_lines: int = 0
 
@@ -124,7 +125,9 @@ def _summarise(offsets: np.ndarray, space: str, width: int) -> AccessSummary:
     # L1 keeps global data in the same banks as shared memory, so the same conflicts arise.
     unit = max(width, BANK_BYTES)
     conflicts, _ = count_wavefronts(warps // unit, unit, is_load=True)
-    wavefronts = max(conflicts, lines // _LINES_PER_WAVEFRONT, requests * _MIN_WAVEFRONTS)
+    is_broadcast = _distinct_in_rows(warps) == requests
+    address_cycles = requests * (1 if is_broadcast else _ADDRESS_CYCLES)
+    wavefronts = max(conflicts, lines // _LINES_PER_WAVEFRONT, address_cycles)
     block_keys = np.arange(len(offsets))[:, None] << BLOCK_BITS
     keys = np.unique((block_keys + offsets // SECTOR_BYTES)[is_active])
     distinct_lines = int(np.count_nonzero(np.diff(keys // SECTORS_PER_LINE))) + 1

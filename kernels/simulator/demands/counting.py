@@ -26,7 +26,7 @@ from gridstride.kernels.simulator.demands.machine_code import MachineCode
 from gridstride.kernels.simulator.demands.traffic import Caches, Traffic, estimate_traffic
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.dataflow import Definitions
-from gridstride.kernels.simulator.ptx.syntax import register_names
+from gridstride.kernels.simulator.ptx.syntax import Name, register_names
 from gridstride.kernels.simulator.results import BlockWork, LaunchResult
 from gridstride.kernels.units import ceil_div
 
@@ -82,13 +82,14 @@ def count_demands(
     mean_work = sum(block.warp_instructions * block.weight for block in busy) / busy_blocks
     array_bytes = _used_array_bytes(result)
     caches = _describe_caches(result, busy_blocks, gpu, architecture)
-    irregular = _irregular_sites(counters, functions)
+    definitions = Definitions([item for function in functions for item in function.instructions])
+    irregular = _irregular_sites(counters, definitions)
     traffic = estimate_traffic(counters, log, array_bytes, irregular, caches)
 
     totals: dict[str, float] = defaultdict(float)
     totals |= {name: value for name, value in vars(traffic).items() if name != "miss_rates"}
     totals |= count_atomics(counters, log, array_bytes)._asdict()
-    _add_on_chip_accesses(totals, counters, log, architecture)
+    _add_on_chip_accesses(totals, counters, log, definitions, architecture)
     _add_local_misses(totals, counters, functions, result, caches)
     _add_spills(totals, counters, spilled_bytes)
     for function in functions:
@@ -145,10 +146,8 @@ def _describe_caches(
     )
 
 
-def _irregular_sites(counters: Counters, functions: Sequence[DecodedFunction]) -> set[Site]:
+def _irregular_sites(counters: Counters, definitions: Definitions) -> set[Site]:
     """Return the global accesses whose addresses come from loaded data, or look random."""
-    instructions = [item for function in functions for item in function.instructions]
-    definitions = Definitions(instructions)
     depends_on_data: dict[str, bool] = {}
     irregular = set()
     for site, counts in counters.accesses.items():
@@ -167,7 +166,11 @@ def _irregular_sites(counters: Counters, functions: Sequence[DecodedFunction]) -
 
 
 def _add_on_chip_accesses(
-    totals: dict[str, float], counters: Counters, log: AccessLog, architecture: _Architecture
+    totals: dict[str, float],
+    counters: Counters,
+    log: AccessLog,
+    definitions: Definitions,
+    architecture: _Architecture,
 ) -> None:
     """Add the accesses to shared, constant and local memory."""
     requests: dict[Site, float] = defaultdict(float)
@@ -176,7 +179,12 @@ def _add_on_chip_accesses(
         requests[entry.site] += entry.summary.requests * entry.weight
         addresses[entry.site] += entry.summary.lines * entry.weight
     cycles_per_request = WARP_SIZE / architecture.memory_lanes
-    for site, counts in counters.accesses.items():
+    accesses = counters.accesses.items()
+    global_requests = sum(counts.requests for site, counts in accesses if site.space == "global")
+    totals["global_wavefronts"] = max(
+        totals["global_wavefronts"], global_requests * cycles_per_request
+    )
+    for site, counts in accesses:
         if site.space == "shared":
             totals["shared_wavefronts"] += max(
                 counts.transactions, counts.requests * cycles_per_request
@@ -187,7 +195,7 @@ def _add_on_chip_accesses(
                 )
             continue
         distinct = counts.requests * (addresses[site] / requests[site] if requests[site] else 1)
-        if site.space == "const" and site.instruction.reads:
+        if site.space == "const" and _differs_between_lanes(site, definitions):
             totals["constant_loads"] += distinct
         elif site.space == "local":
             # Each word of a local array fills one cache line with the copies of a warp's lanes.
@@ -196,6 +204,18 @@ def _add_on_chip_accesses(
             if site.kind == "store":
                 totals["store_requests"] += lines
                 totals["store_sectors"] += lines * SECTORS_PER_LINE
+
+
+def _differs_between_lanes(site: Site, definitions: Definitions) -> bool:
+    """Return whether the compiler must assume that a warp's lanes use different addresses.
+
+    If they cannot, it loads a constant once into a register that the whole warp shares.
+    """
+    sources = definitions.backward_slice(register_names(site.instruction.addresses[-1:]))
+    operands = [operand for item in sources for operand in item.sources]
+    names = [operand.text for operand in operands if isinstance(operand, Name)]
+    reads_lane = any(name.startswith(("%tid", "%laneid")) for name in names)
+    return reads_lane or any(item.accesses_data for item in sources)
 
 
 def _add_local_misses(
