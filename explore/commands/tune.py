@@ -37,6 +37,7 @@ from gridstride.explore.commands.terminal.printing import print_run
 from gridstride.explore.commands.terminal.user_kernels import (
     is_description,
     load_for_launch,
+    read_description_and_warn,
     reject_flags,
     was_given,
 )
@@ -44,6 +45,7 @@ from gridstride.explore.execution.worker.messages import DeviceKind
 from gridstride.explore.execution.worker.queue import QUEUES
 from gridstride.explore.model.forecast import describe_forecast
 from gridstride.explore.model.replay import make_estimating_search, replay_search
+from gridstride.explore.model.simulated_search import simulated_search
 from gridstride.explore.report.codegen import code_formats_for
 from gridstride.explore.report.dispatch_code import rule_code_formats
 from gridstride.explore.report.sweep_tables import mix_notes
@@ -151,6 +153,7 @@ def command(**flags: Any) -> None:
       gridstride tune fill --shape 2^24
       gridstride tune fill --shape 2^24 --sweep block --sweep grid-cap=1..16/sm,none
       gridstride tune examples/saxpy.toml
+      gridstride tune examples/saxpy.toml --gpu a100
     """
     if math.isnan(flags["budget"] or 0):
         raise InputError("--budget is not a number. Give seconds, such as 30.")
@@ -201,9 +204,12 @@ def _estimate_search(
 
     Nothing is launched, so no run is saved.
     """
-    calibration = library.require_calibration(gpu, request.mix.op)
     with show_progress() as progress:
-        run = replay_search(request, calibration, library.recorded_latency, progress)
+        if request.target.can_be_simulated:
+            run = simulated_search(request, library.simulation_model(gpu), progress)
+        else:
+            calibration = library.require_calibration(gpu, request.mix.op)
+            run = replay_search(request, calibration, library.recorded_latency, progress)
     if flags["export"]:
         print_status(_export_search(run, flags["export"]))
     print_run(run, {}, flags["as_json"], {"run": None})
@@ -240,12 +246,7 @@ def _estimate_rule(
 def _build_request(flags: Flags, estimated_gpu: GpuSpec | None) -> Request:
     """Build and validate the tuning request. `estimated_gpu` is the GPU named by --gpu, if any."""
     if is_description(flags["op"]):
-        if estimated_gpu:
-            raise InputError(
-                "Latency can be estimated only for the built-in ops. Remove --gpu to measure "
-                "your kernel."
-            )
-        return _description_request(Path(flags["op"]), flags)
+        return _description_request(Path(flags["op"]), flags, estimated_gpu)
     if flags["sweep"] and flags["search"]:
         raise InputError(
             "--sweep measures every configuration, while --search drops slow ones early. Use only "
@@ -296,14 +297,24 @@ def _read_mix(flags: Flags) -> Mix:
     return read_mix(Path(op_or_path), flags["dtype"], insist=was_given("dtype"))
 
 
-def _description_request(path: Path, flags: Flags) -> Request:
-    """Build the request to tune the kernel of a TOML description on the installed GPU."""
+def _description_request(path: Path, flags: Flags, estimated_gpu: GpuSpec | None) -> Request:
+    """Build the request to tune a TOML description, on the installed GPU or for the named one."""
     op_flags = [flag.name for flag in (*workload_flags(), *knob_flags())]
     reject_flags(
         ["sweep", "search", "draws", "objective", "skip_flagged", *op_flags],
         "a TOML description, which defines its own workload and knobs",
     )
-    description, gpu = load_for_launch(path, flags["device"])
+    if estimated_gpu and flags["sizes"]:
+        raise InputError(
+            "A dispatch rule for your own kernel needs measurements, because estimates are too "
+            "rough to find the size at which one configuration overtakes another. Remove --gpu to "
+            "measure it, or remove --sizes."
+        )
+    if estimated_gpu:
+        description = read_description_and_warn(path)
+        gpu = estimated_gpu
+    else:
+        description, gpu = load_for_launch(path, flags["device"])
     cold = not flags["warm"]
     return source_tuning_request(description, gpu, cold, flags["time_limit"], flags["budget"])
 

@@ -84,7 +84,9 @@ class Point:
     sufficient_rtol: float | None = None  # An rtol that would accept a narrowly wrong output.
     calls: "tuple[Point, ...]" = ()  # A point for each distinct call, if there was more than one.
     cases_us: tuple[Interval, ...] = ()  # For a mix, the latency of each workload.
-    finalist: bool = False  # It was timed again after the search had picked it.
+    # It was timed again after the search had picked it or, if it is estimated, it can be trusted to
+    # be correct. If any points are finalists, only they can win.
+    finalist: bool = False
     alike: bool = False  # It makes the same launches as another point, which holds the samples.
     is_start: bool = False  # It makes the same launches as the starting configuration.
 

@@ -21,6 +21,7 @@ from gridstride.explore.model.calibration import Calibration, SimulationModel
 from gridstride.explore.model.costs import PARTS
 from gridstride.explore.runs.records.launch_run import LaunchRun
 from gridstride.explore.runs.records.native import NativeRun
+from gridstride.explore.runs.records.recommendation import CLEAR_RATIO_WITHOUT_BAND
 from gridstride.explore.workloads.plans import WorkloadPlans
 from gridstride.kernels.costs.device import BYTES, LAUNCHES
 from gridstride.kernels.costs.simulated import SimulatedDemands
@@ -31,8 +32,6 @@ from gridstride.kernels.planning.specs import GpuSpec, published_spec
 from gridstride.kernels.runtime.statistics import Interval, weighted_sum
 from gridstride.kernels.units import format_bytes, format_percent
 
-# An estimate with no error band must be this many times another before it is called slower.
-_MIN_CLEAR_RATIO = 1.3
 # A workload with more distinct calls than this is estimated from a sample of them.
 _MAX_CALLS_ESTIMATED_EXACTLY = 32
 
@@ -231,7 +230,7 @@ def clearly_faster_alternative(chosen: str, estimates: Mapping[str, Estimate]) -
     """Return the name of the fastest estimate if it is clearly faster than the chosen one."""
     latency = estimates[chosen].latency_us
     fastest_name, fastest = min(estimates.items(), key=lambda item: item[1].latency_us.value)
-    is_close = latency.value < _MIN_CLEAR_RATIO * fastest.latency_us.value
+    is_close = latency.value < CLEAR_RATIO_WITHOUT_BAND * fastest.latency_us.value
     if (is_close and not latency.half_width) or not fastest.latency_us.differs_from(latency):
         return None
     return fastest_name

@@ -99,12 +99,12 @@ class ReplayExecutor:
         plan = target.plan(config, self._calibration.gpu)
         if result := self._recorded(plan):
             point, self.last_recorded_run = result
-            return Point(latency_us=point.latency_us, samples_us=point.samples_us)
+            return Point(latency_us=point.latency_us, samples_us=point.samples_us, finalist=True)
         check_fits_in_memory(plan, self._calibration.gpu)
         latency = self._calibration.latency_us(plan)
         self.estimated_plans.append(plan)
         # The interval has no width, because all configurations share most of an estimate's error.
-        return Point(latency_us=Interval(latency, latency, latency))
+        return Point(latency_us=Interval(latency, latency, latency), finalist=True)
 
 
 def replay_search(

@@ -25,9 +25,10 @@ from gridstride.explore.runs.records.recommendation import Recommendation, recom
 from gridstride.explore.runs.records.sweep_run import START, SweepRun
 from gridstride.kernels.ops.op import KernelChoice, name_in_sentence
 from gridstride.kernels.runtime.cpu.detection import BUSY_CPU_NOTE
-from gridstride.kernels.units import count_noun, format_latency
+from gridstride.kernels.units import count_noun, format_latency, format_percent
 
 _MAX_AXES_IN_HEADLINE = 3
+_MIN_NOTED_SAVING = 0.1
 
 
 def sweep_finding(sweep: RankedRun) -> str:
@@ -102,16 +103,40 @@ def _estimated_headline(best: Recommendation) -> str:
     opening = "The model estimates that"
     if "recorded" in sources:
         opening = "Recordings and estimates suggest that"
+    check = output_check_note(best)
     if not best.changes_anything:
         return (
             f"{opening} no configuration is clearly faster than {_start_name(best)}, "
-            f"which takes {latency}."
-        )
+            f"which takes {latency}. {check} {near_miss_note(best)}"
+        ).strip()
     knobs = format_config(best.swept_knobs)
     headline = f"{opening} the best configuration is {knobs}. It takes {latency}"
     if start:
         headline += f", compared with {sweep.describe_latency(start)} for {_start_name(best)}"
-    return f"{headline}."
+    return f"{headline}. {check}".strip()
+
+
+def output_check_note(best: Recommendation) -> str:
+    """Say how the simulator checked an estimated recommendation, or "" for a built-in op."""
+    return best.point.reason if best.request.target.can_be_simulated else ""
+
+
+def near_miss_note(best: Recommendation) -> str:
+    """Name a configuration whose estimated gain over the start is too small to be trusted."""
+    sweep = best.sweep
+    winner = sweep.points[sweep.ranking.winners[()]]
+    is_near_miss = best.request.target.can_be_simulated and not best.changes_anything
+    if not is_near_miss or not winner.finalist:
+        return ""
+    saved_share = (
+        1 - sweep.ranking.slowdown(winner).value / sweep.ranking.slowdown(best.point).value
+    )
+    if saved_share < _MIN_NOTED_SAVING:
+        return ""
+    return (
+        f"With {format_config(winner.values)}, the estimate is {format_percent(saved_share)} "
+        "lower. That is within the model's error, so measure it before you switch."
+    )
 
 
 def _fastest_headline(sweep: RankedRun) -> str:

@@ -98,7 +98,7 @@ def measure_and_save(
     """Measure a request, and save the run as it grows. A user's kernel is also simulated."""
 
     def work(listeners: Listeners) -> Run:
-        if not request.target.can_be_diagnosed or not (gpu := installed_gpu()):
+        if not request.target.can_be_simulated or not (gpu := installed_gpu()):
             return measure(request, progress, listeners, executor, options)
         with closing(BackgroundDiagnosis(request, gpu)) as diagnosis:
             run = measure(request, progress, diagnosis.following(listeners), executor, options)

@@ -73,7 +73,7 @@ class TrialResults:
         if point.copy:
             self._latest_copy_by_call[self._table.trials[trial].call] = point.copy
             self.clear_point_cache()
-        self._results[trial] = replace(point, finalist=True) if fresh or is_final else point
+        self._results[trial] = replace(point, finalist=True) if fresh else point
 
     def complete_trial(self, trial: int) -> list[Configuration]:
         """Mark a recorded trial as done, and return the configurations that it completes.

@@ -25,6 +25,7 @@ from gridstride.kernels.planning.specs import DeviceSpec, GpuSpec
 from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.runtime.libraries import LibraryName
 from gridstride.kernels.targets.diagnosis import Diagnosis
+from gridstride.kernels.targets.simulating import TargetSimulator
 from gridstride.kernels.workload import Workload
 
 if TYPE_CHECKING:
@@ -101,8 +102,8 @@ class Target(ABC):
     has_known_traffic: ClassVar[bool] = False
     # Whether its plans know each block's work and addresses, so they can be drawn and explained.
     has_known_accesses: ClassVar[bool] = False
-    # Whether `diagnose` can answer, so that a simulation is worth starting beside a measurement.
-    can_be_diagnosed: ClassVar[bool] = False
+    # Whether `diagnose` and `simulator` can answer, so that it is explained and tuned with no GPU.
+    can_be_simulated: ClassVar[bool] = False
     # Whether latency changes smoothly with the knobs, so that a local search finds the best.
     has_smooth_latency: ClassVar[bool] = False
     # Whether most configurations need a compile of their own, rather than sharing a few.
@@ -288,6 +289,10 @@ class Target(ABC):
         Returns None if it cannot be simulated in this time. This may compile the user's code, so
         call it only in a process that can be killed.
         """
+        return None
+
+    def simulator(self, gpu: GpuSpec) -> TargetSimulator | None:
+        """Return what counts and checks its configurations with no GPU, if anything can."""
         return None
 
     # Preparing and compiling.

@@ -97,8 +97,8 @@ def load_for_launch(path: Path, device: str | None) -> tuple[KernelDescription, 
     gpu = installed_gpu()
     if not gpu:
         raise DeviceError(
-            f"{unavailable_reason('gpu')} To check a kernel without a GPU, run `gridstride "
-            "compile`."
+            f"{unavailable_reason('gpu')} Without a GPU, you can run `gridstride simulate`, "
+            "`gridstride estimate`, or `gridstride tune` with --gpu and the name of a GPU."
         )
     return description, gpu
 

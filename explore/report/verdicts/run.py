@@ -8,7 +8,11 @@ from gridstride.explore.report.diagnosis import diagnosis_verdict
 from gridstride.explore.report.dispatch import dispatch_headline
 from gridstride.explore.report.report import Metric, Report
 from gridstride.explore.report.run_report import run_report
-from gridstride.explore.report.sweep_findings import sweep_finding
+from gridstride.explore.report.sweep_findings import (
+    near_miss_note,
+    output_check_note,
+    sweep_finding,
+)
 from gridstride.explore.report.verdict import Tone, Verdict
 from gridstride.explore.request.axes import format_config
 from gridstride.explore.runs.records.imported_run import ImportedRun
@@ -126,7 +130,8 @@ def _estimated_verdict(best: Recommendation, metrics: list[Metric]) -> Verdict:
             f"This advice relies on estimates for the {gpu}. To confirm the advice, tune on that "
             "GPU."
         )
-        return Verdict("unknown", headline, metrics, advice)
+        notes = [output_check_note(best), near_miss_note(best), advice]
+        return Verdict("unknown", headline, metrics, " ".join(filter(None, notes)))
     advice = f"These figures were recorded on the {gpu}. Latencies marked ≈ are estimates."
     return Verdict("good", headline, metrics, advice)
 

@@ -15,7 +15,9 @@ from gridstride.kernels.planning.specs import DeviceSpec, GpuSpec
 from gridstride.kernels.runtime.cpu.detection import BUSY_CPU_NOTE
 from gridstride.kernels.runtime.statistics import Interval
 
-_CLEAR_ESTIMATE = 1.05  # An estimated speed-up below this is within the model's error.
+_CLEAR_ESTIMATE = 1.05  # For a built-in op, an estimated speed-up below this is within the error.
+# An estimate with no error band must be this many times another before it is called slower.
+CLEAR_RATIO_WITHOUT_BAND = 1.3
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,10 @@ def _clearly_beats(sweep: SweepRun, winner: Point, start: Point) -> bool:
     start_slowdown = sweep.ranking.slowdown(start)
     if sweep.ranking.is_tied(start) or winner_slowdown.high >= start_slowdown.low:
         return False
+    if sweep.is_estimated and sweep.request.target.can_be_simulated:
+        # Two configurations of a user's kernel can be different code, with unrelated errors.
+        clear_ratio = sweep.error_band[1] if sweep.error_band else CLEAR_RATIO_WITHOUT_BAND
+        return winner.finalist and start_slowdown.value > clear_ratio * winner_slowdown.value
     if sweep.is_estimated:
         # Between two estimates most of the model's error cancels. Against a recording none does.
         low, high = sweep.error_band or (1, 1)

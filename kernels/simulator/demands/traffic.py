@@ -177,6 +177,9 @@ def _sample_sites(entries: list[LogEntry], caches: Caches) -> dict[Site, _SiteSa
         return evicted
 
     evicted_from_l1 = evictions(caches.resident_per_sm, caches.l1_bytes)
+    # A load that hits in L1 never reaches L2.
+    evicted_from_l2 = evictions(caches.resident, caches.l2_bytes)
+    evicted_from_l2 = np.minimum(evicted_from_l2, evicted_from_l1)
     requests = np.array([entry.summary.requests for entry in entries])
     lines = np.array([entry.summary.lines for entry in entries])
     per_request = np.maximum(sizes, lines) / requests
@@ -191,7 +194,7 @@ def _sample_sites(entries: list[LogEntry], caches: Caches) -> dict[Site, _SiteSa
         first_touches(_FETCH_BYTES // SECTOR_BYTES) * truly_new,
         new_lines * truly_new,
         evicted_from_l1,
-        evictions(caches.resident, caches.l2_bytes),
+        evicted_from_l2,
         blocks * (1 - (1 - new_sectors / sizes) ** per_request) * truly_new,
         blocks * evicted_from_l1 / sizes,
     )

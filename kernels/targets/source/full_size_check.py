@@ -9,12 +9,12 @@ import math
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.simulator.results import KernelError
+from gridstride.kernels.targets.simulating import SimulatedVerdict
 from gridstride.kernels.targets.source.reach import (
     MAX_WHOLE_GRID_THREADS,
     accessed_bytes,
     probe_plan,
 )
-from gridstride.kernels.targets.source.simulated_verdict import SimulatedVerdict
 from gridstride.kernels.targets.source.simulation import DescribedSimulation, simulate_description
 from gridstride.kernels.targets.source.sizes import array_lengths
 from gridstride.kernels.targets.source.source_unit import description_for_plan

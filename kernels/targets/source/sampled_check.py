@@ -17,10 +17,10 @@ from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.simulator.memory import Allocation, DeviceMemory
 from gridstride.kernels.simulator.results import LaunchResult
+from gridstride.kernels.targets.simulating import SimulatedVerdict
 from gridstride.kernels.targets.source.arrays import load_npy_bytes
 from gridstride.kernels.targets.source.building import build_kernel
 from gridstride.kernels.targets.source.description import ArgumentDescription, KernelDescription
-from gridstride.kernels.targets.source.simulated_verdict import SimulatedVerdict
 from gridstride.kernels.targets.source.simulation import allocate_array, simulate_description
 from gridstride.kernels.targets.source.sizes import array_lengths
 from gridstride.kernels.targets.source.source_unit import description_for_plan, source_for_plan

@@ -14,6 +14,7 @@ from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.simulator.results import TimeLimitError, UnsupportedError
+from gridstride.kernels.targets.simulating import SimulatedVerdict
 from gridstride.kernels.targets.source.building import build_kernel
 from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.kernels.targets.source.full_size_check import find_full_size_problem
@@ -28,7 +29,6 @@ from gridstride.kernels.targets.source.reduced_sizes import (
 )
 from gridstride.kernels.targets.source.sampled_check import SampledCheck, reference_phrase
 from gridstride.kernels.targets.source.simulated_device import SimulatedDevice, SimulatedLaunchError
-from gridstride.kernels.targets.source.simulated_verdict import SimulatedVerdict
 from gridstride.kernels.targets.source.simulation import (
     DescribedSimulation,
     simulate_description,

@@ -35,6 +35,10 @@ REPEATED_ELEMENTS = 257 * 256
 InitialContents = Callable[[ArgumentDescription, int, KernelDescription], np.ndarray]
 
 
+class CompileFailedError(InputError):
+    """The kernel's source does not compile."""
+
+
 def with_line_info(source: SourceUnit) -> SourceUnit:
     """Return the source as the simulator compiles it, with each instruction's line in the PTX."""
     if source.is_cpp and not {"-lineinfo", "--lineinfo"} & set(source.options):
@@ -45,7 +49,7 @@ def with_line_info(source: SourceUnit) -> SourceUnit:
 class SimulatedKernel:
     """One kernel of a source, compiled for a GPU and loaded into a simulated device.
 
-    Raises InputError if the source does not compile.
+    Raises CompileFailedError if the source does not compile.
     """
 
     def __init__(self, source: SourceUnit, gpu: GpuSpec) -> None:
@@ -53,7 +57,7 @@ class SimulatedKernel:
         self.gpu = gpu
         self.built = build_kernel(source, gpu.architecture)
         if self.built.errors:
-            raise InputError(self.built.problem)
+            raise CompileFailedError(self.built.problem)
         compiled = compile_cached(source.program, gpu.architecture)
         if not compiled.ptx:
             raise InputError(

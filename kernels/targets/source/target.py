@@ -18,6 +18,7 @@ from gridstride.kernels.planning.sources import code_hash
 from gridstride.kernels.planning.specs import CpuSpec, DeviceSpec, GpuSpec, require_gpu
 from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.targets.diagnosis import Diagnosis
+from gridstride.kernels.targets.simulating import TargetSimulator
 from gridstride.kernels.targets.source.arrays import (
     fill_value,
     load_npy_bytes,
@@ -52,7 +53,7 @@ class SourceTarget(PreparableTarget):
     has_launch_knobs = True
     may_lack_grid_stride_loop = True
     has_known_traffic = True
-    can_be_diagnosed = True
+    can_be_simulated = True
     closer_comparison_advice = (
         "For a more precise comparison, use `gridstride verify`. It times both versions of the "
         "kernel in one process, and can detect a 1% change in latency."
@@ -205,6 +206,11 @@ class SourceTarget(PreparableTarget):
         from gridstride.kernels.targets.source.diagnosing import diagnose_description
 
         return diagnose_description(self.source, choice.knobs, gpu, seconds)
+
+    def simulator(self, gpu: GpuSpec) -> TargetSimulator:
+        from gridstride.kernels.targets.source.simulator import SourceSimulator
+
+        return SourceSimulator(self.source, gpu)
 
     @property
     def preparation(self) -> Preparation:

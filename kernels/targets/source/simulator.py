@@ -1,4 +1,6 @@
-"""Counting what each configuration of a user's kernel demands of a GPU, for estimates."""
+"""Counting the demands and checking the output of a user's kernel's configurations, with no GPU."""
+
+from functools import cached_property
 
 import numpy as np
 
@@ -8,41 +10,53 @@ from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.simulator.results import TimeLimitError
+from gridstride.kernels.targets.simulating import NotCounted, SimulatedVerdict
 from gridstride.kernels.targets.source.arrays import initial_bytes
 from gridstride.kernels.targets.source.description import ArgumentDescription, KernelDescription
-from gridstride.kernels.targets.source.simulation import simulate_description
+from gridstride.kernels.targets.source.simulated_check import SimulatedOutputCheck
+from gridstride.kernels.targets.source.simulation import CompileFailedError, simulate_description
 
 _OPTIONS = SimulationOptions(sample=True, only_counts=True)
-_TOO_SLOW = (
+_TOO_SLOW = NotCounted(
+    "unavailable",
     "The latency cannot be estimated, because a loop that the simulator cannot shorten runs for "
-    "too long. Use smaller sizes, or measure this kernel on a GPU."
+    "too long. Use smaller sizes, or measure this kernel on a GPU.",
 )
 
 
-class DemandCounter:
-    """Counts the demands of one described kernel's configurations, which share their inputs."""
+class SourceSimulator:
+    """The `TargetSimulator` of a described kernel. Its configurations share their inputs."""
 
     def __init__(self, description: KernelDescription, gpu: GpuSpec) -> None:
         self._description = description
         self._gpu = gpu
         self._contents: dict[str, tuple[int, np.ndarray]] = {}
 
-    def count(self, knobs: Knobs) -> SimulatedDemands:
-        """Simulate part of one configuration's launch. Raises InputError if it cannot be counted.
-
-        This compiles the kernel, so call it only in a process that can be killed.
-        """
+    def count(self, knobs: Knobs) -> SimulatedDemands | NotCounted:
         try:
             result = simulate_description(
                 self._description, self._gpu, _OPTIONS, knobs, self._initial_bytes
             ).result
         except TimeLimitError:
-            raise InputError(_TOO_SLOW) from None
+            return _TOO_SLOW
+        except CompileFailedError as error:
+            return NotCounted("failed", str(error))
+        except InputError as error:
+            return NotCounted("unavailable", str(error))
         if result.is_cut_short:
-            raise InputError(_TOO_SLOW)
-        if not result.demands:
-            raise InputError(result.errors[-1].message)
-        return result.demands
+            return _TOO_SLOW
+        if result.demands:
+            return result.demands
+        last_error = result.errors[-1]
+        is_refused = last_error.kind == "illegal_launch"
+        return NotCounted("illegal" if is_refused else "failed", last_error.message)
+
+    def check(self, knobs: Knobs) -> SimulatedVerdict:
+        return self._output_check.check(knobs)
+
+    @cached_property
+    def _output_check(self) -> SimulatedOutputCheck:
+        return SimulatedOutputCheck(self._description, self._gpu)
 
     def _initial_bytes(
         self, array: ArgumentDescription, length: int, description: KernelDescription
