@@ -39,6 +39,7 @@ bench: $(VENV)/.app
 bench-app: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.pictures
 	$(BIN)/python -m benchmarks.estimates docs/estimates.png
+	$(BIN)/python -m benchmarks.own_kernel_estimates
 	$(BIN)/python -m benchmarks.size_limits
 	$(BIN)/python -m benchmarks.redraw
 	$(BIN)/python -m benchmarks.classroom

@@ -26,6 +26,7 @@ from gridstride.kernels.errors import InputError
 from gridstride.kernels.simulator.ptx.syntax import Location
 from gridstride.kernels.units import format_latency
 from gridstride.pages.widgets import kernel_controls as form
+from gridstride.pages.widgets import workbench_estimating as estimating
 from gridstride.pages.widgets import workbench_lines as lines
 from gridstride.pages.widgets import workbench_measuring as measuring
 from gridstride.pages.widgets import workbench_program as programs
@@ -353,11 +354,7 @@ def show_gpu_tab(
 ) -> None:
     gpu = installed_gpu()
     if not gpu:
-        advice = (
-            'To time or tune this kernel, click "Save the description" and open the downloaded '
-            "file on a machine that has a GPU."
-        )
-        show_captions([f"{unavailable_reason('gpu')} {advice}"])
+        show_tab_without_gpu(analysis, should_start)
         return
     if not analysis.description or not options:
         st.caption("A kernel can be measured once it compiles and its settings are valid.")
@@ -369,6 +366,20 @@ def show_gpu_tab(
         measuring.show_measurement(analysis.description, options, gpu, bool(check))
     except InputError as error:
         st.error(escape_markdown(str(error)))
+
+
+def show_tab_without_gpu(analysis: Analysis, should_start: bool) -> None:
+    """Tune on estimates for the chosen GPU, and say how to get measurements instead."""
+    if analysis.description:
+        try:
+            estimating.show_estimated_tuning(analysis.description, analysis.gpu, should_start)
+        except InputError as error:
+            st.error(escape_markdown(str(error)))
+    advice = (
+        'To measure this kernel, click "Save the description" and open the downloaded file on a '
+        "machine that has a GPU."
+    )
+    show_captions([f"{unavailable_reason('gpu')} {advice}"])
 
 
 def with_latency(shown: Shown, options: measuring.MeasuringOptions | None) -> Verdict:
@@ -417,6 +428,9 @@ def action_buttons(
         )
         button("Launch", "launch", help_text, disabled=is_busy)
         button("Tune", "tune", "Find the fastest configuration on the GPU.", disabled=is_busy)
+    elif analysis.description:
+        help_text = f"Find the configuration with the lowest estimate for the {analysis.gpu.name}."
+        button("Tune", "tune", help_text, disabled=is_running(estimating.JOB))
 
 
 def repair_button(place: Any, analysis: Analysis) -> None:

@@ -2,10 +2,11 @@
 
 A recording holds the runs behind the lessons and the opening pages, the driver's responses to
 illegal launches, compiled code listings, regridded library calls, and a calibration of the latency
-model. The model is fitted to one set of random workloads and tested on another.
+model. For the built-in ops, the model is fitted to one set of random workloads and tested on
+another. For users' kernels, it is fitted to microbenchmarks and tested on realistic kernels.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -29,10 +30,14 @@ from gridstride.explore.lessons import LESSONS
 from gridstride.explore.lessons.lesson import Lesson
 from gridstride.explore.limits.mistakes import MISTAKES
 from gridstride.explore.limits.trial import try_launch
-from gridstride.explore.model.calibration import MeasuredWorkload
+from gridstride.explore.model.benchmarking import CALIBRATION_SAMPLING, measure_kernel, with_demands
+from gridstride.explore.model.calibration import MeasuredWorkload, SimulationCalibration
 from gridstride.explore.model.causes import with_cause
 from gridstride.explore.model.fitting import accuracy_rows, calibrate
+from gridstride.explore.model.held_out_kernels import held_out_kernels
+from gridstride.explore.model.microbenchmarks import BenchmarkKernel, microbenchmarks
 from gridstride.explore.model.random_workloads import random_workloads
+from gridstride.explore.model.simulation_fitting import MeasuredKernel, calibrate_simulation
 from gridstride.explore.request.default_values import default_sweep_values
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.file import relabel_as_recorded
@@ -51,6 +56,7 @@ from gridstride.explore.search.regridding import Regridding, tune_library_call_g
 from gridstride.explore.search.tracing import trace_choices
 from gridstride.explore.workloads.distributions import default_workload
 from gridstride.explore.workloads.mix import Mix
+from gridstride.kernels.costs.device import DeviceCosts
 from gridstride.kernels.errors import DeviceError, InputError
 from gridstride.kernels.files import check_new_file, write_new_file
 from gridstride.kernels.ops import all_ops, built_in_op
@@ -58,7 +64,6 @@ from gridstride.kernels.ops.op import KernelChoice, Op
 from gridstride.kernels.planning.geometry import Probe
 from gridstride.kernels.planning.specs import ARCHITECTURES, GPUS, GpuSpec, require_gpu
 from gridstride.kernels.runtime.listings import MemoryInstructions, list_memory_instructions
-from gridstride.kernels.runtime.sampling import SamplingOptions
 from gridstride.kernels.runtime.timeline import Timeline
 from gridstride.kernels.targets.graph.library_calls import CALLS, LibraryChoice
 from gridstride.kernels.targets.op.target import OpTarget
@@ -66,19 +71,24 @@ from gridstride.kernels.targets.op.target import OpTarget
 FITTED_WORKLOADS = 560
 TESTED_WORKLOADS = 280
 MAX_SKIPPED_WORKLOADS = 10  # If more workloads of either set failed, the estimates would be skewed.
+_MIN_MEASURED_SHARE = 0.8  # This share of each set of benchmark kernels must succeed.
 _FITTING_SEED = 100
 _TESTING_SEED = 4_909
-_SAMPLING = SamplingOptions(seconds=0.05, floor_us=0.05)
 
 # The progress bar stands at these fractions when each stage ends.
-_RUNS_DONE = 0.3
-_REGRIDDING_DONE = 0.4
-_FITTING_SET_DONE = 0.75
-_TEST_SET_DONE = 0.98
+_RUNS_DONE = 0.25
+_REGRIDDING_DONE = 0.3
+_FITTING_SET_DONE = 0.6
+_TEST_SET_DONE = 0.75
+_MICROBENCHMARKS_DONE = 0.92
+_HELD_OUT_KERNELS_DONE = 0.98
 
 
 def record(progress: Progress, workloads: int = FITTED_WORKLOADS) -> Recording:
-    """Make a recording on the installed GPU. The model is fitted to `workloads` random ones."""
+    """Make a recording on the installed GPU. The model is fitted to `workloads` random ones.
+
+    With fewer workloads than usual, the benchmark kernels are thinned out in proportion.
+    """
     for kind in ("gpu", "cpu"):
         if reason := unavailable_reason(kind):
             raise DeviceError(
@@ -113,6 +123,10 @@ def record(progress: Progress, workloads: int = FITTED_WORKLOADS) -> Recording:
     )
     progress.step(_TEST_SET_DONE, "Fitting the latency model")
     calibration = calibrate(gpu, fitting_set, test_set)
+    simulation = record_simulation_calibration(
+        executor, DeviceCosts(**calibration.device_costs), progress, FITTED_WORKLOADS // workloads
+    )
+    calibration = calibration.model_copy(update={"simulation": simulation})
     return Recording(
         gpu=gpu,
         made=datetime.now(UTC),
@@ -126,6 +140,51 @@ def record(progress: Progress, workloads: int = FITTED_WORKLOADS) -> Recording:
         calibration=calibration,
         regriddings=regriddings,
     )
+
+
+def record_simulation_calibration(
+    executor: Executor, device_costs: DeviceCosts, progress: Progress, step: int = 1
+) -> SimulationCalibration | None:
+    """Fit and test the model for users' kernels, on every `step`th benchmark kernel.
+
+    Returns None if too many of them cannot run on this GPU, which then gets no error band.
+    """
+    fitting_span = (_TEST_SET_DONE, _MICROBENCHMARKS_DONE)
+    testing_span = (_MICROBENCHMARKS_DONE, _HELD_OUT_KERNELS_DONE)
+    fitting_set = _measure_kernels(executor, microbenchmarks()[::step], progress, fitting_span)
+    test_set = _measure_kernels(executor, held_out_kernels()[::step], progress, testing_span)
+    if not fitting_set or not test_set:
+        print_status(
+            "Too many benchmark kernels failed, so the estimates for your own kernels on this GPU "
+            "will have no error band."
+        )
+        return None
+    return calibrate_simulation(device_costs, fitting_set, test_set)
+
+
+def _measure_kernels(
+    executor: Executor,
+    kernels: Sequence[BenchmarkKernel],
+    progress: Progress,
+    span: tuple[float, float],
+) -> list[MeasuredKernel]:
+    """Measure and then simulate some kernels. Return [] if too many of them fail."""
+    span_start, span_end = span
+    half = (span_end - span_start) / 2
+    latencies_us = {}
+    for done, kernel in enumerate(kernels):
+        text = f"Measuring benchmark kernels: {done:,} of {len(kernels):,}"
+        progress.step(span_start + half * done / len(kernels), text)
+        try:
+            latencies_us[kernel.name] = measure_kernel(executor, kernel)
+        except InputError as error:
+            print_status(f"The benchmark kernel {kernel.name} was skipped. {error}")
+
+    def show_counted(share: float) -> None:
+        progress.step(span_start + half * (1 + share), "Simulating the benchmark kernels")
+
+    measured = with_demands(kernels, latencies_us, require_gpu(executor.device.spec), show_counted)
+    return measured if len(measured) >= _MIN_MEASURED_SHARE * len(kernels) else []
 
 
 def _regrid_library_calls(progress: Progress) -> Iterator[Regridding]:
@@ -230,7 +289,10 @@ def _measure_random_workloads(
         fraction = span_start + (span_end - span_start) * done / workloads
         progress.step(fraction, f"Measuring random workloads: {done:,} of {workloads:,}")
         batch = Batch(
-            target=OpTarget(workload), candidates=[*choices], sampling=_SAMPLING, with_copy=False
+            target=OpTarget(workload),
+            candidates=[*choices],
+            sampling=CALIBRATION_SAMPLING,
+            with_copy=False,
         )
         try:
             points = executor.time(batch).points
@@ -284,7 +346,15 @@ def command(output: Path | None, as_json: bool) -> None:
     if as_json:
         accuracy = recording.calibration.accuracy
         by_kernel = {name: figures.model_dump() for name, figures in accuracy.items()}
-        print_json({"file": str(path), "runs": len(recording.runs), "accuracy": by_kernel})
+        simulation = recording.calibration.simulation
+        print_json(
+            {
+                "file": str(path),
+                "runs": len(recording.runs),
+                "accuracy": by_kernel,
+                "accuracy_on_own_kernels": simulation and simulation.accuracy.model_dump(),
+            }
+        )
     else:
         print_text(
             f"Recorded {len(recording.runs)} runs on the {recording.gpu.name}. The recording is "

@@ -242,9 +242,15 @@ class _LaunchRunner:
         first = 1 if self._blocks > count else 0
         self._run_batches(spread_blocks(self._blocks, first, count), self._sample)
         work = [instructions for _, instructions, _, _ in self._work]
-        if max(work) > _UNEVEN_WORK_RATIO * min(work) and first:
+        is_uneven = max(work) > _UNEVEN_WORK_RATIO * min(work)
+        if first and (is_uneven or self._were_all_idle()):
             more = max(_BATCH_THREADS // row_length, _MIN_UNEVEN_BLOCKS)
             self._run_batches(spread_blocks(self._blocks, first + count, more), self._sample)
+        if first and self._were_all_idle():
+            self._run_batches(np.array([0]), self._exact)
+
+    def _were_all_idle(self) -> bool:
+        return all(is_idle for _, _, is_idle, _ in self._work)
 
     def _run_blocks(self) -> None:
         if self._options.only_blocks:

@@ -113,6 +113,11 @@ def recommend(sweep: BaseRun) -> Recommendation | None:
     return Recommendation(sweep, point, start)
 
 
+def clear_estimated_ratio(error_band: tuple[float, float] | None) -> float:
+    """Return the estimated speed-up that it takes to replace a user's own configuration."""
+    return error_band[1] if error_band else CLEAR_RATIO_WITHOUT_BAND
+
+
 def _clearly_beats(sweep: SweepRun, winner: Point, start: Point) -> bool:
     """Return whether the winner is faster than the start by more than noise or model error."""
     winner_slowdown = sweep.ranking.slowdown(winner)
@@ -121,7 +126,7 @@ def _clearly_beats(sweep: SweepRun, winner: Point, start: Point) -> bool:
         return False
     if sweep.is_estimated and sweep.request.target.can_be_simulated:
         # Two configurations of a user's kernel can be different code, with unrelated errors.
-        clear_ratio = sweep.error_band[1] if sweep.error_band else CLEAR_RATIO_WITHOUT_BAND
+        clear_ratio = clear_estimated_ratio(sweep.error_band)
         return winner.finalist and start_slowdown.value > clear_ratio * winner_slowdown.value
     if sweep.is_estimated:
         # Between two estimates most of the model's error cancels. Against a recording none does.
