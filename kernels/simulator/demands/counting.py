@@ -96,7 +96,9 @@ def count_demands(
         if function not in _MACHINE_CODE:
             _MACHINE_CODE[function] = MachineCode(function)
         _add_instructions(totals, function, counters, architecture)
-        _add_path(totals, function, counters, traffic, geometry.resources.registers, busy_blocks)
+        registers = geometry.resources.registers
+        is_kernel = function is functions[0]
+        _add_path(totals, function, counters, traffic, registers, busy_blocks, is_kernel)
     return SimulatedDemands(
         sms=gpu.sms,
         megahertz=published_spec(gpu).megahertz or GPUS[DEFAULT_GPU].megahertz,
@@ -292,11 +294,14 @@ def _add_path(
     traffic: Traffic,
     registers: int,
     busy_blocks: float,
+    is_kernel: bool,
 ) -> None:
     """Add how long one function would take an average block that has an SM to itself."""
     schedule = WarpSchedule(_MACHINE_CODE[function], traffic.miss_rates, registers)
     for region, duration in schedule.durations(counters).items():
         times_run = counters.executions[region.blocks[0]].blocks / busy_blocks
+        if is_kernel and not region.blocks[0].loop:
+            times_run = min(times_run, 1)  # Idle blocks also run the start of the kernel.
         totals["path_cycles"] += times_run * duration.path_cycles
         totals["l2_waits"] += times_run * duration.l2_waits
         totals["memory_waits"] += times_run * duration.memory_waits
