@@ -66,6 +66,8 @@ def test_launching_on_the_cpu_carries_a_grain_typed_without_enter(visit, server_
 def test_launch_uses_a_device_typed_without_enter_though_its_label_changes(visit, server_store):
     page = visit(ON_CPU.replace("cpu", "h100"))
     type_into(page, "Dtype", "float64").press("Tab")
+    # Tab moves the focus to Alignment's help icon, whose tooltip can cover the Device box.
+    page.get_by_role("button", name="Help for Alignment").blur()
     type_into(page, "Device", "cpu")
     assert launched(page, server_store).workload.dtype == "float64"
 
