@@ -87,9 +87,7 @@ def _figures(result: LaunchResult) -> Sequence[Metric]:
             ratio = total.transactions / total.fewest_transactions
             text = f"{total.transactions:,.0f} ({ratio:.1f}× ideal)"
             label = f"{noun.capitalize()} (simulated)"
-            ideal = (
-                f"The fewest {noun} that could move this data is {total.fewest_transactions:,.0f}."
-            )
+            ideal = f"The minimum needed to move this data is {total.fewest_transactions:,.0f}."
             metrics.append(Metric(noun, label, total.transactions, text, f"{help_text} {ideal}"))
     if warp_instructions := result.counts.get("warp_instructions"):
         lanes = result.counts["thread_instructions"] / warp_instructions

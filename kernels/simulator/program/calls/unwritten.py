@@ -46,12 +46,13 @@ def warn_of_unwritten_memory(
     else:
         array = "a device array"
         causes = "Check that this is the right array, and that a kernel was launched to write it."
+    verb = "was" if unwritten == 1 else "were"
     place = runtime.caller()
     runtime.copied_unwritten_memory = True
     runtime.add_note(
         ("unwritten", place),
         f"The copy{runtime.describe_place(place)} reads {count_noun(copied, noun)} of {array}, "
-        f"but {unwritten:,} of those {noun}s were never written. The first is {noun} {first:,}. "
+        f"but {unwritten:,} of those {noun}s {verb} never written. The first is {noun} {first:,}. "
         f"On a GPU, unwritten memory holds undefined values. {causes} You can ignore this note if "
         "the program never uses the unwritten values (halo cells, for example).",
     )
