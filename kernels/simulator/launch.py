@@ -376,6 +376,7 @@ class _LaunchRunner:
         result.notes = list(state.notes)
         result.stdout = "".join(state.output)
         result.fault = state.fault
+        result.has_spin_waits = any(loop.polls for loop in self._loops)
         result.trace = state.trace
         result.arrays = {array.address: use for array, use in state.arrays.items()}
         has_finished = result.sampled or result.simulated_blocks == self._blocks
@@ -427,7 +428,7 @@ class _LaunchRunner:
             )
             if not self._options.only_counts:
                 result.findings = find_slow_spots(
-                    result, totals, self._kernel, state.gpu, spilled_bytes
+                    result, totals, self._access_log, self._functions, state.gpu, spilled_bytes
                 )
 
 

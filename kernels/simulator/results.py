@@ -97,12 +97,12 @@ class KernelError:
 
 @dataclass(frozen=True)
 class Finding:
-    """A reason why the kernel is slow. `cost` is only for ranking the findings of one launch."""
+    """A reason why the kernel is slow. `demands_if_fixed` assume that its advice is followed."""
 
     kind: FindingKind
     problem: str
     advice: str
-    cost: float
+    demands_if_fixed: SimulatedDemands = field(repr=False)
     line: int | None = None
     file: str = ""
 
@@ -235,6 +235,7 @@ class LaunchResult:
     geometry: LaunchGeometry
     sampled: bool = False
     is_cut_short: bool = False  # A sampled run ran out of time in the middle of its blocks.
+    has_spin_waits: bool = False  # Threads wait in a loop for other threads, for an unknown time.
     simulated_blocks: int = 0
     # If a full run reached its time limit and went on as a sample, this many blocks had finished.
     blocks_before_time_limit: int | None = None

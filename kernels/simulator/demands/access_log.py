@@ -20,7 +20,7 @@ _MAX_ENTRIES = 20_000
 _MAX_KEYS = 2_000_000
 _LINES_PER_WAVEFRONT = 4  # L1 looks up this many cache lines in a cycle.
 # A warp's 64-bit addresses take this many cycles to reach L1, unless they are all the same.
-_ADDRESS_CYCLES = 1.75
+ADDRESS_CYCLES = 1.75
 
 
 class AccessSummary(NamedTuple):
@@ -126,7 +126,7 @@ def _summarise(offsets: np.ndarray, space: str, width: int) -> AccessSummary:
     unit = max(width, BANK_BYTES)
     conflicts, _ = count_wavefronts(warps // unit, unit, is_load=True)
     is_broadcast = _distinct_in_rows(warps) == requests
-    address_cycles = requests * (1 if is_broadcast else _ADDRESS_CYCLES)
+    address_cycles = requests * (1 if is_broadcast else ADDRESS_CYCLES)
     wavefronts = max(conflicts, lines // _LINES_PER_WAVEFRONT, address_cycles)
     block_keys = np.arange(len(offsets))[:, None] << BLOCK_BITS
     keys = np.unique((block_keys + offsets // SECTOR_BYTES)[is_active])

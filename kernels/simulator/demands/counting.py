@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -23,10 +23,10 @@ from gridstride.kernels.simulator.demands.atomics import count_atomics
 from gridstride.kernels.simulator.demands.instruction_costs import MachineCost
 from gridstride.kernels.simulator.demands.latency import WarpSchedule
 from gridstride.kernels.simulator.demands.machine_code import MachineCode
-from gridstride.kernels.simulator.demands.traffic import Caches, Traffic, estimate_traffic
+from gridstride.kernels.simulator.demands.traffic import Caches, estimate_traffic
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.dataflow import Definitions
-from gridstride.kernels.simulator.ptx.syntax import Name, register_names
+from gridstride.kernels.simulator.ptx.syntax import Instruction, Name, register_names
 from gridstride.kernels.simulator.results import BlockWork, LaunchResult
 from gridstride.kernels.units import ceil_div
 
@@ -73,8 +73,15 @@ def count_demands(
     functions: Sequence[DecodedFunction],
     gpu: GpuSpec,
     spilled_bytes: int,
+    coalesced: Collection[Site] = (),
+    read_only_loads: Collection[Instruction] = (),
+    removed: Collection[Instruction] = (),
 ) -> SimulatedDemands:
-    """Count a finished launch's demands. `counters` must be scaled up to the whole grid."""
+    """Count a finished launch's demands. `counters` must be scaled up to the whole grid.
+
+    To see what a change would do, name the accesses to count as coalesced, the loads to count as
+    read-only, and the instructions to count as free.
+    """
     geometry = result.geometry
     architecture = _ARCHITECTURES[max(key for key in _ARCHITECTURES if key <= gpu.architecture)]
     busy = _busy_blocks(result)
@@ -83,8 +90,8 @@ def count_demands(
     array_bytes = _used_array_bytes(result)
     caches = _describe_caches(result, busy_blocks, gpu, architecture)
     definitions = Definitions([item for function in functions for item in function.instructions])
-    irregular = _irregular_sites(counters, definitions)
-    traffic = estimate_traffic(counters, log, array_bytes, irregular, caches)
+    irregular = _irregular_sites(counters, definitions).difference(coalesced)
+    traffic = estimate_traffic(counters, log, array_bytes, irregular, caches, coalesced)
 
     totals: dict[str, float] = defaultdict(float)
     totals |= {name: value for name, value in vars(traffic).items() if name != "miss_rates"}
@@ -95,10 +102,11 @@ def count_demands(
     for function in functions:
         if function not in _MACHINE_CODE:
             _MACHINE_CODE[function] = MachineCode(function)
-        _add_instructions(totals, function, counters, architecture)
+        code = _MACHINE_CODE[function].without(removed)
+        _add_instructions(totals, function, code, counters, architecture)
         registers = geometry.resources.registers
-        is_kernel = function is functions[0]
-        _add_path(totals, function, counters, traffic, registers, busy_blocks, is_kernel)
+        schedule = WarpSchedule(code, traffic.miss_rates, registers, read_only_loads)
+        _add_path(totals, schedule, counters, busy_blocks, is_kernel=function is functions[0])
     return SimulatedDemands(
         sms=gpu.sms,
         megahertz=published_spec(gpu).megahertz or GPUS[DEFAULT_GPU].megahertz,
@@ -257,11 +265,12 @@ def _add_spills(totals: dict[str, float], counters: Counters, spilled_bytes: int
 def _add_instructions(
     totals: dict[str, float],
     function: DecodedFunction,
+    code: MachineCode,
     counters: Counters,
     architecture: _Architecture,
 ) -> None:
     """Add the cycles for which one function keeps an SM's schedulers and pipelines busy."""
-    costs = _MACHINE_CODE[function].costs
+    costs = code.costs
     for block in function.blocks:
         if block not in counters.executions or not block.instructions:
             continue
@@ -289,15 +298,12 @@ def _ends_with_barrier(block: BasicBlock) -> bool:
 
 def _add_path(
     totals: dict[str, float],
-    function: DecodedFunction,
+    schedule: WarpSchedule,
     counters: Counters,
-    traffic: Traffic,
-    registers: int,
     busy_blocks: float,
     is_kernel: bool,
 ) -> None:
     """Add how long one function would take an average block that has an SM to itself."""
-    schedule = WarpSchedule(_MACHINE_CODE[function], traffic.miss_rates, registers)
     for region, duration in schedule.durations(counters).items():
         times_run = counters.executions[region.blocks[0]].blocks / busy_blocks
         if is_kernel and not region.blocks[0].loop:

@@ -5,7 +5,7 @@ it can, so loads overlap until the registers run out or a store might overwrite 
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from gridstride.kernels.costs.simulated import InstructionCosts
@@ -47,10 +47,15 @@ class WarpSchedule:
     """Follows a warp through the regions of a function that ran, in program order."""
 
     def __init__(
-        self, code: MachineCode, miss_rates: Mapping[Instruction, MissRates], registers: int
+        self,
+        code: MachineCode,
+        miss_rates: Mapping[Instruction, MissRates],
+        registers: int,
+        read_only_loads: Collection[Instruction] = (),
     ) -> None:
         self._code = code
         self._miss_rates = miss_rates
+        self._read_only_loads = read_only_loads
         self._load_registers = max(registers - _OTHER_REGISTERS, _MIN_LOAD_REGISTERS)
         self._now = Moment()
         self._ready: dict[str, Moment] = {}
@@ -90,7 +95,8 @@ class WarpSchedule:
             cost = self._code.costs[instruction]
             misses = self._miss_rates.get(instruction)
             start = max([earliest, *(ready[name] for name in instruction.reads if name in ready)])
-            if instruction.addresses and "nc" not in instruction.parts:
+            is_read_only = "nc" in instruction.parts or instruction in self._read_only_loads
+            if instruction.addresses and not is_read_only:
                 start = max(start, last_store.get(instruction.space, start))
             if misses:
                 while len(loads_in_flight) >= self._load_registers:

@@ -1,7 +1,8 @@
 """Guessing how ptxas rearranges a function: what it merges, predicates and unrolls."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -67,6 +68,12 @@ class MachineCode:
             loop = region.blocks[0].loop
             if loop and loop.instructions == region.instructions and _is_unrolled(loop, function):
                 region.unrolled_loop_start = function.blocks[loop.blocks[0].position - 1]
+
+    def without(self, removed: Collection[Instruction]) -> "MachineCode":
+        """Return a copy in which some instructions cost nothing."""
+        code = copy(self)
+        code.costs = self.costs | dict.fromkeys(removed, FREE)
+        return code
 
     def _share_reciprocals(self, function: DecodedFunction) -> None:
         """Charge for the reciprocal of an integer divisor only once."""

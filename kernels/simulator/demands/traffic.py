@@ -7,14 +7,17 @@ array one block touches.
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gridstride.kernels.planning.specs import CACHE_LINE_BYTES, SECTOR_BYTES
 from gridstride.kernels.simulator.counters import Counters, Site
 from gridstride.kernels.simulator.demands.access_log import (
+    ADDRESS_CYCLES,
     BLOCK_BITS,
     SECTORS_PER_LINE,
     AccessLog,
@@ -87,16 +90,23 @@ class _SiteSample:
     with_evicted: float = 0
 
 
+# A launch's demands are counted again for each finding, but its log is followed only once.
+_SAMPLES: WeakKeyDictionary[AccessLog, dict[Site, _SiteSample]] = WeakKeyDictionary()
+
+
 def estimate_traffic(
     counters: Counters,
     log: AccessLog,
     array_bytes: dict[int, float],
     irregular: set[Site],
     caches: Caches,
+    coalesced: Collection[Site] = (),
 ) -> Traffic:
     """Estimate the traffic at each level. `irregular` has the sites whose addresses look random."""
-    entries = [entry for entry in log.entries if entry.site.space == "global"]
-    samples = _sample_sites(entries, caches) if entries else {}
+    if log not in _SAMPLES:
+        entries = [entry for entry in log.entries if entry.site.space == "global"]
+        _SAMPLES[log] = _sample_sites(entries, caches) if entries else {}
+    samples = _SAMPLES[log]
     streams: dict[Stream, dict[Site, _SiteSample]] = defaultdict(dict)
     for site, counts in counters.accesses.items():
         if site.space == "global":
@@ -107,6 +117,8 @@ def estimate_traffic(
 
     traffic = Traffic()
     for (address, is_load), sites in streams.items():
+        if changed := {site: sites[site] for site in sites if site in coalesced}:
+            sites.update(_as_coalesced(changed, counters))
         traffic.global_wavefronts += sum(sample.wavefronts for sample in sites.values())
         size = array_bytes[address]
         is_irregular = not irregular.isdisjoint(sites)
@@ -128,6 +140,34 @@ def _unlogged_sample(requests: float, sectors: float) -> _SiteSample:
     return _SiteSample(
         requests, requests, lines, lines, sectors, lines, sectors, fetches, lines, with_new=requests
     )
+
+
+def _as_coalesced(sites: dict[Site, _SiteSample], counters: Counters) -> dict[Site, _SiteSample]:
+    """Describe one stream's sites as if their requests touched the fewest possible sectors.
+
+    A block still needs the sectors that it did, unless its requests no longer touch that many.
+    """
+    total = _total(sites)
+    fewest = {site: counters.accesses[site].fewest_transactions for site in sites}
+    new_share = min(total.new_sectors / sum(fewest.values()), 1)
+    samples = {}
+    for site, sample in sites.items():
+        sectors = fewest[site]
+        lines = max(sectors / SECTORS_PER_LINE, sample.requests)
+        new_sectors = sectors * new_share
+        samples[site] = _SiteSample(
+            requests=sample.requests,
+            executions=sample.executions,
+            lines=lines,
+            wavefronts=max(lines, sample.requests * ADDRESS_CYCLES),
+            sectors=sectors,
+            distinct_lines=lines,
+            new_sectors=new_sectors,
+            new_fetches=new_sectors * SECTOR_BYTES / _FETCH_BYTES,
+            new_lines=new_sectors / SECTORS_PER_LINE,
+            with_new=sample.executions * new_share,
+        )
+    return samples
 
 
 def _miss_rate(needed_bytes: np.ndarray, cache_bytes: float) -> np.ndarray:

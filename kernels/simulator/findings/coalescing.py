@@ -3,13 +3,12 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 from gridstride.kernels.planning.specs import CACHE_LINE_BYTES, WARP_SIZE
 from gridstride.kernels.simulator.counters import Site
 from gridstride.kernels.simulator.findings.evidence import (
-    L1_BYTES,
-    Cycles,
     Evidence,
     Waste,
     describe_accesses,
@@ -18,6 +17,8 @@ from gridstride.kernels.simulator.findings.evidence import (
     lane_stride,
     total_of,
 )
+from gridstride.kernels.simulator.findings.grid import spread_out
+from gridstride.kernels.simulator.findings.savings import Revision
 from gridstride.kernels.simulator.ptx.dataflow import Definitions
 from gridstride.kernels.simulator.ptx.syntax import Immediate, Location, register_names
 from gridstride.kernels.simulator.results import AccessCounts, WarpRequest
@@ -31,6 +32,7 @@ Sites = dict[Site, AccessCounts]
 # A misaligned array costs one sector more for each request, which is not worth a finding.
 _MIN_SECTOR_RATIO = 1.7
 _MIN_EXCESS_SECTORS = 1.5
+_SMALL_TABLE_BYTES = 64 * 1024  # An array of this size stays in the L1 cache.
 _ADVICE: dict[Pattern, str] = {
     "gathered": (
         "The addresses come from the data. If you can, sort the indices or reorder {array}, so "
@@ -78,7 +80,7 @@ def uncoalesced(evidence: Evidence) -> Iterator[Waste]:
         if not counts.worst or not _is_wasteful(counts):
             continue
         pattern = _classify(site, counts.worst, evidence)
-        is_small = evidence.used_bytes(site.array_address) <= L1_BYTES
+        is_small = evidence.used_bytes(site.array_address) <= _SMALL_TABLE_BYTES
         # A lookup in a small table, and an atomic on a histogram's bin, cannot be coalesced.
         if pattern == "gathered" and (is_small or site.kind == "atomic"):
             continue
@@ -88,15 +90,26 @@ def uncoalesced(evidence: Evidence) -> Iterator[Waste]:
 
     for cause, lines in causes.items():
         pattern, _ = cause
-        sites = {site: counts for line in lines.values() for site, counts in line.items()}
-        saved = evidence.global_cycles() - evidence.global_cycles(coalesced=sites)
-        excess = total_of(sites.values()).excess
         for location, line in lines.items():
-            share = total_of(line.values()).excess / excess
-            cycles = Cycles(l1=saved.l1 * share, l2=saved.l2 * share, dram=saved.dram * share)
             problem, advice = _describe(pattern, line, evidence)
-            is_block_shape = pattern == "narrow"
-            yield Waste("uncoalesced", problem, advice, cycles, location, cause, is_block_shape)
+            yield Waste(
+                "uncoalesced",
+                problem,
+                advice,
+                partial(_coalesce, line, pattern, evidence),
+                location,
+                cause,
+                amount=total_of(line.values()).excess,
+                is_block_shape=pattern == "narrow",
+            )
+
+
+def _coalesce(sites: Sites, pattern: Pattern, evidence: Evidence, revision: Revision) -> None:
+    if pattern == "rows":  # Several threads share each row, so there are more threads.
+        revision.adjustments.append(partial(spread_out, evidence))
+    for site in sites:
+        revision.coalesced.add(site)
+        revision.remove_excess_transactions(site)
 
 
 def _is_wasteful(counts: AccessCounts) -> bool:

@@ -1,20 +1,18 @@
-"""What the rules for findings look at, and the rough costs by which findings are ranked.
-
-Costs are in cycles of one SM, and were fitted to an H100 with `benchmarks/advice.py`. They only
-decide which findings matter, and are never shown.
-"""
+"""What the rules for findings look at, and what they report."""
 
 import itertools
-import math
-import operator
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gridstride.kernels.planning.specs import CACHE_LINE_BYTES, SECTOR_BYTES, WARP_SIZE, GpuSpec
+from gridstride.kernels.costs.simulated import SimulatedDemands
+from gridstride.kernels.planning.specs import WARP_SIZE, GpuSpec
 from gridstride.kernels.simulator.counters import Counters, Site
 from gridstride.kernels.simulator.decoded import DecodedFunction
+from gridstride.kernels.simulator.demands.access_log import AccessLog
+from gridstride.kernels.simulator.demands.counting import count_demands
+from gridstride.kernels.simulator.findings.savings import Fix, Revision, running_time_us
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.dataflow import Definitions
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Location
@@ -26,68 +24,23 @@ from gridstride.kernels.simulator.results import (
 )
 from gridstride.kernels.units import ceil_div
 
-INSTRUCTION_CYCLES = 0.25  # An SM issues four warp instructions in each cycle.
-LOCAL_REQUEST_CYCLES = 4.0
-MEMORY_LATENCY_CYCLES = 650.0
-L1_BYTES = 64 * 1024  # An array of this size stays in the L1 cache.
-_REGISTER_BYTES = 4
-_CACHE_LATENCY_CYCLES = 40.0
-_DRAM_SECTOR_CYCLES = 2.5
-_L2_STORED_LINE_CYCLES = 4.0
-_L2_LOADED_LINE_CYCLES = 2.0
-_GLOBAL_ATOMIC_TURN_CYCLES = 3.0
-_SHARED_ATOMIC_RETRY_CYCLES = 10.0
 _MIN_REGULAR_SHARE = 0.75  # In a 2-D block, the steps from one row to the next are different.
-_FREE_INSTRUCTIONS = {"mov", "cvta"}  # The assembler removes most of these.
-
-
-@dataclass(frozen=True)
-class Cycles:
-    """How long each part of the GPU is busy. The parts work at the same time."""
-
-    issue: float = 0
-    l1: float = 0  # The L1 cache serves one cache line or one shared-memory wavefront per cycle.
-    l2: float = 0
-    dram: float = 0
-    atomics: float = 0
-    waiting: float = 0  # The GPU has too little to do for this long.
-
-    def __iter__(self) -> Iterator[float]:
-        return iter(vars(self).values())
-
-    def __add__(self, other: "Cycles") -> "Cycles":
-        return Cycles(*map(operator.add, self, other))
-
-    def __sub__(self, other: "Cycles") -> "Cycles":
-        return Cycles(*(max(difference, 0) for difference in map(operator.sub, self, other)))
-
-    @property
-    def combined(self) -> float:
-        """The time for all the parts, which is mostly that of the busiest."""
-        return math.hypot(*self)
 
 
 @dataclass(frozen=True)
 class Waste:
-    """Cycles that a change would save. The wastes of one `cause` are reported as one finding."""
+    """Something that a change would remove. The wastes of one `cause` become one finding."""
 
     kind: FindingKind
     problem: str
     advice: str
-    cycles: Cycles
+    fix: Fix
     location: Location | None = None
     cause: Hashable = None
+    # This counts what is wasted, such as sectors. A finding names the line that has the most.
+    amount: float = 0
     is_block_shape: bool = False  # The line is slow only because of the block's shape.
-
-
-def issue_cycles(block: BasicBlock) -> float:
-    """Return the cycles that it takes to issue a basic block for one warp."""
-    issued = [
-        item
-        for item in block.instructions
-        if item.name not in _FREE_INSTRUCTIONS and item.space != "param"
-    ]
-    return INSTRUCTION_CYCLES * len(issued)
+    min_share: float = 0  # The advice is worth giving only if it saves this share of the time.
 
 
 def total_of(counts: Iterable[AccessCounts]) -> AccessCounts:
@@ -135,9 +88,23 @@ def describe_excess(total: AccessCounts, unit: str) -> str:
 class Evidence:
     result: LaunchResult
     counters: Counters
-    kernel: DecodedFunction
+    log: AccessLog
+    functions: Sequence[DecodedFunction]  # The kernel is the first.
     gpu: GpuSpec
     spilled_bytes: int
+
+    @property
+    def kernel(self) -> DecodedFunction:
+        return self.functions[0]
+
+    @property
+    def demands(self) -> SimulatedDemands:
+        assert self.result.demands
+        return self.result.demands
+
+    @cached_property
+    def running_time_us(self) -> float:
+        return running_time_us(self.demands, self.gpu)
 
     @cached_property
     def definitions(self) -> Definitions:
@@ -165,96 +132,23 @@ class Evidence:
         use = self.result.arrays[array_address]
         return use.end - use.start
 
-    @cached_property
-    def busy(self) -> Cycles:
-        """The cycles of the whole launch, if it were spread evenly over the GPU."""
-        executions = self.counters.executions.items()
-        issue = sum(issue_cycles(block) * count.warps for block, count in executions)
-        l1 = 0.0
-        for site, counts in self.counters.accesses.items():
-            if site.space == "shared":
-                l1 += counts.transactions
-            elif site.space == "local":
-                l1 += counts.requests * LOCAL_REQUEST_CYCLES
-        atomics = map(self.atomic_cycles, self.counters.contention)
-        return sum(atomics, Cycles(issue, l1) + self.global_cycles() + self.spill_cycles)
-
-    @property
-    def spill_cycles(self) -> Cycles:
-        """The estimated cycles spent on register spills.
-
-        PTX does not show where the spills are, so they are assumed to be in the hottest loop.
-        """
-        hottest = max((count.warps for count in self.counters.executions.values()), default=0)
-        return Cycles(l1=hottest * self.spilled_bytes / _REGISTER_BYTES * LOCAL_REQUEST_CYCLES)
-
-    @cached_property
-    def load_latency(self) -> float:
-        """The mean cycles that a global load takes. Only the first load of a sector is slow."""
-        sectors: dict[int, float] = defaultdict(float)
-        for site, counts in self.counters.accesses.items():
-            if site.space == "global" and site.kind == "load":
-                sectors[site.array_address] += counts.transactions
-        missed = sum(
-            min(count, self.used_bytes(array_address) / SECTOR_BYTES)
-            for array_address, count in sectors.items()
+    def demands_after(self, fixes: Iterable[Fix]) -> SimulatedDemands:
+        """Return what the launch would demand of the GPU if these fixes were made."""
+        revision = Revision(Counters(), self.spilled_bytes)
+        revision.counters.add(self.counters, 1)
+        for fix in fixes:
+            fix(revision)
+        demands = count_demands(
+            self.result,
+            revision.counters,
+            self.log,
+            self.functions,
+            self.gpu,
+            revision.spilled_bytes,
+            revision.coalesced,
+            revision.read_only_loads,
+            revision.removed,
         )
-        return _CACHE_LATENCY_CYCLES + MEMORY_LATENCY_CYCLES * missed / max(
-            sum(sectors.values()), 1
-        )
-
-    @property
-    def total_cycles(self) -> float:
-        return self.busy.combined
-
-    def gain(self, saved: Cycles) -> float:
-        """Return how much shorter the launch would be without these cycles."""
-        before = self.busy + Cycles(waiting=saved.waiting)
-        return before.combined - (before - saved).combined
-
-    def atomic_cycles(self, site: Site) -> Cycles:
-        """Return the cycles that an instruction's atomics spend taking turns."""
-        contention = self.counters.contention[site]
-        if site.space == "shared":
-            return Cycles(l1=contention.repeats * _SHARED_ATOMIC_RETRY_CYCLES)
-        # The whole GPU waits while the atomics to the busiest address take turns.
-        return Cycles(atomics=contention.serialized * _GLOBAL_ATOMIC_TURN_CYCLES * self.gpu.sms)
-
-    def global_cycles(self, coalesced: Mapping[Site, AccessCounts] | None = None) -> Cycles:
-        """Return the cycles of all global accesses, if the `coalesced` ones were made ideal."""
-        l1 = 0.0
-        l2 = 0.0
-        sectors: dict[tuple[int, bool], float] = defaultdict(float)
-        for site, counts in self.counters.accesses.items():
-            if site.space != "global" or not counts.worst:
-                continue
-            is_ideal = bool(coalesced and site in coalesced)
-            is_load = site.kind == "load"
-            touched = counts.fewest_transactions if is_ideal else counts.transactions
-            sectors[site.array_address, is_load] += touched
-            sectors_per_line = _sectors_per_line(None if is_ideal else counts.worst)
-            lines = max(touched / sectors_per_line, counts.requests)
-            l1 += lines
-            if not is_load:
-                l2 += lines * _L2_STORED_LINE_CYCLES
-            elif not is_ideal and self._misses_l1(site, counts.worst):
-                l2 += lines * _L2_LOADED_LINE_CYCLES
-        # The caches are assumed to hold a sector for as long as it is needed.
-        moved = sum(
-            min(count, math.ceil(self.used_bytes(array_address) / SECTOR_BYTES))
-            for (array_address, _), count in sectors.items()
-        )
-        return Cycles(l1=l1, l2=l2, dram=moved * _DRAM_SECTOR_CYCLES)
-
-    def _misses_l1(self, site: Site, request: WarpRequest) -> bool:
-        """Return whether a load is scattered over more data than the L1 cache holds."""
-        return self.used_bytes(site.array_address) > L1_BYTES and lane_stride(request) is None
-
-
-def _sectors_per_line(request: WarpRequest | None) -> float:
-    """Return how many sectors of each cache line a request touches. None is an ideal request."""
-    if not request:
-        return CACHE_LINE_BYTES / SECTOR_BYTES
-    offsets = [offset for offset in request.offsets if offset is not None]
-    sectors = {offset // SECTOR_BYTES for offset in offsets}
-    return len(sectors) / len({offset // CACHE_LINE_BYTES for offset in offsets})
+        for adjust in revision.adjustments:
+            demands = adjust(demands)
+        return demands

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from gridstride.kernels.planning.specs import WARP_SIZE
-from gridstride.kernels.simulator.findings.evidence import Cycles, Evidence, Waste, issue_cycles
+from gridstride.kernels.simulator.findings.evidence import Evidence, Waste
+from gridstride.kernels.simulator.findings.savings import Revision
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Location
 
@@ -15,10 +17,9 @@ _MIN_SHARE_TO_REORDER = 0.35
 
 def divergence(evidence: Evidence) -> Iterator[Waste]:
     """Find the branches after which warps run with few of their threads active."""
-    wasted_by_branch: dict[Location, dict[BasicBlock, Cycles]] = defaultdict(dict)
+    wasted_by_branch: dict[Location, dict[BasicBlock, float]] = defaultdict(dict)
     for (location, block), warps in evidence.counters.wasted_warps.items():
-        accesses = sum(item.accesses_data for item in block.body)
-        wasted_by_branch[location][block] = Cycles(warps * issue_cycles(block), warps * accesses)
+        wasted_by_branch[location][block] = warps
     for location, wasted in wasted_by_branch.items():
         branches = [
             item
@@ -27,25 +28,55 @@ def divergence(evidence: Evidence) -> Iterator[Waste]:
         ]
         if all(branch.is_library_code for branch in branches):
             continue
-        costliest = max(wasted, key=lambda block: wasted[block].combined)
+        instructions = {block: warps * len(block.instructions) for block, warps in wasted.items()}
+        costliest = max(instructions, key=instructions.__getitem__)
         executions = evidence.counters.executions[costliest]
         active_lanes = executions.threads / executions.warps
         # It is normal for one lane to finish a warp's work, as in `if (lane == 0) out[row] = sum`.
         is_leader = active_lanes == 1 and executions.warps <= _executions(branches, evidence)
         if active_lanes > _MAX_ACTIVE_LANES or is_leader:
             continue
-        cycles = sum(wasted.values(), Cycles())
         depends_on_data = _depends_on_data(branches, evidence)
-        is_minor = evidence.gain(cycles) < _MIN_SHARE_TO_REORDER * evidence.total_cycles
-        if depends_on_data and is_minor:
-            continue
+        remainders = [] if depends_on_data else _remainders_in_conditions(branches, evidence)
         is_loop = bool(costliest.loop and set(costliest.loop.exit_branches) & set(branches))
         problem, advice = _describe(is_loop, depends_on_data, evidence)
         problem += (
             f", so on average only {active_lanes:.0f} of the warp's {WARP_SIZE} lanes "
             f"{'is' if round(active_lanes) == 1 else 'are'} active."
         )
-        yield Waste("divergence", problem, advice, cycles, location, advice)
+        yield Waste(
+            "divergence",
+            problem,
+            advice,
+            partial(_pack_active_threads, wasted, remainders),
+            location,
+            cause=advice,
+            amount=sum(instructions.values()),
+            min_share=_MIN_SHARE_TO_REORDER if depends_on_data else 0,
+        )
+
+
+def _pack_active_threads(
+    wasted_warps: dict[BasicBlock, float], remainders: list[Instruction], revision: Revision
+) -> None:
+    """Run each basic block with fewer, fuller warps. They still move the same global data."""
+    revision.removed.update(remainders)
+    kept_shares: dict[Instruction, float] = {}
+    for block, warps in wasted_warps.items():
+        executions = revision.counters.executions[block]
+        kept_shares |= dict.fromkeys(block.body, 1 - warps / executions.warps)
+        executions.warps -= warps
+    for site in revision.counters.accesses:
+        if site.space != "global" and site.instruction in kept_shares:
+            revision.scale_accesses(site, kept_shares[site.instruction])
+
+
+def _remainders_in_conditions(branches: list[Instruction], evidence: Evidence) -> list[Instruction]:
+    """Return the `%` operations that choose the threads. The advice replaces them with a `<`."""
+    conditions = [name for branch in branches for name in branch.reads]
+    lines = {branch.location for branch in branches}
+    sources = evidence.definitions.backward_slice(conditions)
+    return [item for item in sources if item.name == "rem" and item.location in lines]
 
 
 def _executions(branches: list[Instruction], evidence: Evidence) -> float:

@@ -1,33 +1,42 @@
 """Findings about how a launch spreads its work over blocks and SMs."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
+from gridstride.kernels.costs.simulated import SimulatedDemands
 from gridstride.kernels.planning.geometry import resident_blocks
-from gridstride.kernels.planning.specs import WARP_SIZE
-from gridstride.kernels.simulator.findings.evidence import (
-    Cycles,
-    Evidence,
-    Waste,
+from gridstride.kernels.planning.specs import SECTOR_BYTES, WARP_SIZE
+from gridstride.kernels.simulator.findings.evidence import Evidence, Waste
+from gridstride.kernels.simulator.findings.savings import (
+    ARITHMETIC,
+    BLOCK_LATENCY,
+    adjusting,
+    scaled,
 )
-from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Name
 from gridstride.kernels.simulator.results import format_index
-from gridstride.kernels.units import ceil_div, count_noun, format_percent
+from gridstride.kernels.units import count_noun, format_percent
 
-_BLOCK_START_CYCLES = 1.0  # The GPU starts about one block in each cycle, even an idle one.
-_DEPENDENT_INSTRUCTION_CYCLES = 4.0
 _MIN_IDLE_SHARE = 0.25
 _MIN_IMBALANCE = 4
 _MAX_UNDERFILLED_SHARE = 0.125
 _MAX_SMALL_BLOCK_THREADS = 64
+_ADVISED_BLOCK_THREADS = 256
+# These findings are reported only if their advice would save this share of the time.
+_MIN_SHARE_TO_BALANCE = 0.5
+_MIN_SHARE_TO_MERGE_BLOCKS = 1 / 3
 # A launch takes several microseconds in any case, so a shorter wait than this is not felt.
-_NOTICEABLE_CYCLES = 35_000
+_NOTICEABLE_US = 20
 _NOTICEABLE_IDLE_BLOCKS = 4_000
 _NOTICEABLE_SMALL_BLOCKS = 16_000
-
-
-def _starting_cycles(blocks: float, evidence: Evidence) -> float:
-    return blocks * _BLOCK_START_CYCLES * evidence.gpu.sms
+# Each warp adds to these demands, however few of its lanes are in use.
+_PER_WARP = (
+    *ARITHMETIC,
+    *("barriers", "constant_loads", "shared_wavefronts", "global_wavefronts"),
+    *("load_requests", "store_requests"),
+)
 
 
 def _idle_blocks(evidence: Evidence) -> float:
@@ -57,33 +66,17 @@ def idle_blocks(evidence: Evidence) -> Iterator[Waste]:
     advice += "."
     if evidence.result.geometry.grid[1] > 1:
         advice += " If the grid's rows need different numbers of blocks, use a 1-D grid instead."
-    yield Waste("idle_blocks", problem, advice, Cycles(waiting=_starting_cycles(idle, evidence)))
+    yield Waste("idle_blocks", problem, advice, adjusting(partial(_without_idle_blocks, evidence)))
 
 
-def _waits_for_memory(block: BasicBlock) -> int:
-    """Count a basic block's groups of global loads. Only read-only loads move above a store."""
-    waits = 0
-    starts_group = True
-    for instruction in block.body:
-        if instruction.space != "global" or not instruction.addresses:
-            continue
-        if instruction.name != "ld":
-            starts_group = True
-        elif starts_group and not (waits and "nc" in instruction.parts):
-            waits += 1
-            starts_group = False
-    return waits
-
-
-def _mean_block_cycles(evidence: Evidence) -> float:
-    """Return how long an average block takes if it has an SM to itself."""
-    executing = evidence.result.counts["warp_instructions"] * _DEPENDENT_INSTRUCTION_CYCLES
-    executions = evidence.counters.executions.items()
-    waits = sum(_waits_for_memory(block) * count.warps for block, count in executions)
-    latency = (executing + waits * evidence.load_latency) / evidence.warps
-    # One SM can use far more than its share of the DRAM's bandwidth.
-    throughput = Cycles(evidence.busy.issue, evidence.busy.l1, evidence.busy.l2).combined
-    return max(latency, throughput / evidence.result.geometry.blocks)
+def _without_idle_blocks(evidence: Evidence, demands: SimulatedDemands) -> SimulatedDemands:
+    """Remove the idle blocks, and the instructions with which they find that they have no work."""
+    blocks = evidence.result.blocks
+    total = sum(block.warp_instructions * block.weight for block in blocks)
+    idle = sum(block.warp_instructions * block.weight for block in blocks if block.is_idle)
+    busy_blocks = max(demands.blocks - _idle_blocks(evidence), 1)
+    demands = scaled(demands, ARITHMETIC, 1 - idle / total)
+    return demands._replace(blocks=busy_blocks, busy_blocks=busy_blocks)
 
 
 def imbalance(evidence: Evidence) -> Iterator[Waste]:
@@ -94,17 +87,15 @@ def imbalance(evidence: Evidence) -> Iterator[Waste]:
     longest = max(busy, key=lambda block: block.warp_instructions)
     busy_instructions = sum(block.warp_instructions * block.weight for block in busy)
     ratio = longest.warp_instructions * sum(block.weight for block in busy) / busy_instructions
-    mean = result.counts["warp_instructions"] / result.geometry.blocks
-    longest_cycles = _mean_block_cycles(evidence) * longest.warp_instructions / mean
-    balanced_cycles = evidence.total_cycles / evidence.gpu.sms
-    if ratio < _MIN_IMBALANCE or longest_cycles < max(2 * balanced_cycles, _NOTICEABLE_CYCLES):
+    if ratio < _MIN_IMBALANCE or evidence.running_time_us < _NOTICEABLE_US:
         return
     problem = (
         f"Block {format_index(longest.index, result.geometry.grid)} does {ratio:,.0f} times the "
         "work of an average block, so most of the GPU is idle while the longest blocks finish."
     )
     advice = "Split the large items over several blocks, so that each block gets a similar share."
-    yield Waste("imbalance", problem, advice, Cycles(waiting=longest_cycles * evidence.gpu.sms))
+    fix = adjusting(lambda demands: demands._replace(longest_block=1))
+    yield Waste("imbalance", problem, advice, fix, min_share=_MIN_SHARE_TO_BALANCE)
 
 
 def underfilled(evidence: Evidence) -> Iterator[Waste]:
@@ -112,10 +103,9 @@ def underfilled(evidence: Evidence) -> Iterator[Waste]:
     gpu = evidence.gpu
     threads = geometry.block_threads
     resident = resident_blocks(gpu, geometry)
-    cycles = _mean_block_cycles(evidence) * ceil_div(geometry.blocks, resident)
     share = min(geometry.blocks, resident) * threads / (gpu.sms * gpu.threads_per_sm)
     is_sparse = geometry.blocks < gpu.sms * 0.75 or share < _MAX_UNDERFILLED_SHARE
-    if is_sparse and geometry.blocks < resident and cycles > _NOTICEABLE_CYCLES:
+    if is_sparse and geometry.blocks < resident and evidence.running_time_us > _NOTICEABLE_US:
         problem = (
             f"The launch has only {count_noun(geometry.blocks, 'block')} of "
             f"{count_noun(threads, 'thread')}, and each thread has a lot to do. That is "
@@ -125,32 +115,75 @@ def underfilled(evidence: Evidence) -> Iterator[Waste]:
         advice = "Spread the work over more blocks, so that each thread has less to do."
         if threads < WARP_SIZE:
             advice = "Spread the work over many blocks of 128 or 256 threads."
-        yield Waste("underfilled", problem, advice, Cycles(waiting=cycles * gpu.sms))
+        yield Waste("underfilled", problem, advice, adjusting(partial(spread_out, evidence)))
     elif not evidence.result.is_cut_short:
-        yield from _small_blocks(evidence, cycles)
+        yield from _small_blocks(evidence)
 
 
-def _small_blocks(evidence: Evidence, cycles: float) -> Iterator[Waste]:
-    """Find blocks that are too small to keep an SM busy. `cycles` is the launch's duration."""
+def _small_blocks(evidence: Evidence) -> Iterator[Waste]:
+    """Find blocks that are too small to keep an SM busy."""
     geometry = evidence.result.geometry
     threads = geometry.block_threads
     busy_blocks = geometry.blocks - _idle_blocks(evidence)
     are_many = busy_blocks > _NOTICEABLE_SMALL_BLOCKS
-    starting = _starting_cycles(busy_blocks, evidence) if are_many else 0
+    fix = adjusting(partial(_in_larger_blocks, evidence))
     size = f"Each block has only {count_noun(threads, 'thread')}"
     advice = "Use fewer blocks, of about 256 threads each."
-    if threads <= WARP_SIZE // 2 and (starting or cycles > _NOTICEABLE_CYCLES):
+    if threads <= WARP_SIZE // 2 and (are_many or evidence.running_time_us > _NOTICEABLE_US):
         problem = (
             f"{size}, but still occupies a whole warp of {WARP_SIZE} lanes. Most of those lanes "
             "are unused."
         )
-        unused = 1 - threads / WARP_SIZE
-        busy = evidence.busy
-        saved = Cycles(busy.issue * unused, busy.l1 * unused, busy.l2 * unused, waiting=starting)
-        yield Waste("underfilled", problem, advice, saved)
-    elif threads <= _MAX_SMALL_BLOCK_THREADS and starting > 1.5 * evidence.total_cycles:
+        yield Waste("underfilled", problem, advice, fix)
+    elif threads <= _MAX_SMALL_BLOCK_THREADS and are_many:
         problem = (
             f"{size} and little work. The SMs finish these blocks faster than the GPU can start "
             "new ones."
         )
-        yield Waste("underfilled", problem, advice, Cycles(waiting=starting))
+        yield Waste("underfilled", problem, advice, fix, min_share=_MIN_SHARE_TO_MERGE_BLOCKS)
+
+
+def _in_larger_blocks(evidence: Evidence, demands: SimulatedDemands) -> SimulatedDemands:
+    """Put the same threads in blocks of the advised size, and so in full warps."""
+    threads = evidence.result.geometry.block_threads
+    merged = min(_ADVISED_BLOCK_THREADS / threads, demands.busy_blocks)
+    warps = math.ceil(merged * threads / WARP_SIZE)
+    kept_share = warps / (merged * demands.warps_per_block)
+    demands = scaled(demands, _PER_WARP, kept_share)
+    return demands._replace(
+        blocks=demands.blocks / merged,
+        busy_blocks=demands.busy_blocks / merged,
+        warps_per_block=warps,
+        blocks_per_sm=max(_resident_warps(evidence) // warps, 1),
+        load_sectors=_merged_sectors(demands.load_sectors, kept_share, demands.bytes_read),
+        store_sectors=_merged_sectors(demands.store_sectors, kept_share, demands.bytes_written),
+    )
+
+
+def _resident_warps(evidence: Evidence) -> int:
+    """Return how many warps an SM could hold in blocks of the advised size."""
+    geometry = replace(evidence.result.geometry, block=(_ADVISED_BLOCK_THREADS, 1, 1))
+    blocks = resident_blocks(evidence.gpu, geometry) // evidence.gpu.sms
+    return blocks * _ADVISED_BLOCK_THREADS // WARP_SIZE
+
+
+def _merged_sectors(sectors: float, kept_share: float, moved_bytes: float) -> float:
+    """Return the sectors that fuller warps would transfer. Those must still hold all the data."""
+    return min(max(sectors * kept_share, moved_bytes / SECTOR_BYTES), sectors)
+
+
+def spread_out(evidence: Evidence, demands: SimulatedDemands) -> SimulatedDemands:
+    """Divide the same work among enough blocks to fill the GPU.
+
+    No thread is left with less than one iteration of the kernel's busiest loop.
+    """
+    iterations = max(count.warps for count in evidence.counters.executions.values())
+    threads = evidence.result.geometry.block_threads
+    most_threads = iterations / demands.warps_per_block * threads
+    wanted_threads = demands.sms * demands.blocks_per_sm * threads
+    if threads < WARP_SIZE:
+        wanted_threads = demands.sms * _resident_warps(evidence) * WARP_SIZE
+    factor = max(min(most_threads, wanted_threads) / (demands.busy_blocks * threads), 1)
+    demands = scaled(demands, BLOCK_LATENCY, 1 / factor)
+    demands = scaled(demands, ("blocks", "busy_blocks"), factor)
+    return _in_larger_blocks(evidence, demands) if threads < WARP_SIZE else demands

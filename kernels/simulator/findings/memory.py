@@ -1,14 +1,13 @@
 """Findings about shared memory, atomics and local memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 
-from gridstride.kernels.planning.specs import WARP_SIZE
+from gridstride.kernels.planning.specs import SECTOR_BYTES, WARP_SIZE
 from gridstride.kernels.simulator.addresses import BANK_BYTES, BANKS
 from gridstride.kernels.simulator.counters import Site
 from gridstride.kernels.simulator.findings.evidence import (
-    LOCAL_REQUEST_CYCLES,
-    Cycles,
     Evidence,
     Waste,
     describe_accesses,
@@ -16,6 +15,7 @@ from gridstride.kernels.simulator.findings.evidence import (
     lane_stride,
     total_of,
 )
+from gridstride.kernels.simulator.findings.savings import Revision
 from gridstride.kernels.simulator.ptx.syntax import Location, Variable
 from gridstride.kernels.simulator.results import AccessCounts, WarpRequest
 
@@ -24,6 +24,7 @@ _MIN_WAVEFRONT_RATIO = 1.7
 _MIN_REPEATED_SHARE = {"global": 0.02, "shared": 0.5}
 # If each warp has already combined its values, fewer atomics than this take too little time.
 _NOTICEABLE_WARP_ATOMICS = 3_000
+_WAVEFRONTS_TO_COMBINE = 5  # A warp combines its 32 values with this many shuffles.
 # The sine and cosine of a huge argument use this table, and an array in local memory.
 _ARGUMENT_REDUCTION_TABLE = "__cudart_i2opi"
 
@@ -43,7 +44,13 @@ def bank_conflicts(evidence: Evidence) -> Iterator[Waste]:
             f"same bank, so each request takes {describe_excess(total, 'wavefronts')}."
         )
         advice = _advise_on_conflicts(array, list(sites.values()))
-        yield Waste("bank_conflicts", problem, advice, Cycles(l1=total.excess), location, advice)
+        fix = partial(_remove_conflicts, sites)
+        yield Waste("bank_conflicts", problem, advice, fix, location, advice, total.excess)
+
+
+def _remove_conflicts(sites: Iterable[Site], revision: Revision) -> None:
+    for site in sites:
+        revision.remove_excess_transactions(site)
 
 
 def _follows_lanes(request: WarpRequest) -> bool:
@@ -108,9 +115,39 @@ def atomic_contention(evidence: Evidence) -> Iterator[Waste]:
                 f"Give each block its own copy of {array} in shared memory. Let the block handle "
                 "many items with a grid-stride loop, and then merge its copy into the result."
             )
-        cycles = evidence.atomic_cycles(site)
+        if site.space == "shared":
+            fix = partial(_separate_shared_atomics, site)
+        else:
+            fix = partial(_combine_global_atomics, site, is_one_element, evidence)
         location = site.instruction.location
-        yield Waste("atomic_contention", problem, advice, cycles, location, advice)
+        yield Waste("atomic_contention", problem, advice, fix, location, advice, contention.repeats)
+
+
+def _separate_shared_atomics(site: Site, revision: Revision) -> None:
+    """Let no two lanes of a warp update one address, so that each request succeeds at once."""
+    revision.remove_excess_transactions(site)
+    revision.counters.contention[site].serialized = revision.counters.accesses[site].requests
+
+
+def _combine_global_atomics(
+    site: Site, is_one_element: bool, evidence: Evidence, revision: Revision
+) -> None:
+    """Let each block combine its values in shared memory, and update each element only once."""
+    counts = evidence.counters.accesses[site]
+    demands = evidence.demands
+    if is_one_element:
+        # The compiler already makes one atomic of a warp's integer atomics to one address.
+        is_integer = site.instruction.parts[-1][0] in "sub"
+        kept_share = demands.busy_blocks / (counts.requests if is_integer else counts.lanes)
+    else:
+        blocks = min(demands.busy_blocks, demands.sms * demands.blocks_per_sm)
+        sectors = evidence.used_bytes(site.array_address) / SECTOR_BYTES
+        kept_share = blocks * sectors / counts.transactions
+    revision.scale_accesses(site, min(kept_share, 1))
+    wavefronts = counts.requests * _WAVEFRONTS_TO_COMBINE
+    revision.adjustments.append(
+        lambda fixed: fixed._replace(shared_wavefronts=fixed.shared_wavefronts + wavefronts)
+    )
 
 
 def local_memory(evidence: Evidence) -> Iterator[Waste]:
@@ -124,20 +161,24 @@ def local_memory(evidence: Evidence) -> Iterator[Waste]:
             f"registers, so each thread spills {evidence.spilled_bytes:,} bytes to local memory."
         )
         advice = "Keep fewer values live at once, or loosen __launch_bounds__ or --maxrregcount."
-        yield Waste("local_memory", problem, advice, evidence.spill_cycles, cause="spills")
+        yield Waste("local_memory", problem, advice, _remove_spills, cause="spills")
+
+
+def _remove_spills(revision: Revision) -> None:
+    revision.spilled_bytes = 0
 
 
 def _local_arrays(sites: dict[Site, AccessCounts], evidence: Evidence) -> Iterator[Waste]:
-    requests: dict[Location, float] = defaultdict(float)
-    for site, counts in sites.items():
-        requests[site.instruction.location] += counts.requests
+    lines: dict[Location, list[Site]] = defaultdict(list)
+    for site in sites:
+        lines[site.instruction.location].append(site)
     trigonometry = {
         item.location
         for item in evidence.block_of
         for source in item.sources
         if isinstance(source, Variable) and source.name.startswith(_ARGUMENT_REDUCTION_TABLE)
     }
-    for location, count in requests.items():
+    for location, line in lines.items():
         if location in trigonometry:
             problem = (
                 "A sine, cosine or tangent is called with a very large angle. The function then "
@@ -154,5 +195,12 @@ def _local_arrays(sites: dict[Site, AccessCounts], evidence: Evidence) -> Iterat
                 "index is a constant. If the index depends on the data, keep the array in shared "
                 "memory, with threadIdx.x as its last index."
             )
-        cycles = Cycles(l1=count * LOCAL_REQUEST_CYCLES)
-        yield Waste("local_memory", problem, advice, cycles, location, advice)
+        requests = sum(sites[site].requests for site in line)
+        fix = partial(_remove_accesses, line)
+        yield Waste("local_memory", problem, advice, fix, location, advice, requests)
+
+
+def _remove_accesses(sites: Iterable[Site], revision: Revision) -> None:
+    for site in sites:
+        del revision.counters.accesses[site]
+        revision.removed.add(site.instruction)

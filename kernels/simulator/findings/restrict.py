@@ -3,20 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gridstride.kernels.planning.geometry import resident_blocks
 from gridstride.kernels.simulator.counters import Site
-from gridstride.kernels.simulator.findings.evidence import (
-    MEMORY_LATENCY_CYCLES,
-    Cycles,
-    Evidence,
-    Waste,
-    join_words,
-)
+from gridstride.kernels.simulator.findings.evidence import Evidence, Waste, join_words
+from gridstride.kernels.simulator.findings.savings import Revision
 from gridstride.kernels.simulator.ptx.control_flow import Loop
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Name
 
 _MIN_WAITS_PER_WARP = 8
-_LOADS_IN_FLIGHT = 4  # The compiler unrolls a short loop this many times.
 _FENCES = ("bar", "barrier", "call", "atom", "red", "membar", "fence")  # No load moves above these.
 
 
@@ -39,12 +32,16 @@ def missing_restrict(evidence: Evidence) -> Iterator[Waste]:
         "wait for the previous iteration's store."
     )
     advice = "If the arrays never overlap, declare the kernel's pointer parameters __restrict__."
-    geometry = evidence.result.geometry
-    waves = max(geometry.blocks / resident_blocks(evidence.gpu, geometry), 1)
-    avoidable = waits / evidence.warps * (1 - 1 / _LOADS_IN_FLIGHT) * MEMORY_LATENCY_CYCLES
-    cycles = Cycles(waiting=avoidable * waves * evidence.gpu.sms)
+
+    def let_loads_pass_stores(revision: Revision) -> None:
+        sites = evidence.sites("global")
+        loads = (site for site in sites if _could_be_read_only(site, evidence))
+        revision.read_only_loads.update(site.instruction for site in loads)
+
     load, _ = max(pairs, key=lambda pair: accesses[pair[0]].requests)
-    yield Waste("missing_restrict", problem, advice, cycles, load.instruction.location)
+    yield Waste(
+        "missing_restrict", problem, advice, let_loads_pass_stores, load.instruction.location
+    )
 
 
 def _loads_after_stores(evidence: Evidence) -> Iterator[tuple[Site, Site]]:
