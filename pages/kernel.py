@@ -16,6 +16,7 @@ from gridstride.explore.execution.devices import installed_gpu, unavailable_reas
 from gridstride.explore.limits.compiled_file import guess_constants
 from gridstride.explore.limits.kernel_check import KernelCheck
 from gridstride.explore.report.codegen.pull_request import KERNEL_FILE
+from gridstride.explore.report.launch_estimate import why_no_estimate
 from gridstride.explore.report.line_details import lines_to_explain
 from gridstride.explore.report.report import Metric
 from gridstride.explore.report.verdict import Verdict
@@ -121,7 +122,7 @@ def kernel_page(headline: DeltaGenerator) -> None:
                 st.warning(escape_markdown(warning))
         show_tabs(analysis, shown, selected, run, options, action)
     card.show(with_latency(shown, options))
-    pinnable = Pinnable(shown.result, shown.description) if shown.result else None
+    pinnable = Pinnable(shown.result, shown.description, shown.estimate) if shown.result else None
     action_buttons(
         card.actions.container(key="after-edits", horizontal=True, gap="xsmall", width="content"),
         analysis,
@@ -279,7 +280,7 @@ def show_tabs(
     action: Action | None,
 ) -> None:
     """Draw the tabs under the verdict. Only the open one is computed, apart from the GPU's."""
-    names = ["Lines", "Grid", "Limits", "Output", "Kernels", "PTX", "SASS", "GPU"]
+    names = ["Lines", "Time", "Grid", "Limits", "Output", "Kernels", "PTX", "SASS", "GPU"]
     places = dict(zip(names, st.tabs(names, key=_TAB, on_change="rerun"), strict=True))
     with places["GPU"]:  # A running job must be polled whichever tab is open.
         show_gpu_tab(analysis, options, should_start=action in ("launch", "tune"))
@@ -288,6 +289,8 @@ def show_tabs(
     with places[name]:
         if name == "Lines":
             show_lines_tab(analysis, shown, selected)
+        elif name == "Time":
+            show_time_tab(analysis, shown)
         elif name == "Grid":
             show_grid_tab(analysis, shown)
         elif name == "Limits":
@@ -315,7 +318,16 @@ def show_lines_tab(analysis: Analysis, shown: Shown, selected: Location | None) 
     if not shown.is_stale:
         errors = shown.result.errors if shown.result else []
         findings = shown.result.findings if shown.result else []
-        lines.show_problems([*host_errors, *errors, *findings])
+        lines.show_problems([*host_errors, *errors, *findings], shown.estimate)
+
+
+def show_time_tab(analysis: Analysis, shown: Shown) -> None:
+    if shown.estimate:
+        tabs.show_time(shown.estimate)
+    elif shown.result:
+        show_captions([why_no_estimate(shown.result, analysis.gpu)])
+    else:
+        st.caption("The latency is estimated once the kernel has been simulated.")
 
 
 def show_grid_tab(analysis: Analysis, shown: Shown) -> None:
@@ -383,7 +395,7 @@ def show_tab_without_gpu(analysis: Analysis, should_start: bool) -> None:
 
 
 def with_latency(shown: Shown, options: measuring.MeasuringOptions | None) -> Verdict:
-    """Return the verdict, with the launch's latency among its figures if that has been measured."""
+    """Return the verdict, with a measured latency in place of the estimate if there is one."""
     latency = measuring.measured_latency(shown.description, options)
     gpu = installed_gpu()
     if not latency or not gpu:
@@ -391,7 +403,8 @@ def with_latency(shown: Shown, options: measuring.MeasuringOptions | None) -> Ve
     text = format_latency(latency.value)
     help_text = f"This latency was measured on the {gpu.name}. The GPU tab has the details."
     metric = Metric("latency", "Latency (measured)", latency.value, text, help_text)
-    return replace(shown.verdict, metrics=[metric, *shown.verdict.metrics])
+    simulated = [item for item in shown.verdict.metrics if item.id != "estimate"]
+    return replace(shown.verdict, metrics=[metric, *simulated])
 
 
 def action_buttons(

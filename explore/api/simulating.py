@@ -11,9 +11,12 @@ import numpy as np
 
 from gridstride.explore.api.display import ReportDisplay
 from gridstride.explore.execution.devices import gpu_named
+from gridstride.explore.report.launch_estimate import estimate_launch
 from gridstride.explore.report.report import Report
 from gridstride.explore.report.simulation_report import Sources, launch_json, simulation_report
 from gridstride.explore.report.table import Column, Table
+from gridstride.explore.runs.library import RecordingLibrary
+from gridstride.explore.runs.store import Store
 from gridstride.explore.workloads.kernel_declarations import (
     find_kernel_declaration,
     find_kernel_declarations,
@@ -41,10 +44,13 @@ class Simulation(ReportDisplay):
     """The result of `gridstride.simulate`. See that function for its attributes."""
 
     def __init__(self, result: LaunchResult, gpu: GpuSpec, sources: Sources) -> None:
+        estimate = estimate_launch(result, gpu, RecordingLibrary.for_store(Store.of_owner()))
         super().__init__(
-            lambda: _with_output(simulation_report(result, gpu, sources), result.stdout)
+            lambda: _with_output(simulation_report(result, gpu, sources, estimate), result.stdout)
         )
         self._result = result
+        self._estimate = estimate
+        self.estimate = estimate.to_json() if estimate else None
         self.ok = not result.errors
         self.errors = result.errors
         self.findings = result.findings
@@ -60,7 +66,7 @@ class Simulation(ReportDisplay):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the launch as `gridstride simulate --json` lists it."""
-        return launch_json(self._result)
+        return launch_json(self._result, self._estimate)
 
 
 def _with_output(report: Report, stdout: str) -> Report:
@@ -125,6 +131,7 @@ def simulate(
         - `ok`: whether no error was found.
         - `errors`: the bugs, each with a `kind`, a `line` and a `message`.
         - `findings`: the causes of slowness in the same form, with the most costly first.
+        - `estimate`: the estimated `latency_us`, its `error_band_us` and its `parts_us`, or None.
         - `counts`: simulated totals, such as `load_sectors`. `lines` has them for each line.
         - `sampled`: whether only some of the blocks ran.
         - `notes`: remarks on anything that could not be checked.

@@ -33,18 +33,21 @@ from gridstride.explore.commands.terminal.user_kernels import (
 )
 from gridstride.explore.formatting import format_grid_and_block
 from gridstride.explore.limits.compiled_file import MAX_LISTED_KERNELS, CompiledFile
+from gridstride.explore.report.launch_estimate import LaunchEstimate, estimate_launch
 from gridstride.explore.report.program_report import program_json, program_reports
 from gridstride.explore.report.simulation_report import (
     launch_json,
     simulation_json,
     simulation_report,
 )
+from gridstride.explore.runs.library import RecordingLibrary
+from gridstride.explore.runs.store import Store
 from gridstride.explore.workloads.inference.describing import ERROR_PROBLEM
 from gridstride.explore.workloads.kernel_file import description_to_toml, read_description_file
 from gridstride.explore.workloads.source_file import read_source_file, run_program_file
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.simulator.findings import LaunchFinding
+from gridstride.kernels.simulator.findings import at_guessed_sizes
 from gridstride.kernels.simulator.launch import DEFAULT_SECONDS, SimulationOptions
 from gridstride.kernels.simulator.program import ProgramOptions, has_main
 from gridstride.kernels.simulator.results import LaunchResult
@@ -143,17 +146,21 @@ def _simulate_launch(
         return simulate_description(description, gpu, options).result
 
 
+def _estimate(result: LaunchResult, gpu: GpuSpec) -> LaunchEstimate | None:
+    return estimate_launch(result, gpu, RecordingLibrary.for_store(Store.of_owner()))
+
+
 def _print_launch(result: LaunchResult, gpu: GpuSpec, sources: Mapping[str, str]) -> None:
     if result.stdout:
         print_text(result.stdout.expandtabs())
-    print_report(simulation_report(result, gpu, sources))
+    print_report(simulation_report(result, gpu, sources, _estimate(result, gpu)))
 
 
 def _simulate_description_file(file: Path, gpu: GpuSpec, flags: dict[str, Any]) -> None:
     description = read_description_file(file)
     result = _simulate_launch(description, gpu, flags)
     if flags["as_json"]:
-        print_json(simulation_json(result, gpu))
+        print_json(simulation_json(result, gpu, _estimate(result, gpu)))
     else:
         _print_launch(result, gpu, whole_source(description).texts)
     sys.exit(EXIT_FAILURE if result.errors else 0)
@@ -195,7 +202,9 @@ def _simulate_kernels(file: Path, compiled: CompiledFile, flags: dict[str, Any])
                 "source": "simulated",
                 "gpu": compiled.gpu.name,
                 "stdout": "".join(result.stdout for result in results),
-                "launches": [launch_json(result) for result in results],
+                "launches": [
+                    launch_json(result, _estimate(result, compiled.gpu)) for result in results
+                ],
                 "not_simulated": [*failed, *rest],
             }
         )
@@ -221,12 +230,11 @@ def _simulate_kernel(
             f"description.\n\n{description_to_toml(description, file.name)}"
         )
         result = _simulate_launch(description, compiled.gpu, flags)
-    findings = result.findings
     if inferred.has_assumed_sizes:
-        findings = [finding for finding in findings if not isinstance(finding, LaunchFinding)]
+        result = at_guessed_sizes(result)
     # The report lists the errors itself.
     problems = [problem for problem in inferred.problems if not problem.startswith(ERROR_PROBLEM)]
-    return replace(result, findings=findings, notes=[*problems, *result.notes])
+    return replace(result, notes=[*problems, *result.notes])
 
 
 def _simulate_program(file: Path, source: SourceUnit, gpu: GpuSpec, flags: dict[str, Any]) -> None:
@@ -243,11 +251,12 @@ def _simulate_program(file: Path, source: SourceUnit, gpu: GpuSpec, flags: dict[
             on_output=None if flags["as_json"] else pass_on,
         )
         result = run_program_file(file, source, gpu, options)
-    summary = program_json(result, gpu)
+    library = RecordingLibrary.for_store(Store.of_owner())
+    summary = program_json(result, gpu, library)
     if flags["as_json"]:
         print_json(summary)
     else:
-        for report in program_reports(result, gpu, source.texts):
+        for report in program_reports(result, gpu, source.texts, library):
             print_text(f"\n── {report.title} ──")
             print_report(report)
     if result.stopped and result.stop_kind != "hang":

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gridstride.explore.formatting import describe_difference
+from gridstride.explore.formatting import describe_difference, format_ratio
+from gridstride.explore.model.estimate import clearly_faster_alternative
+from gridstride.explore.report.launch_estimate import LaunchEstimate
 from gridstride.explore.report.simulation_report import space_total
 from gridstride.explore.report.table import Column, Table
 from gridstride.kernels.runtime.statistics import Interval
@@ -45,8 +47,10 @@ def pinned_comparison(
     current: LaunchResult,
     pinned_latency: Interval | None,
     current_latency: Interval | None,
+    pinned_estimate: LaunchEstimate | None,
+    current_estimate: LaunchEstimate | None,
 ) -> Table[ComparedFigure]:
-    """Compare two launches' counts, and their latencies if either has been measured."""
+    """Compare two launches' counts, and their measured latencies or else their estimates."""
     rows = []
     if pinned_latency or current_latency:
         change = ""
@@ -59,6 +63,8 @@ def pinned_comparison(
         rows.append(
             ComparedFigure("latency", "Latency (measured)", pinned_text, current_text, change)
         )
+    if not (pinned_latency and current_latency) and (pinned_estimate or current_estimate):
+        rows.append(_compare_estimates(pinned_estimate, current_estimate))
     for figure_id, (label, count) in _COUNTS.items():
         before = round(count(pinned))
         after = round(count(current))
@@ -72,6 +78,32 @@ def pinned_comparison(
         Column("change", "change", lambda row: row.change),
     ]
     return Table("pinned", "Compared with the pinned result", rows, columns)
+
+
+def _compare_estimates(
+    pinned: LaunchEstimate | None, current: LaunchEstimate | None
+) -> ComparedFigure:
+    is_guessed = any(item and item.has_guessed_sizes for item in (pinned, current))
+    label = "Estimate at guessed sizes" if is_guessed else "Latency (estimated)"
+    pinned_text, current_text = (
+        item.estimate.latency_text if item else "no estimate" for item in (pinned, current)
+    )
+    change = _describe_estimated_change(pinned, current) if pinned and current else ""
+    return ComparedFigure("estimate", label, pinned_text, current_text, change)
+
+
+def _describe_estimated_change(pinned: LaunchEstimate, current: LaunchEstimate) -> str:
+    """Name a change only if it is larger than the estimates' error."""
+    if pinned.model.gpu != current.model.gpu:
+        return "another GPU"
+    if pinned.latency_us == current.latency_us:
+        return "same"
+    estimates = {"pinned": pinned.estimate, "current": current.estimate}
+    if clearly_faster_alternative("pinned", estimates):
+        return f"{format_ratio(pinned.latency_us / current.latency_us)} faster"
+    if clearly_faster_alternative("current", estimates):
+        return f"{format_ratio(current.latency_us / pinned.latency_us)} slower"
+    return "no clear change"
 
 
 def _describe_change(before: int, after: int) -> str:

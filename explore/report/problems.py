@@ -1,6 +1,6 @@
 """Naming and listing the errors and findings of the simulator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gridstride.explore.report.table import Column, Table
@@ -38,10 +38,15 @@ def describe_problem(problem: Problem) -> str:
     return f"{title} at line {problem.line}" + (f" of {problem.file}" if problem.file else "")
 
 
-def messages_table(table_id: str, title: str, items: Sequence[Problem]) -> Table[Any]:
+def messages_table(
+    table_id: str,
+    title: str,
+    items: Sequence[Problem],
+    message: Callable[[Any], str] = lambda item: item.message,
+) -> Table[Any]:
     columns: list[Column[Any]] = [
         Column("kind", "kind", lambda item: item.kind),
-        Column("message", "message", lambda item: item.message),
+        Column("message", "message", message),
     ]
     return Table(
         table_id,
@@ -49,5 +54,5 @@ def messages_table(table_id: str, title: str, items: Sequence[Problem]) -> Table
         items,
         columns,
         keeps_every_row=True,
-        as_line=lambda item: f"[{item.kind}] {item.message}",
+        as_line=lambda item: f"[{item.kind}] {message(item)}",
     )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from gridstride.explore.report.launch_estimate import estimate_launch
 from gridstride.explore.report.problems import messages_table
 from gridstride.explore.report.report import Report, make_notes
 from gridstride.explore.report.simulation_report import (
@@ -12,18 +13,23 @@ from gridstride.explore.report.simulation_report import (
     provenance,
     simulation_report,
 )
+from gridstride.explore.runs.library import RecordingLibrary
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.program import ProgramResult
 from gridstride.kernels.units import count_noun
 
 
-def program_reports(result: ProgramResult, gpu: GpuSpec, sources: Sources) -> list[Report]:
+def program_reports(
+    result: ProgramResult, gpu: GpuSpec, sources: Sources, library: RecordingLibrary
+) -> list[Report]:
     """Return a report for each distinct launch, in the order of their first runs, and a summary."""
     reports = []
     for launch in result.launches:
-        report = simulation_report(launch.result, gpu, sources, launch.count)
+        estimate = estimate_launch(launch.result, gpu, library)
+        report = simulation_report(launch.result, gpu, sources, estimate, launch.count)
         # The summary says once where the figures came from.
-        reports.append(replace(report, notes=make_notes("warning", launch.result.notes)))
+        notes = [note for note in report.notes if not note.text.startswith(provenance(gpu))]
+        reports.append(replace(report, notes=notes))
     summary = Report(
         title="Summary",
         finding=_verdict(result),
@@ -65,7 +71,7 @@ def _verdict(result: ProgramResult) -> str:
     return " ".join(filter(None, sentences))
 
 
-def program_json(result: ProgramResult, gpu: GpuSpec) -> dict[str, Any]:
+def program_json(result: ProgramResult, gpu: GpuSpec, library: RecordingLibrary) -> dict[str, Any]:
     """Return what `gridstride simulate --json` prints for a whole program."""
     return {
         "ok": not _error_count(result) and result.exit_status == 0,
@@ -78,5 +84,8 @@ def program_json(result: ProgramResult, gpu: GpuSpec) -> dict[str, Any]:
         "errors": [error_json(error) for error in result.errors],
         "notes": result.notes,
         "copied_unwritten_memory": result.copied_unwritten_memory,
-        "launches": [launch_json(launch.result, launch.count) for launch in result.launches],
+        "launches": [
+            launch_json(launch.result, estimate_launch(launch.result, gpu, library), launch.count)
+            for launch in result.launches
+        ],
     }

@@ -2,9 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from gridstride.explore.formatting import format_grid_and_block
+from gridstride.explore.report.launch_estimate import (
+    LaunchEstimate,
+    finding_message,
+    why_no_estimate,
+)
 from gridstride.explore.report.line_details import COST_UNITS, format_cost
 from gridstride.explore.report.plots.simulation import simulation_pictures
 from gridstride.explore.report.problems import describe_problem, messages_table
@@ -29,23 +35,33 @@ _DIVERGED_LANES = 28  # A line with fewer active lanes than this is listed.
 
 
 def simulation_report(
-    result: LaunchResult, gpu: GpuSpec, sources: Sources, count: int = 1
+    result: LaunchResult,
+    gpu: GpuSpec,
+    sources: Sources,
+    estimate: LaunchEstimate | None,
+    count: int = 1,
 ) -> Report:
     """Build the report on a launch that a program made `count` times."""
     shape = format_grid_and_block(result.geometry.grid, result.geometry.block)
     repeats = f", launched {count:,} times" if count > 1 else ""
+    no_estimate = "" if estimate or result.errors else why_no_estimate(result, gpu)
+    with_saving = partial(finding_message, estimate=estimate)
     return Report(
         title=f"{result.kernel}: {shape}{repeats}",
         finding=headline(result),
         metrics=_metrics(result),
         notes=[
+            *make_notes("summary", [estimate.summary if estimate else ""]),
             *make_notes("warning", result.notes),
-            *make_notes("remark", [_coverage(result, gpu)]),
+            *make_notes("remark", [_coverage(result, gpu), no_estimate]),
         ],
-        pictures=simulation_pictures(result),
+        pictures=[*simulation_pictures(result), *([estimate.picture] if estimate else [])],
         tables=[
             messages_table("errors", "Errors", result.errors),
-            messages_table("findings", "What to change, most costly first", result.findings),
+            messages_table(
+                "findings", "What to change, most costly first", result.findings, with_saving
+            ),
+            *([estimate.parts_table] if estimate else []),
             _lines_table(result.lines, sources),
         ],
     )
@@ -172,18 +188,22 @@ def _lines_table(lines: Sequence[LineCounts], sources: Sources) -> Table[_LineRo
     return Table("lines", "Simulated counts for each line", rows, columns)
 
 
-def simulation_json(result: LaunchResult, gpu: GpuSpec) -> dict[str, Any]:
+def simulation_json(
+    result: LaunchResult, gpu: GpuSpec, estimate: LaunchEstimate | None
+) -> dict[str, Any]:
     """Return what `gridstride simulate --json` prints for a single launch."""
     return {
         "ok": not result.errors,
         "source": "simulated",
         "gpu": gpu.name,
         "stdout": result.stdout,
-        "launches": [launch_json(result)],
+        "launches": [launch_json(result, estimate)],
     }
 
 
-def launch_json(result: LaunchResult, count: int = 1) -> dict[str, Any]:
+def launch_json(
+    result: LaunchResult, estimate: LaunchEstimate | None, count: int = 1
+) -> dict[str, Any]:
     """Return one item of the `launches` list in `gridstride simulate --json`."""
     geometry = result.geometry
     return {
@@ -200,7 +220,8 @@ def launch_json(result: LaunchResult, count: int = 1) -> dict[str, Any]:
         "lines": [_line_json(line) for line in result.lines],
         "blocks": [asdict(block) for block in result.blocks],
         "errors": [error_json(error) for error in result.errors],
-        "findings": [finding_json(finding) for finding in result.findings],
+        "findings": [finding_json(finding, estimate) for finding in result.findings],
+        "estimate": estimate.to_json() if estimate else None,
         "notes": result.notes,
     }
 
@@ -220,12 +241,13 @@ def _line_json(line: LineCounts) -> dict[str, Any]:
     }
 
 
-def finding_json(finding: Finding) -> dict[str, Any]:
+def finding_json(finding: Finding, estimate: LaunchEstimate | None) -> dict[str, Any]:
     return {
         "kind": finding.kind,
         "line": finding.line or None,
         "file": finding.file,
         "message": finding.message,
+        "saving_us": estimate.saving_us(finding) if estimate else None,
     }
 
 

@@ -236,6 +236,7 @@ class LaunchResult:
     sampled: bool = False
     is_cut_short: bool = False  # A sampled run ran out of time in the middle of its blocks.
     has_spin_waits: bool = False  # Threads wait in a loop for other threads, for an unknown time.
+    has_guessed_sizes: bool = False  # The user did not choose this launch's sizes.
     simulated_blocks: int = 0
     # If a full run reached its time limit and went on as a sample, this many blocks had finished.
     blocks_before_time_limit: int | None = None

@@ -6,7 +6,6 @@ A field belongs to gridstride while it still holds what an example or a guess pu
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
@@ -15,7 +14,7 @@ import streamlit as st
 from gridstride.explore.limits.source_analysis import CompiledKernel, function_name
 from gridstride.explore.workloads.inference.describing import ERROR_PROBLEM
 from gridstride.explore.workloads.inference.writing import InferredDescription
-from gridstride.kernels.simulator.findings import LaunchFinding
+from gridstride.kernels.simulator.findings import at_guessed_sizes
 from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.arrays import save_npy_file
 from gridstride.kernels.targets.source.constants import constant_usage, declared_values
@@ -136,11 +135,8 @@ def guess_has_no_output() -> bool:
 
 
 def without_advice_on_guessed_sizes(result: LaunchResult) -> LaunchResult:
-    """Drop the findings about a grid or block that the user did not choose."""
-    if not _unedited_guess().get("has_assumed_sizes"):
-        return result
-    findings = [finding for finding in result.findings if not isinstance(finding, LaunchFinding)]
-    return replace(result, findings=findings)
+    """If the sizes were guessed, mark the result so, and drop its findings about the launch."""
+    return at_guessed_sizes(result) if _unedited_guess().get("has_assumed_sizes") else result
 
 
 def _guess_record(inferred: InferredDescription, compiled: CompiledKernel) -> dict[str, str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import streamlit as st
 
+from gridstride.explore.report.launch_estimate import LaunchEstimate, finding_message
 from gridstride.explore.report.line_details import (
     LineAccess,
     line_accesses,
@@ -141,7 +142,9 @@ def _show_error(error: KernelError, result: LaunchResult) -> None:
         show_captions([error.message])
 
 
-def show_problems(problems: Sequence[KernelError | Finding]) -> None:
+def show_problems(
+    problems: Sequence[KernelError | Finding], estimate: LaunchEstimate | None
+) -> None:
     """List errors and findings. Clicking one that has a line opens that line."""
     if len(problems) < 2:  # The verdict has the only one.
         return
@@ -149,7 +152,12 @@ def show_problems(problems: Sequence[KernelError | Finding]) -> None:
         st.markdown("**Everything that was found**")
         for index, problem in enumerate(problems[:_MAX_PROBLEMS]):
             is_error = isinstance(problem, KernelError)
-            problem_button(problem.message, is_error, problem_locations(problem), f"found.{index}")
+            message = (
+                finding_message(problem, estimate)
+                if isinstance(problem, Finding)
+                else problem.message
+            )
+            problem_button(message, is_error, problem_locations(problem), f"found.{index}")
 
 
 def problem_button(message: str, is_error: bool, locations: Sequence[Location], key: str) -> None:

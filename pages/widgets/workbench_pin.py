@@ -5,6 +5,7 @@ from typing import Any
 
 import streamlit as st
 
+from gridstride.explore.report.launch_estimate import LaunchEstimate
 from gridstride.explore.report.pinned_comparison import pinned_comparison
 from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.description import KernelDescription
@@ -22,6 +23,7 @@ class Pinnable:
 
     result: LaunchResult
     description: KernelDescription | None
+    estimate: LaunchEstimate | None
 
 
 def pin_button(place: Any, shown: Pinnable) -> None:
@@ -52,5 +54,12 @@ def show_pinned_comparison(shown: Pinnable | None, options: MeasuringOptions | N
                 f"**Compared with the pinned result of {escape_markdown(pinned.result.kernel)}**"
             )
             st.button("Unpin", type="tertiary", on_click=st.session_state.pop, args=(_PINNED, None))
-        latencies = [measured_latency(item.description, options) for item in (pinned, shown)]
-        show_sortable_table(pinned_comparison(pinned.result, shown.result, *latencies), "changes")
+        table = pinned_comparison(
+            pinned.result,
+            shown.result,
+            measured_latency(pinned.description, options),
+            measured_latency(shown.description, options),
+            pinned.estimate,
+            shown.estimate,
+        )
+        show_sortable_table(table, "changes")

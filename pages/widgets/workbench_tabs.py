@@ -1,12 +1,13 @@
-"""The workbench's tabs about the launch as a whole: its grid, its kernels and its listings."""
+"""The workbench's tabs about the launch as a whole: its time, grid, kernels and listings."""
 
 import streamlit as st
 
-from gridstride.explore.formatting import format_grid_and_block
+from gridstride.explore.formatting import format_grid_and_block, format_rounded_latency
 from gridstride.explore.limits import source_analysis as steps
 from gridstride.explore.limits.compiled_file import ListedKernel
 from gridstride.explore.limits.kernel_check import compiled_resources_row
 from gridstride.explore.limits.prediction import Prediction
+from gridstride.explore.report.launch_estimate import PART_MEANINGS, LaunchEstimate
 from gridstride.explore.report.plots.simulated_grid import (
     simulated_grid_figure,
     simulated_waves_figure,
@@ -32,6 +33,18 @@ _LISTING_HEIGHT = 340
 def launch_prediction(result: LaunchResult, gpu: GpuSpec) -> Prediction:
     geometry = result.geometry
     return Prediction(gpu, Probe(geometry.grid, geometry.block, geometry.resources))
+
+
+def show_time(estimate: LaunchEstimate) -> None:
+    """Draw where a launch's estimated time goes, and explain each part of it."""
+    picture = estimate.picture
+    show_chart(picture.draw(), "time", caption=picture.caption)
+    explanations = [
+        f"- **{part[0].upper()}{part[1:]}: {format_rounded_latency(time)} "
+        f"({format_percent(time / estimate.latency_us)}).** {PART_MEANINGS[part]}"
+        for part, time in estimate.main_parts
+    ]
+    st.container(key="time-parts").markdown("\n".join(explanations))
 
 
 def show_grid_charts(result: LaunchResult, gpu: GpuSpec) -> None:

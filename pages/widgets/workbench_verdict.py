@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import streamlit as st
 
+from gridstride.explore.report.launch_estimate import LaunchEstimate, estimate_launch
 from gridstride.explore.report.verdict import Verdict
 from gridstride.explore.report.verdicts.simulation import launch_verdict, program_verdict
 from gridstride.kernels.errors import InputError
@@ -11,6 +12,7 @@ from gridstride.kernels.simulator.program import ProgramResult
 from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.pages.widgets.kernel_controls import COMPILE_ENABLED, whole_form
+from gridstride.pages.widgets.visitor import current_user
 from gridstride.pages.widgets.workbench_analysis import Analysis, last_result
 from gridstride.pages.widgets.workbench_launch import has_typed_shape, is_guessed
 from gridstride.pages.widgets.workbench_program import ProgramRun, is_whole_program, shown_launch
@@ -31,6 +33,7 @@ class Shown:
     description: KernelDescription | None = None
     program: ProgramResult | None = None
     is_stale: bool = False
+    estimate: LaunchEstimate | None = None
 
 
 def choose_shown(analysis: Analysis, run: ProgramRun | None) -> Shown:
@@ -49,30 +52,36 @@ def choose_shown(analysis: Analysis, run: ProgramRun | None) -> Shown:
         except InputError as error:
             return Shown(Verdict("bad", "The program could not be run.", advice=str(error)))
         result = shown_launch(run, program)
-        return Shown(program_verdict(program, result, gpu), result, program=program)
+        estimate = estimate_launch(result, gpu, current_user().library) if result else None
+        verdict = program_verdict(program, result, gpu, estimate)
+        return Shown(verdict, result, program=program, estimate=estimate)
     if analysis.result:
-        return Shown(
-            _verdict_on_result(analysis, analysis.result),
-            analysis.result,
-            analysis.description,
-        )
+        return _shown_result(analysis, analysis.result)
 
     verdict = _verdict_without_result(analysis)
     last = last_result()
     if not last or not last.result or not whole_form()["code"].strip():
         return Shown(verdict)
-    last_verdict = _verdict_on_result(last, last.result)
+    last_shown = _shown_result(last, last.result)
     if analysis.activity:
-        verdict = last_verdict
+        verdict = last_shown.verdict
     else:
         advice = f"{verdict.advice}\n{_STALE}".strip()
-        verdict = replace(verdict, metrics=last_verdict.metrics, advice=advice)
-    return Shown(verdict, last.result, last.description, is_stale=True)
+        verdict = replace(verdict, metrics=last_shown.verdict.metrics, advice=advice)
+    return replace(last_shown, verdict=verdict, is_stale=True)
 
 
-def _verdict_on_result(analysis: Analysis, result: LaunchResult) -> Verdict:
+def _shown_result(analysis: Analysis, result: LaunchResult) -> Shown:
+    estimate = estimate_launch(result, analysis.gpu, current_user().library)
+    verdict = _verdict_on_result(analysis, result, estimate)
+    return Shown(verdict, result, analysis.description, estimate=estimate)
+
+
+def _verdict_on_result(
+    analysis: Analysis, result: LaunchResult, estimate: LaunchEstimate | None
+) -> Verdict:
     """Judge a simulation. One whose launch may hide a bug is not called good."""
-    verdict = launch_verdict(result, analysis.gpu)
+    verdict = launch_verdict(result, analysis.gpu, estimate)
     warnings = list(analysis.launch_problems)
     if result.errors and has_typed_shape():  # It may have been typed for another kernel.
         warnings.append(

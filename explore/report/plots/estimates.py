@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import reduce
 
-from gridstride.explore.model.costs import PARTS
 from gridstride.explore.model.estimate import Estimate
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import (
@@ -15,11 +14,20 @@ from gridstride.explore.report.plots.style import (
     time_unit,
     title_with_source,
 )
+from gridstride.kernels.costs import device as parts
 
-# None of these is a preset's colour.
-PART_COLOURS = dict(
-    zip(PARTS, ("#7B68D9", "#D6455D", "#C9A227", "#8C613C", "#3AA6A0", GUIDE_COLOUR), strict=True)
-)
+# None of these is a preset's colour. Those of similar hue differ in lightness.
+PART_COLOURS = {
+    parts.BYTES: "#7B68D9",
+    parts.BLOCKS: "#D6455D",
+    parts.IN_FLIGHT: "#C9A227",
+    parts.SECTORS: "#8C613C",
+    parts.ARITHMETIC: "#3AA6A0",
+    parts.L2_TRAFFIC: "#9CCBF2",
+    parts.L1_TRAFFIC: "#24578F",
+    parts.ATOMICS: "#F2D3A2",
+    parts.LAUNCHES: GUIDE_COLOUR,
+}
 _MIN_LEGEND_SHARE = 0.01  # A part is in the legend only if it exceeds this share of some latency.
 
 
@@ -38,6 +46,8 @@ def breakdown_figure(estimates: Mapping[str, Estimate], chosen: str) -> Figure:
         source_style(estimate.provenance).pattern for estimate in estimates.values()
     ]
     for part, colour in PART_COLOURS.items():
+        if part not in estimates[chosen].parts_us:
+            continue  # A built-in op and a user's kernel have different parts.
         times = [estimate.parts_us[part] for estimate in estimates.values()]
         is_significant = any(
             time > _MIN_LEGEND_SHARE * latency.value

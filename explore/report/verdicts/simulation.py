@@ -1,9 +1,9 @@
 """The verdicts on a simulated launch and on a simulated program, and their figures."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from gridstride.explore.formatting import format_grid_and_block
+from gridstride.explore.report.launch_estimate import LaunchEstimate
 from gridstride.explore.report.problems import describe_problem
 from gridstride.explore.report.report import Metric
 from gridstride.explore.report.simulation_report import headline, provenance, space_total
@@ -29,10 +29,11 @@ _TRAFFIC = (
         ),
     ),
 )
+_FIGURE_OF_FINDING = {"bank_conflicts": "wavefronts", "divergence": "active_lanes"}
 _MAX_FIGURES = 2  # No more fit beside the editor.
 
 
-def launch_verdict(result: LaunchResult, gpu: GpuSpec) -> Verdict:
+def launch_verdict(result: LaunchResult, gpu: GpuSpec, estimate: LaunchEstimate | None) -> Verdict:
     """Name a launch's first error, or else its most costly finding."""
     shape = format_grid_and_block(result.geometry.grid, result.geometry.block)
     details = [f"{provenance(gpu)} The launch has {shape}.", *result.notes]
@@ -42,23 +43,37 @@ def launch_verdict(result: LaunchResult, gpu: GpuSpec) -> Verdict:
             "their counts are scaled up to the whole grid. A bug in another block can be missed. "
             "To simulate every block, use the Grid tab."
         )
-    verdict = Verdict("good", headline(result), _figures(result), details=details)
+    metrics = _figures(result)
+    if estimate:
+        metrics = [estimate.metric, *metrics]
+        details.append(estimate.summary)
+    verdict = Verdict("good", headline(result), metrics[:_MAX_FIGURES], details=details)
     if result.errors:
         return replace(verdict, tone="bad", advice=result.errors[0].message)
     if result.findings:
         finding = result.findings[0]
-        return replace(verdict, tone="warning", advice=finding.problem, fix=finding.advice)
+        fix = (
+            f"{finding.advice} {estimate.describe_saving(finding)}" if estimate else finding.advice
+        )
+        return replace(verdict, tone="warning", advice=finding.problem, fix=fix)
     if result.is_cut_short:
         advice = "The simulation ran out of time before the blocks finished. Use smaller sizes."
         return replace(verdict, tone="unknown", advice=advice)
     return verdict
 
 
-def program_verdict(program: ProgramResult, shown: LaunchResult | None, gpu: GpuSpec) -> Verdict:
+def program_verdict(
+    program: ProgramResult,
+    shown: LaunchResult | None,
+    gpu: GpuSpec,
+    estimate: LaunchEstimate | None,
+) -> Verdict:
     """Judge a whole program. The figures are those of the launch that is being shown."""
     launches = count_noun(sum(launch.count for launch in program.launches), "launch")
     verdict = (
-        launch_verdict(shown, gpu) if shown else Verdict("good", "", details=[provenance(gpu)])
+        launch_verdict(shown, gpu, estimate)
+        if shown
+        else Verdict("good", "", details=[provenance(gpu)])
     )
     verdict = verdict.with_details(*program.notes)
     if shown and shown.errors:
@@ -79,7 +94,8 @@ def program_verdict(program: ProgramResult, shown: LaunchResult | None, gpu: Gpu
     return replace(verdict, headline=f"The program made {launches}, and no errors were found.")
 
 
-def _figures(result: LaunchResult) -> Sequence[Metric]:
+def _figures(result: LaunchResult) -> list[Metric]:
+    """Return the simulated figures. The one that shows the first finding comes first."""
     metrics = []
     for space, noun, help_text in _TRAFFIC:
         total = space_total(result.lines, space)
@@ -97,4 +113,5 @@ def _figures(result: LaunchResult) -> Sequence[Metric]:
         )
         text = f"{lanes:.3g} of {WARP_SIZE}"
         metrics.append(Metric("active_lanes", "Active lanes (simulated)", lanes, text, help_text))
-    return metrics[:_MAX_FIGURES]
+    shows_finding = _FIGURE_OF_FINDING.get(result.findings[0].kind) if result.findings else None
+    return sorted(metrics, key=lambda metric: metric.id != shows_finding)

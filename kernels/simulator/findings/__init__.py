@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 from gridstride.kernels.costs.simulated import SimulatedDemands
 from gridstride.kernels.planning.specs import GpuSpec
@@ -57,6 +58,12 @@ def find_slow_spots(
     evidence = Evidence(result, counters, log, functions, gpu, spilled_bytes)
     findings = [item for rule in _RULES for item in _worth_fixing(rule(evidence), evidence)]
     return sorted(findings, key=lambda finding: running_time_us(finding.demands_if_fixed, gpu))
+
+
+def at_guessed_sizes(result: LaunchResult) -> LaunchResult:
+    """Mark a launch's sizes as guessed, and drop the findings about its grid or block."""
+    findings = [finding for finding in result.findings if not isinstance(finding, LaunchFinding)]
+    return replace(result, findings=findings, has_guessed_sizes=True)
 
 
 def _worth_fixing(wastes: Iterable[Waste], evidence: Evidence) -> list[Finding]:
