@@ -1,6 +1,6 @@
 """The parts of a report that give a simulated launch's estimated latency, and what fixes save."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -55,7 +55,9 @@ class LaunchEstimate:
 
     @property
     def metric(self) -> Metric:
-        label = "Estimate at guessed sizes" if self.has_guessed_sizes else "Latency (estimated)"
+        label = f"Latency (estimated, {self.model.gpu.name})"
+        if self.has_guessed_sizes:
+            label = "Estimate at guessed sizes"
         text = self.estimate.latency_text
         return Metric("estimate", label, self.latency_us, text, self.summary)
 
@@ -148,7 +150,8 @@ def estimate_launch(
     if not result.demands or _obstacle(result):
         return None
     try:
-        model = library.simulation_model(gpu)
+        # A recording has the driver's name for the GPU, but the report uses the one that was given.
+        model = replace(library.simulation_model(gpu), gpu=gpu)
     except InputError:
         return None
     return LaunchEstimate(result.demands, model, tuple(result.findings), result.has_guessed_sizes)

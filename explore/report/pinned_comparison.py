@@ -96,6 +96,8 @@ def _describe_estimated_change(pinned: LaunchEstimate, current: LaunchEstimate) 
     """Name a change only if it is larger than the estimates' error."""
     if pinned.model.gpu != current.model.gpu:
         return "another GPU"
+    if pinned.has_guessed_sizes != current.has_guessed_sizes:
+        return "sizes may differ"
     if pinned.latency_us == current.latency_us:
         return "same"
     estimates = {"pinned": pinned.estimate, "current": current.estimate}

@@ -24,6 +24,7 @@ class Verdict:
     advice: str = ""  # This text is shown under the headline. It may have several lines.
     details: Sequence[str] = ()  # These paragraphs give the method and the caveats, on request.
     fix: str = ""  # This says how to repair a fault. It follows the advice, with a label.
+    saving: str = ""  # This says what the fix would save. It has a line of its own.
 
     @classmethod
     def from_finding(cls, tone: Tone, finding: str, metrics: Sequence[Metric] = ()) -> "Verdict":

@@ -60,6 +60,8 @@ class VerdictCard:
         lines = [escape_markdown(line) for line in verdict.advice.splitlines()]
         if verdict.fix:
             lines.append(f"**Fix:** {escape_markdown(verdict.fix)}")
+        if verdict.fix and verdict.saving:
+            lines.append(f"**{escape_markdown(verdict.saving)}**")
         if lines:
             sentences.container(key=f"advice-{self._key}").markdown("  \n".join(lines))
         show_metrics(verdict.metrics, self._metrics)

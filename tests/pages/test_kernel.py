@@ -172,6 +172,19 @@ def test_pasting_and_pressing_tune_is_enough(pretend_gpu):
     assert "Tied with the best" in text_of(page)
 
 
+def test_the_estimate_is_in_the_verdict_the_time_tab_and_the_pinned_comparison():
+    page = analysed(opened("kernel", example="transpose"))
+    choose(page, "GPU", "t4")
+    metric = analysed(page).metric[0]
+    assert metric.label.replace("\\", "") == "Latency (estimated, T4)"
+    assert "Fixing this would save about" in text_of(page)
+    open_tab(page, "Time")
+    assert "No error band is known" in text_of(page)
+    press(page, "Pin")
+    table = tables_of(page)["pinned"]
+    assert (table["pinned"][1], table["change"][1]) == (metric.value.replace("\\", ""), "same")
+
+
 def test_a_measured_latency_joins_the_result_and_the_pinned_comparison(pretend_gpu):
     def measured(page):
         return [metric for metric in page.metric if "measured" in metric.label]

@@ -16,7 +16,7 @@ from gridstride.explore.report.plots.style import (
 )
 from gridstride.kernels.costs import device as parts
 
-# None of these is a preset's colour. Those of similar hue differ in lightness.
+# None of these is a preset's colour. Those that share a chart differ for colour-blind readers.
 PART_COLOURS = {
     parts.BYTES: "#7B68D9",
     parts.BLOCKS: "#D6455D",
@@ -25,7 +25,7 @@ PART_COLOURS = {
     parts.ARITHMETIC: "#3AA6A0",
     parts.L2_TRAFFIC: "#9CCBF2",
     parts.L1_TRAFFIC: "#24578F",
-    parts.ATOMICS: "#F2D3A2",
+    parts.ATOMICS: "#9A4A12",
     parts.LAUNCHES: GUIDE_COLOUR,
 }
 _MIN_LEGEND_SHARE = 0.01  # A part is in the legend only if it exceeds this share of some latency.

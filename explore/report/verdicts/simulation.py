@@ -52,10 +52,10 @@ def launch_verdict(result: LaunchResult, gpu: GpuSpec, estimate: LaunchEstimate 
         return replace(verdict, tone="bad", advice=result.errors[0].message)
     if result.findings:
         finding = result.findings[0]
-        fix = (
-            f"{finding.advice} {estimate.describe_saving(finding)}" if estimate else finding.advice
+        saving = estimate.describe_saving(finding) if estimate else ""
+        return replace(
+            verdict, tone="warning", advice=finding.problem, fix=finding.advice, saving=saving
         )
-        return replace(verdict, tone="warning", advice=finding.problem, fix=fix)
     if result.is_cut_short:
         advice = "The simulation ran out of time before the blocks finished. Use smaller sizes."
         return replace(verdict, tone="unknown", advice=advice)

@@ -91,7 +91,7 @@ def test_the_result_draws_itself_and_escapes_the_source():
     assert "[bank_conflicts]" in repr(result)
     assert "<script>alert" not in result._repr_html_()
     report = result._build_report()
-    assert [picture.id for picture in report.pictures] == ["warp", "lines", "blocks"]
+    assert [picture.id for picture in report.pictures] == ["warp", "lines", "blocks", "time"]
     assert max(report.pictures[0].draw().data[0]["base"]) == 31
     assert "simulated" in report_html(report)
 

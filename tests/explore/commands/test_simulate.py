@@ -59,6 +59,28 @@ def test_the_json_of_a_sampled_launch(tmp_path):
     assert [(item["kind"], item["line"]) for item in launch["findings"]] == [("uncoalesced", 3)]
 
 
+def test_the_json_has_an_estimate_and_each_findings_saving(tmp_path):
+    (launch,) = answer("simulate --gpu h100", describe(tmp_path, size=4096))["launches"]
+    estimate = launch["estimate"]
+    # On an H100, this kernel took 290 µs, and one that stages tiles took 56 µs.
+    assert estimate["latency_us"] == pytest.approx(290, rel=0.2)
+    assert launch["findings"][0]["saving_us"] == pytest.approx(290 - 56, rel=0.2)
+    assert sum(estimate["parts_us"].values()) == pytest.approx(estimate["latency_us"])
+    assert not estimate["guessed_sizes"]
+
+
+def test_the_text_labels_the_estimate_and_claims_no_band_on_an_untested_gpu(tmp_path):
+    text = " ".join(gridstride("simulate --gpu rtx3060", describe(tmp_path)).stdout.split())
+    assert "on the RTX 3060, with a cold L2 cache. No error band is known" in text
+    assert "Fixing this would save about" in text
+    assert "Where the time goes (estimated)" in text
+
+
+def test_a_gpu_whose_bandwidth_is_unknown_gets_findings_but_no_estimate(tmp_path):
+    (launch,) = answer("simulate --gpu sm_86", describe(tmp_path))["launches"]
+    assert (launch["estimate"], launch["findings"][0]["saving_us"]) == (None, None)
+
+
 def test_full_runs_every_block(tmp_path):
     (launch,) = answer("simulate --full", describe(tmp_path))["launches"]
     assert (launch["sampled"], launch["simulated_blocks"]) == (False, 64 * 256)
@@ -83,6 +105,7 @@ def test_an_error_gives_exit_status_1(tmp_path, change, kind):
     path = describe(tmp_path, **change)
     result = answer("simulate", path, status=1)
     assert not result["ok"]
+    assert result["launches"][0]["estimate"] is None
     assert kind in [error["kind"] for error in result["launches"][0]["errors"]]
     assert f"[{kind}]" in gridstride("simulate", path).stdout
 
@@ -100,6 +123,7 @@ def test_a_kernel_with_no_description_is_given_a_launch(tmp_path):
     describe(tmp_path)
     (launch,) = answer("simulate", tmp_path / "transpose.cu")["launches"]
     assert [finding["kind"] for finding in launch["findings"]] == ["uncoalesced"]
+    assert launch["estimate"]["guessed_sizes"]
 
 
 @needs_nvcc
