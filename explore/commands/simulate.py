@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from gridstride.explore.commands.terminal.op_flags import knob_flag
 from gridstride.explore.commands.terminal.options import (
     EXIT_BAD_INPUT,
     EXIT_FAILURE,
@@ -24,6 +24,13 @@ from gridstride.explore.commands.terminal.output import (
     progress_bar,
 )
 from gridstride.explore.commands.terminal.report import print_report
+from gridstride.explore.commands.terminal.simulating import (
+    choose_inferred_launch,
+    read_described_launch,
+    simulation_flags,
+    warn_of_slow_launch,
+    with_inference_caveats,
+)
 from gridstride.explore.commands.terminal.user_kernels import (
     compile_source_file,
     compiler_options,
@@ -42,17 +49,12 @@ from gridstride.explore.report.simulation_report import (
 )
 from gridstride.explore.runs.library import RecordingLibrary
 from gridstride.explore.runs.store import Store
-from gridstride.explore.workloads.inference.describing import ERROR_PROBLEM
-from gridstride.explore.workloads.kernel_file import description_to_toml, read_description_file
 from gridstride.explore.workloads.source_file import read_source_file, run_program_file
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.simulator.findings import at_guessed_sizes
-from gridstride.kernels.simulator.launch import DEFAULT_SECONDS, SimulationOptions
 from gridstride.kernels.simulator.program import ProgramOptions, has_main
 from gridstride.kernels.simulator.results import LaunchResult
-from gridstride.kernels.targets.source.description import KernelDescription
-from gridstride.kernels.targets.source.simulation import simulate_description
+from gridstride.kernels.targets.source.description import LAUNCH_KNOBS
 from gridstride.kernels.targets.source.source_unit import SourceUnit, whole_source
 
 MAX_SIMULATED_KERNELS = 8
@@ -61,33 +63,20 @@ _PROGRAM_ADVICE = (
     "and give the program a smaller problem size. Alternatively, pass `--time-limit 10` to get a "
     "report on a sample of this launch's blocks."
 )
-_FULL_ADVICE = "To simulate only a sample of the blocks, press Ctrl+C and leave out --full."
 
 
-@click.command(short_help="Run your kernel with no GPU, and find why it is slow or wrong.")
+@click.command(
+    params=[knob_flag(name) for name in LAUNCH_KNOBS],
+    short_help="Run your kernel with no GPU, and find why it is slow or wrong.",
+)
 @click.argument("file", type=FILE)
 @click.argument("arguments", nargs=-1, metavar="[-- ARGUMENTS]")
-@click.option(
-    "--full",
-    is_flag=True,
-    help=(
-        "Simulate every block. By default, only a sample of a large launch's blocks is simulated. "
-        "A whole program is always simulated in full."
-    ),
-)
 @click.option(
     "--kernel",
     help="Simulate only this kernel. By default, all the kernels in a file with no `main` are "
     "simulated.",
 )
-@click.option(
-    "--time-limit",
-    type=click.IntRange(1),
-    default=DEFAULT_SECONDS,
-    show_default=True,
-    metavar="SECONDS",
-    help="Give up after this many seconds.",
-)
+@simulation_flags
 @gpu_flag
 @source_flags
 @json_flag
@@ -96,7 +85,10 @@ def command(file: Path, gpu: str | None, **flags: Any) -> None:
 
     FILE is a TOML description of a launch, a source file with a kernel, or a whole program with
     its own `main`. A program's host code runs on this machine with your rights, and gets any
-    ARGUMENTS. The exit status is 1 if an error is found.
+    ARGUMENTS. A program is always simulated in full. The exit status is 1 if an error is found.
+
+    --block, --grain and --grid-cap change a kernel's configuration. With a description, -D sets one
+    of its constants or sizes.
 
     \b
     Examples:
@@ -105,7 +97,6 @@ def command(file: Path, gpu: str | None, **flags: Any) -> None:
     """
     spec = resolve_gpu(gpu)
     if file.suffix.lower() == ".toml":
-        reject_flags(["kernel", "include", "define", "option"], "a TOML description")
         _reject_arguments(flags)
         _simulate_description_file(file, spec, flags)
         return
@@ -114,6 +105,7 @@ def command(file: Path, gpu: str | None, **flags: Any) -> None:
         reject_flags(
             ["kernel"], "a whole program, because all of a program's launches are simulated"
         )
+        reject_flags(LAUNCH_KNOBS, "a whole program, which chooses its own launches")
         warn_of_uncompiled_files(file, flags["arguments"])
         _simulate_program(file, source.specialize("", constants), spec, flags)
         return
@@ -129,23 +121,6 @@ def _reject_arguments(flags: dict[str, Any]) -> None:
         )
 
 
-def _warn_of_slow_launch(advice: str, kernel: str, seconds: float) -> None:
-    print_status(f"Simulating `{kernel}` will take at least {seconds // 60:,.0f} minutes. {advice}")
-
-
-def _simulate_launch(
-    description: KernelDescription, gpu: GpuSpec, flags: dict[str, Any]
-) -> LaunchResult:
-    with progress_bar() as show:
-        options = SimulationOptions(
-            sample=not flags["full"],
-            seconds=flags["time_limit"],
-            progress=partial(show, description.kernel),
-            on_slow=partial(_warn_of_slow_launch, _FULL_ADVICE, description.kernel),
-        )
-        return simulate_description(description, gpu, options).result
-
-
 def _estimate(result: LaunchResult, gpu: GpuSpec) -> LaunchEstimate | None:
     return estimate_launch(result, gpu, RecordingLibrary.for_store(Store.of_owner()))
 
@@ -157,12 +132,12 @@ def _print_launch(result: LaunchResult, gpu: GpuSpec, sources: Mapping[str, str]
 
 
 def _simulate_description_file(file: Path, gpu: GpuSpec, flags: dict[str, Any]) -> None:
-    description = read_description_file(file)
-    result = _simulate_launch(description, gpu, flags)
+    launch = read_described_launch(file, gpu, flags)
+    result = launch.simulate(flags)
     if flags["as_json"]:
         print_json(simulation_json(result, gpu, _estimate(result, gpu)))
     else:
-        _print_launch(result, gpu, whole_source(description).texts)
+        _print_launch(result, gpu, whole_source(launch.target.source).texts)
     sys.exit(EXIT_FAILURE if result.errors else 0)
 
 
@@ -219,22 +194,14 @@ def _simulate_kernel(
     """Work out a launch and simulate it. The result's notes say what that launch may hide."""
     inferred = compiled.infer_description(name)
     if inferred.first_result and not inferred.has_output:
+        reject_flags(LAUNCH_KNOBS, "a kernel that has no output")
         result = inferred.first_result  # A kernel that only prints can have no description.
         shape = format_grid_and_block(result.geometry.grid, result.geometry.block)
         print_status(f"{file.name} has no `main`, so gridstride launched `{name}` with {shape}.")
     else:
-        description = inferred.validate()
-        print_status(
-            f"{file.name} has no `main`, so gridstride inferred the launch shown below. To change "
-            f"the launch, run `gridstride init {file} --kernel {name}` and edit the "
-            f"description.\n\n{description_to_toml(description, file.name)}"
-        )
-        result = _simulate_launch(description, compiled.gpu, flags)
-    if inferred.has_assumed_sizes:
-        result = at_guessed_sizes(result)
-    # The report lists the errors itself.
-    problems = [problem for problem in inferred.problems if not problem.startswith(ERROR_PROBLEM)]
-    return replace(result, notes=[*problems, *result.notes])
+        launch = choose_inferred_launch(file, name, inferred, compiled.gpu, flags)
+        result = launch.simulate(flags)
+    return with_inference_caveats(result, inferred)
 
 
 def _simulate_program(file: Path, source: SourceUnit, gpu: GpuSpec, flags: dict[str, Any]) -> None:
@@ -247,7 +214,7 @@ def _simulate_program(file: Path, source: SourceUnit, gpu: GpuSpec, flags: dict[
             stdin=None,
             seconds=flags["time_limit"],
             progress=show,
-            on_slow=partial(_warn_of_slow_launch, _PROGRAM_ADVICE),
+            on_slow=partial(warn_of_slow_launch, _PROGRAM_ADVICE),
             on_output=None if flags["as_json"] else pass_on,
         )
         result = run_program_file(file, source, gpu, options)

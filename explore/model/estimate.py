@@ -140,7 +140,7 @@ def _sum_of_parts(
 def check_fits_in_memory(plan: Plan, gpu: GpuSpec) -> None:
     """Raise InputError if the plan's tensors exceed the GPU's memory, where that is known."""
     memory_bytes = gpu.memory_bytes or published_spec(gpu).memory_bytes
-    needed_bytes = plan.call.input_bytes + plan.call.output_bytes
+    needed_bytes = plan.call.array_bytes
     if 0 < memory_bytes < needed_bytes:
         raise InputError(
             f"These tensors take {format_bytes(needed_bytes)} but the {gpu.name} has "

@@ -150,11 +150,19 @@ def estimate_launch(
     if not result.demands or _obstacle(result):
         return None
     try:
-        # A recording has the driver's name for the GPU, but the report uses the one that was given.
-        model = replace(library.simulation_model(gpu), gpu=gpu)
+        estimate = estimate_from_demands(result.demands, result, gpu, library)
     except InputError:
         return None
-    return LaunchEstimate(result.demands, model, tuple(result.findings), result.has_guessed_sizes)
+    return replace(estimate, findings=tuple(result.findings))
+
+
+def estimate_from_demands(
+    demands: SimulatedDemands, result: LaunchResult, gpu: GpuSpec, library: RecordingLibrary
+) -> LaunchEstimate:
+    """Estimate a launch's latency, but no savings. Raises InputError if the GPU has no model."""
+    # A recording has the driver's name for the GPU, but the report uses the one that was given.
+    model = replace(library.simulation_model(gpu), gpu=gpu)
+    return LaunchEstimate(demands, model, has_guessed_sizes=result.has_guessed_sizes)
 
 
 def why_no_estimate(result: LaunchResult, gpu: GpuSpec) -> str:

@@ -18,6 +18,7 @@ _TITLES = {
     "hang": "a loop that does not end",
     "illegal_launch": "an illegal launch",
     "assert": "a failed assertion",
+    "wrong_output": "incorrect output in this configuration",
     "uncoalesced": "uncoalesced memory accesses",
     "bank_conflicts": "shared-memory bank conflicts",
     "divergence": "divergent branches",

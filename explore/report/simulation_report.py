@@ -45,7 +45,6 @@ def simulation_report(
     shape = format_grid_and_block(result.geometry.grid, result.geometry.block)
     repeats = f", launched {count:,} times" if count > 1 else ""
     no_estimate = "" if estimate or result.errors else why_no_estimate(result, gpu)
-    with_saving = partial(finding_message, estimate=estimate)
     return Report(
         title=f"{result.kernel}: {shape}{repeats}",
         finding=headline(result),
@@ -58,13 +57,18 @@ def simulation_report(
         pictures=[*simulation_pictures(result), *([estimate.picture] if estimate else [])],
         tables=[
             messages_table("errors", "Errors", result.errors),
-            messages_table(
-                "findings", "What to change, most costly first", result.findings, with_saving
-            ),
+            findings_table(result, estimate),
             *([estimate.parts_table] if estimate else []),
             _lines_table(result.lines, sources),
         ],
     )
+
+
+def findings_table(result: LaunchResult, estimate: LaunchEstimate | None) -> Table[Any]:
+    """List the findings, each with what fixing it would save if there is an estimate."""
+    title = "What to change, most costly first"
+    with_saving = partial(finding_message, estimate=estimate)
+    return messages_table("findings", title, result.findings, with_saving)
 
 
 def headline(result: LaunchResult) -> str:

@@ -79,6 +79,11 @@ class Call(ABC, Generic[S]):
         return int(self.input_sizes.sum()) * self.dtype.size
 
     @property
+    def array_bytes(self) -> int:
+        """The memory that one launch needs, without any copies that checking its output takes."""
+        return self.input_bytes + self.output_bytes
+
+    @property
     def output_bytes(self) -> int:
         return self.elements * self.dtype.size
 

@@ -22,6 +22,7 @@ ErrorKind = Literal[
     "illegal_launch",
     "assert",
     "index_overflow",  # Only a probe looks for this.
+    "wrong_output",  # This is looked for only if a command's flags change the configuration.
     # The remaining kinds are mistakes in a program's host code.
     "invalid_call",
     "invalid_copy",

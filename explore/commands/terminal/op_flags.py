@@ -91,8 +91,13 @@ def knob_flags() -> list[click.Parameter]:
             ["--kernel"],
             help="Choose which of the op's kernels to use. The default is the preset's kernel.",
         ),
-        *(click.Option([as_flag(name)], help=knob.help) for name, knob in KNOBS.items()),
+        *map(knob_flag, KNOBS),
     ]
+
+
+def knob_flag(name: str) -> click.Parameter:
+    """Return the flag that sets one of the standard knobs."""
+    return click.Option([as_flag(name)], help=KNOBS[name].help)
 
 
 def workload_from_flags(flags: Flags) -> Workload:

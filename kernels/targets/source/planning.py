@@ -60,6 +60,10 @@ class SourceCall(Call[KernelDescription]):
         return self._bytes_of("out", "both")
 
     @property
+    def array_bytes(self) -> int:
+        return self._bytes_of(*get_args(Role))
+
+    @property
     def bytes_moved(self) -> int:
         return self._bytes_of("in", "both") + self.output_bytes
 
