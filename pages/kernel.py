@@ -74,7 +74,6 @@ Action = Literal["compile", "run", "launch", "tune"]
 
 _ACTION = "workbench.action"
 _TAB = "workbench.tab"
-_TAB_OPENED_BY = {"run": "Output", "launch": "GPU", "tune": "GPU"}
 _MAX_COMPILER_MESSAGES = 8
 _EDITOR_HEIGHT = 500
 _PINNED_EDITOR_HEIGHT = 340  # This leaves room for the comparison on the first screen.
@@ -158,11 +157,17 @@ def take_action(pressed_ctrl_enter: bool) -> Action | None:
         action = "run" if ctrl_enter_runs_program() else "compile"
     if action:
         state[form.COMPILE_ENABLED] = True
-    if action in _TAB_OPENED_BY:
-        state[_TAB] = _TAB_OPENED_BY[action]
+    if action == "run":
+        state[_TAB] = "Output"
     if action in ("launch", "tune"):
+        state[_TAB] = tuning_tab_name()
         state[measuring.IS_SINGLE_LAUNCH] = action == "launch"
     return action
+
+
+def tuning_tab_name() -> str:
+    """Name the tab that has the results of Launch and Tune. With no GPU, there is only Tune."""
+    return "GPU" if installed_gpu() else "Tune"
 
 
 def ctrl_enter_runs_program() -> bool:
@@ -279,10 +284,11 @@ def show_tabs(
     options: measuring.MeasuringOptions | None,
     action: Action | None,
 ) -> None:
-    """Draw the tabs under the verdict. Only the open one is computed, apart from the GPU's."""
-    names = ["Lines", "Time", "Grid", "Limits", "Output", "Kernels", "PTX", "SASS", "GPU"]
+    """Draw the tabs under the verdict. Only the open one is computed, apart from the last."""
+    tuning_tab = tuning_tab_name()
+    names = ["Lines", "Time", "Grid", "Limits", "Output", "Kernels", "PTX", "SASS", tuning_tab]
     places = dict(zip(names, st.tabs(names, key=_TAB, on_change="rerun"), strict=True))
-    with places["GPU"]:  # A running job must be polled whichever tab is open.
+    with places[tuning_tab]:  # A running job must be polled whichever tab is open.
         show_gpu_tab(analysis, options, should_start=action in ("launch", "tune"))
     name = next(name for name, place in places.items() if place.open)
     compiled = analysis if analysis.compiled else last_result() or analysis
@@ -366,7 +372,7 @@ def show_gpu_tab(
 ) -> None:
     gpu = installed_gpu()
     if not gpu:
-        show_tab_without_gpu(analysis, should_start)
+        show_tab_without_gpu(analysis, options, should_start)
         return
     if not analysis.description or not options:
         st.caption("A kernel can be measured once it compiles and its settings are valid.")
@@ -380,13 +386,20 @@ def show_gpu_tab(
         st.error(escape_markdown(str(error)))
 
 
-def show_tab_without_gpu(analysis: Analysis, should_start: bool) -> None:
+def show_tab_without_gpu(
+    analysis: Analysis, options: measuring.MeasuringOptions | None, should_start: bool
+) -> None:
     """Tune on estimates for the chosen GPU, and say how to get measurements instead."""
-    if analysis.description:
-        try:
-            estimating.show_estimated_tuning(analysis.description, analysis.gpu, should_start)
-        except InputError as error:
-            st.error(escape_markdown(str(error)))
+    if not analysis.description or not options:
+        st.caption("A kernel can be tuned once it compiles and its settings are valid.")
+        return
+    has_guessed_sizes = bool(analysis.result and analysis.result.has_guessed_sizes)
+    try:
+        estimating.show_estimated_tuning(
+            analysis.description, options, analysis.gpu, should_start, has_guessed_sizes
+        )
+    except InputError as error:
+        st.error(escape_markdown(str(error)))
     advice = (
         'To measure this kernel, click "Save the description" and open the downloaded file on a '
         "machine that has a GPU."

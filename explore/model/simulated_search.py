@@ -66,7 +66,9 @@ class SimulatingExecutor:
 
     def remarks(self, best: Recommendation | None) -> Iterator[str]:
         """Yield what the user should know about the checks that were made."""
-        verdict = best and self._verdicts.get(self._identity(best.choice.knobs))
+        if not best:
+            return
+        verdict = self._verdicts.get(self._identity(best.choice.knobs))
         if verdict and verdict.status == "correct":
             yield f"The recommended configuration was checked. {verdict.message}"
         yield (

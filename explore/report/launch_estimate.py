@@ -160,8 +160,7 @@ def estimate_from_demands(
     demands: SimulatedDemands, result: LaunchResult, gpu: GpuSpec, library: RecordingLibrary
 ) -> LaunchEstimate:
     """Estimate a launch's latency, but no savings. Raises InputError if the GPU has no model."""
-    # A recording has the driver's name for the GPU, but the report uses the one that was given.
-    model = replace(library.simulation_model(gpu), gpu=gpu)
+    model = library.simulation_model(gpu)
     return LaunchEstimate(demands, model, has_guessed_sizes=result.has_guessed_sizes)
 
 

@@ -90,7 +90,8 @@ def failures_table(sweep: RankedRun) -> Table[list[Point]]:
         Column("first", "first example", lambda points: points[0].values, config_label),
         Column("reason", "reason", lambda points: points[0].reason),
     ]
-    return Table("failures", "Configurations that were not timed", groups, columns)
+    verb = "estimated" if sweep.is_estimated else "timed"
+    return Table("failures", f"Configurations that were not {verb}", groups, columns)
 
 
 def workload_latency_table(best: Recommendation) -> Table[int]:

@@ -6,7 +6,7 @@ Recordings either ship with gridstride or are imported into a store. Imported on
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import get_args
@@ -172,12 +172,16 @@ class RecordingLibrary:
 
     def simulation_model(self, gpu: GpuSpec) -> SimulationModel:
         """Return the model for users' kernels. Raises InputError if the GPU has no model."""
+        # A recording has the driver's name for the GPU, but reports use the one that was given.
+        return replace(self._simulation_calibration(gpu).for_simulations(), gpu=gpu)
+
+    def _simulation_calibration(self, gpu: GpuSpec) -> Calibration:
         if not self.imported and canonical_gpu_name(gpu) == DEFAULT_GPU:
-            return reference_calibration().for_simulations()  # The recording is slower to read.
+            return reference_calibration()  # The recording is slower to read.
         for recording in self._recordings_for(gpu):
             if recording.calibration.simulation:
-                return recording.calibration.for_simulations()
-        return self.require_calibration(gpu, "").for_simulations()
+                return recording.calibration
+        return self.require_calibration(gpu, "")
 
     def find_launch(self, workload: Workload, device: DeviceSpec) -> LaunchRun | None:
         """Find a launch of this workload recorded on this GPU. For a CPU, any CPU will do."""

@@ -36,6 +36,10 @@ def read_source_file(
 ) -> tuple[SourceUnit, Knobs]:
     """Read a file and the headers beside it. Also return the constants that -D options set."""
     code = decode_source(read_file_bytes(path), quoted(path.name))
+    if "\0" in code:
+        raise InputError(
+            f"{path.name} is not a source file. Give CUDA C++, PTX, a cubin or a TOML description."
+        )
     headers = collect_headers(code, "", file_reader_beside(path))
     check_headers_and_options(headers, options)
     constants: dict[str, int | str] = {}

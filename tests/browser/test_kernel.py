@@ -179,3 +179,13 @@ def test_an_error_in_a_header_is_marked_there_and_can_be_fixed_there(visit):
     assert costs(page) == [["4", "sectors"]]
     pick(page, "File", "main file")
     expect_source(page, '#include "fill.cuh"\n')
+
+
+def test_tuning_on_estimates_survives_a_double_click_and_a_reload(visit):
+    page = visit("kernel?example=saxpy", owner=True)
+    wait_for_analysis(page)
+    page.get_by_role("button", name="Tune", exact=True).locator("visible=true").dblclick()
+    verdict = page.locator(".st-key-verdict-estimated")
+    expect(verdict).to_contain_text("Latency (estimated)", timeout=120_000)
+    reload(page)
+    expect(verdict).to_be_visible()

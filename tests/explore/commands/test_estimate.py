@@ -126,6 +126,7 @@ def test_arrays_must_fit_in_the_gpus_memory_once():
     ("file", "flags", "advice"),
     [
         ("missing.toml", "", "neither an op nor a file"),
+        (EXAMPLES / "profiled_step.json.gz", "", "not a source file"),
         (SAXPY, "--shape 100", "--shape cannot be used"),
         (SAXPY, "--gpu sm_86", "Choose a specific GPU"),
         (SAXPY, "--block many", "Give a whole number"),
