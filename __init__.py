@@ -1,6 +1,7 @@
 """Tune, time and check GPU kernel launches.
 
 - `tune` finds the fastest correct configuration of a function's knobs.
+- `autotune` is a decorator that does so on the first call. It can replace `triton.autotune`.
 - `measure` times one call.
 - `regrid` finds better grid sizes for the kernels that a call launches, without their source.
 - `simulate` runs a CUDA kernel on NumPy arrays, and explains its bugs and its speed. It needs no
@@ -24,6 +25,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gridstride.explore.api.auditing import audit
+    from gridstride.explore.api.autotuning.decorator import autotune
     from gridstride.explore.api.checking import check
     from gridstride.explore.api.regridding import regrid
     from gridstride.explore.api.simulating import simulate
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 _MODULE_BY_NAME = {
     "tune": "explore.api.tuning",
+    "autotune": "explore.api.autotuning.decorator",
     "measure": "explore.api.tuning",
     "regrid": "explore.api.regridding",
     "simulate": "explore.api.simulating",
@@ -42,7 +45,17 @@ _MODULE_BY_NAME = {
 }
 _SUBPACKAGES = ("explore", "kernels", "pages")
 
-__all__ = ["DeviceError", "InputError", "audit", "check", "measure", "regrid", "simulate", "tune"]
+__all__ = [
+    "DeviceError",
+    "InputError",
+    "audit",
+    "autotune",
+    "check",
+    "measure",
+    "regrid",
+    "simulate",
+    "tune",
+]
 
 
 def _why_unsupported() -> str:

@@ -15,6 +15,10 @@ class InputError(ValueError):
     """The user's input is invalid and must be changed."""
 
 
+class NothingRanError(InputError):
+    """Every configuration of a user's function raised an exception."""
+
+
 class DeviceError(RuntimeError):
     """The device is missing, or an operation on it failed."""
 

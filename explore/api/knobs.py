@@ -7,21 +7,17 @@ function is called. `where` is the user's optional filter on configurations.
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, product
-from numbers import Integral
 from random import Random
 from typing import Any
 
-import numpy as np
-
+from gridstride.explore.api.labels import ABSENT, knob_columns, label_configs, label_values
 from gridstride.explore.api.value_descriptions import describe_value
-from gridstride.explore.request.axes import MAX_POINTS, PRESET
+from gridstride.explore.request.axes import MAX_POINTS
 from gridstride.explore.runs.records.knob_value import KnobValues
-from gridstride.kernels.errors import InputError, first_line, quoted, replace_unprintable
+from gridstride.kernels.errors import InputError, first_line, quoted
 from gridstride.kernels.planning.knobs import Knobs, Value
-
-_MAX_LABEL_LENGTH = 60
 
 
 class UserKnobs:
@@ -44,7 +40,7 @@ class UserKnobs:
         self.described: KnobValues = {}
         self._values: dict[str, dict[str, Any]] = {}  # The keys are a knob's name, then str(label).
         for name, values in knobs.items():
-            value_by_label = _label_values(name, values)
+            value_by_label = label_values(name, values)
             self.axes[name] = list(value_by_label)
             self._values[name] = {str(label): value for label, value in value_by_label.items()}
             self.described[name] = {
@@ -52,7 +48,9 @@ class UserKnobs:
                 for label, value in value_by_label.items()
                 if isinstance(label, str) or type(value) is not type(label)
             }
-        self._where = where
+        self.where = where
+        # If the user listed whole configurations, these are their labels.
+        self.listed: list[dict[str, Value]] | None = None
         self._where_knobs = _knobs_taken_by(where, list(knobs)) if where else []
 
     def values_for(self, labels: Mapping[str, Value]) -> dict[str, Any]:
@@ -71,11 +69,11 @@ class UserKnobs:
 
     def allows(self, labels: Mapping[str, Value]) -> bool:
         """Return whether the user's `where` filter accepts a configuration."""
-        if not self._where:
+        if not self.where:
             return True
         arguments = {name: self._values[name][str(labels[name])] for name in self._where_knobs}
         try:
-            return bool(self._where(**arguments))
+            return bool(self.where(**arguments))
         except Exception as error:
             raise InputError(
                 f"The `where` function raised an exception for {arguments}: {first_line(error)}."
@@ -110,54 +108,48 @@ class UserKnobs:
         return filter(self.allows, (dict(zip(self.axes, row, strict=True)) for row in rows))
 
 
+class ListedKnobs(UserKnobs):
+    """Knobs whose values may be combined only as they are in a list of configurations.
+
+    `rows` has each configuration's labels, in the order of that list.
+    """
+
+    def __init__(
+        self, configs: Sequence[Mapping[str, Any]], where: Callable[..., Any] | None
+    ) -> None:
+        super().__init__(knob_columns(configs), where)
+        self.rows = [
+            {name: row.get(name, str(ABSENT)) for name in self.axes}
+            for row in label_configs(configs)
+        ]
+        self._indices = {
+            self._row_key(row): index for index, row in reversed([*enumerate(self.rows)])
+        }
+        distinct = (self.rows[index] for index in sorted(self._indices.values()))
+        self.listed = list(filter(self.allows, distinct))
+
+    def index_of(self, labels: Mapping[str, Value]) -> int:
+        """Return a configuration's position in the user's list."""
+        return self._indices[self._row_key(labels)]
+
+    def values_for(self, labels: Mapping[str, Value]) -> dict[str, Any]:
+        values = super().values_for(labels)
+        return {name: value for name, value in values.items() if value is not ABSENT}
+
+    def allows(self, labels: Mapping[str, Value]) -> bool:
+        return self._row_key(labels) in self._indices and super().allows(labels)
+
+    def varied_configs(self, limit: int) -> list[dict[str, Value]]:
+        listed = self.listed or []
+        return [*listed[:1], *listed[:0:-1]][:limit]
+
+    def _row_key(self, labels: Mapping[str, Value]) -> tuple[str, ...]:
+        return tuple(str(labels[name]) for name in self.axes)
+
+
 def as_knobs(labels: Mapping[str, Value]) -> Knobs:
     """Convert a configuration's labels to the Knobs type, which holds only ints and strings."""
     return {name: label if isinstance(label, int) else str(label) for name, label in labels.items()}
-
-
-def _label_values(name: object, values: Any) -> dict[Value, Any]:
-    """Return one knob's values by unique label, without duplicates. One bare value is accepted."""
-    if not isinstance(name, str):
-        raise InputError(
-            f"The knob name {name!r} must be a string, because knobs are passed by keyword."
-        )
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        values = [values]
-    elif isinstance(values, np.ndarray):
-        values = values.tolist()
-    value_by_label: dict[Value, Any] = {}
-    used_texts = {PRESET}  # A search gives this label a meaning of its own.
-    for value in values:
-        label = _label(value)
-        if label in value_by_label and _is_duplicate(value, value_by_label[label]):
-            continue
-        if label in value_by_label or str(label) in used_texts:
-            label = f"{label} #{len(value_by_label) + 1}"
-        value_by_label[label] = value
-        used_texts.add(str(label))
-    if not value_by_label:
-        raise InputError(f"The knob {quoted(name)} has no values. Give it at least one.")
-    return value_by_label
-
-
-def _is_duplicate(value: Any, earlier: Any) -> bool:
-    """Return whether two values are the same object, or equal values of the same simple type."""
-    is_comparable = type(value) is type(earlier) and isinstance(value, int | float | str | tuple)
-    return value is earlier or (is_comparable and value == earlier)
-
-
-def _label(value: Any) -> Value:
-    """Return a value's label: the number itself, or else a short name or text for the value."""
-    if isinstance(value, Integral) and not isinstance(value, bool) and abs(int(value)) < 2**63:
-        return int(value)
-    if isinstance(value, float) and math.isfinite(value):
-        return float(value)
-    text = str(value)
-    if name := getattr(value, "__name__", None):
-        text = str(name)
-    elif " at 0x" in text:  # An address would differ from one process to the next.
-        text = type(value).__name__
-    return " ".join(replace_unprintable(text).split())[:_MAX_LABEL_LENGTH]
 
 
 def _knobs_taken_by(where: Callable[..., Any], knob_names: list[str]) -> list[str]:

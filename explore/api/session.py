@@ -38,15 +38,15 @@ _MAX_ARGUMENT_TEXT = 200
 
 def validate_call(function: object, args: object) -> None:
     """Raise InputError unless `function(*args)` is a well-formed call."""
-    if not callable(function):
-        raise InputError(
-            f"The first argument has type {type(function).__name__}, which is not callable. Give "
-            "the function itself, without calling it."
-        )
     is_triton_kernel = hasattr(function, "warmup") and hasattr(function, "__getitem__")
     if is_triton_kernel:
         raise InputError(
             "A Triton kernel needs its grid. Give `kernel[grid]`, or a function that launches it."
+        )
+    if not callable(function):
+        raise InputError(
+            f"The first argument has type {type(function).__name__}, which is not callable. Give "
+            "the function itself, without calling it."
         )
     if not isinstance(args, tuple | list):
         raise InputError(

@@ -4,74 +4,42 @@ Both restore the user's arrays afterwards. `tune` also keeps a checkpoint file, 
 call can resume after an interruption and skip a configuration that crashed the process.
 """
 
-import json
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import index
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
-from gridstride.explore.api.checkpoint import Checkpoint, Checksums, open_checkpoint
-from gridstride.explore.api.function_setup import FunctionToTune, is_about_inputs
-from gridstride.explore.api.knobs import UserKnobs, as_knobs
+from gridstride.explore.api.autotuning.unwrapping import GivenKnobs, function_and_knobs
 from gridstride.explore.api.results import Dispatched, Latency, Tuned, latency_from_timing
 from gridstride.explore.api.session import (
-    NamedValues,
-    device_for,
     progress_line,
     releasing_gpu_memory,
-    signature_of,
     validate_call,
 )
-from gridstride.explore.execution.executor import Executor, LocalExecutor
-from gridstride.explore.execution.jobs import Progress
-from gridstride.explore.execution.point import Point
-from gridstride.explore.execution.worker.bench import Bench
+from gridstride.explore.api.tuner import (
+    CheckInputs,
+    FunctionTuner,
+    require_function,
+    restoring_arrays,
+)
 from gridstride.explore.execution.worker.lock import DeviceLock
-from gridstride.explore.formatting import format_setting
-from gridstride.explore.request.axes import MAX_POINTS, format_config
-from gridstride.explore.request.request import DEFAULT_TIME_LIMIT, MAX_TIME_LIMIT, Request
-from gridstride.explore.runs.autosave import measure_and_save, save_while_measuring
+from gridstride.explore.request.request import DEFAULT_TIME_LIMIT
 from gridstride.explore.runs.file import clean_run_name
-from gridstride.explore.runs.records.rule_run import RuleRun
-from gridstride.explore.runs.records.sweep_run import SweepRun, as_sweep
-from gridstride.explore.runs.store import Store, new_id
-from gridstride.explore.search import measuring
-from gridstride.explore.search.bayesian import SMALLEST_BATCH
-from gridstride.explore.search.dispatch import ConfigSubset, fit_dispatch_rule
-from gridstride.explore.search.measuring import SearchOptions
-from gridstride.explore.search.recorder import Listeners
-from gridstride.explore.workloads.mix import Mix
-from gridstride.kernels.errors import DeviceError, InputError, error_context, first_line
-from gridstride.kernels.ops.op import KernelChoice
-from gridstride.kernels.planning.knobs import Value
-from gridstride.kernels.runtime.cpu.device import HostDevice
-from gridstride.kernels.runtime.device import Device
+from gridstride.kernels.errors import InputError
 from gridstride.kernels.runtime.sampling import (
-    MAX_BUDGET_SECONDS,
     SamplingOptions,
     sample_latencies,
 )
-from gridstride.kernels.targets.function.arguments import RESULT, Arguments, snapshot_arguments
-from gridstride.kernels.targets.function.checks import MAX_BASELINE_TRIES
-from gridstride.kernels.targets.function.fingerprint import fingerprint, name_of
-from gridstride.kernels.targets.function.guarded_copies import CallInputs
-from gridstride.kernels.targets.function.outputs import CheckOptions
-from gridstride.kernels.targets.function.snapshots import ArgumentSnapshot, ArrayReplacedError
-from gridstride.kernels.targets.function.target import FunctionTarget
+from gridstride.kernels.targets.function.arguments import snapshot_arguments
+from gridstride.kernels.targets.function.fingerprint import name_of
 from gridstride.kernels.verify.launch import BoundCall, launch_once
-from gridstride.kernels.verify.tolerance import UserTolerance
-
-CheckInputs = Sequence[Sequence[Any]]  # Extra argument tuples on which to check the output.
-
-_MAX_TOLERANCE = 1e300
 
 
 @overload
 def tune(
-    fn: Callable[..., Any], args: Sequence[Any], knobs: Mapping[str, Iterable[Any]], **options: Any
+    fn: Callable[..., Any], args: Sequence[Any], knobs: GivenKnobs = None, **options: Any
 ) -> Tuned: ...
 
 
@@ -79,7 +47,7 @@ def tune(
 def tune(
     fn: Callable[..., Any],
     args: Callable[[int], Sequence[Any]],
-    knobs: Mapping[str, Iterable[Any]],
+    knobs: GivenKnobs = None,
     *,
     sizes: Iterable[int],
     **options: Any,
@@ -90,7 +58,7 @@ def tune(
 def tune(
     fn: Callable[..., Any],
     args: Sequence[Any] | Callable[[int], Sequence[Any]],
-    knobs: Mapping[str, Iterable[Any]],
+    knobs: GivenKnobs = None,
     *,
     reference: Callable[..., Any] | None = None,
     where: Callable[..., Any] | None = None,
@@ -119,8 +87,10 @@ def tune(
     args : tuple or callable
         Its positional arguments. Arrays may be PyTorch's, CuPy's or NumPy's. With `sizes`, give a
         function that takes a size and returns the arguments.
-    knobs : dict
+    knobs : dict or list
         The values to try for each knob, such as `{"BLOCK": [256, 1024]}`. They may be any objects.
+        Or give a list of whole configurations, as dicts or `triton.Config` objects. Leave it out to
+        try the configurations of a kernel or function that is already autotuned.
     reference : callable, optional
         A function that takes `*args`, and returns the correct outputs or writes them in place. By
         default, the first configuration's outputs are taken as correct.
@@ -175,18 +145,8 @@ def tune(
     >>> result.best
     {'chunk': 4096}
     """
-    _require_function("reference", reference, example="lambda x, out: 2 * x")
-    _require_function("where", where, example="lambda BLOCK: BLOCK >= 64")
-    user_knobs = UserKnobs(knobs, where)
+    require_function("where", where, example="lambda BLOCK: BLOCK >= 64")
     run_name = clean_run_name(str(name))
-    _require_number("rtol", rtol, _MAX_TOLERANCE)
-    _require_number("atol", atol, _MAX_TOLERANCE)
-    _require_number("budget", budget, MAX_BUDGET_SECONDS)
-    if not (isinstance(time_limit, int | float) and 0 < time_limit <= MAX_TIME_LIMIT):
-        raise InputError(
-            f"`time_limit` is {time_limit!r}. Give a number of seconds above 0 and up to "
-            f"{MAX_TIME_LIMIT:,}."
-        )
     if check_inputs and callable(check_inputs) != callable(args):
         raise InputError(
             "If you give `sizes`, both `args` and `check_inputs` must be functions of the size. "
@@ -197,194 +157,24 @@ def tune(
             "With `sizes`, `args` must be a function that takes a size and returns the "
             "arguments. Without `sizes`, `args` must be a tuple."
         )
-    options = CheckOptions(reference, _output_names(outputs), UserTolerance(rtol, atol))
-    tuner = _Tuner(fn, user_knobs, options, check_inputs, where, cold, budget, resume, time_limit)
+    fn, user_knobs = function_and_knobs(fn, args, knobs, where)
+    tuner = FunctionTuner.validated(
+        fn,
+        user_knobs,
+        reference=reference,
+        outputs=outputs,
+        rtol=rtol,
+        atol=atol,
+        check_inputs=check_inputs,
+        cold=cold,
+        budget=budget,
+        resume=resume,
+        time_limit=time_limit,
+    )
     with progress_line(name_of(fn)) as progress:
         if callable(args):
             return tuner.tune_sizes(args, _integer_sizes(sizes), run_name, progress)
-        return tuner.tune_once(args, run_name, progress)
-
-
-class _PreparedSearch(NamedTuple):
-    """Everything that is needed to run the search on one set of arguments."""
-
-    request: Request
-    executor: Executor
-    options: SearchOptions
-    checkpoint: Checkpoint
-
-
-@dataclass(frozen=True)
-class _Tuner:
-    """The validated parameters of one `tune` call, and the steps that carry it out."""
-
-    function: Callable[..., Any]
-    knobs: UserKnobs
-    options: CheckOptions  # The reference function in here is not yet bound to arguments.
-    check_inputs: CheckInputs | Callable[[int], CheckInputs] | None
-    where: Callable[..., Any] | None
-    cold: bool
-    budget: float | None
-    resume: bool
-    time_limit: float
-
-    def tune_once(self, args: Sequence[Any], run_name: str, progress: Progress) -> Tuned:
-        """Search on one set of arguments, and save the run."""
-        store = Store.of_owner()
-        with self._prepare_search(args, progress) as search:
-            checkpoint = search.checkpoint
-            checkpoint.update(run_id=checkpoint.run_id or new_id())
-            saved = measure_and_save(
-                search.request,
-                store,
-                run_name,
-                progress,
-                search.executor,
-                search.options,
-                checkpoint.run_id,
-                self.knobs.described,
-            )
-            checkpoint.update(run_id="")  # The run has finished, so there is nothing to resume.
-        return Tuned(saved, self.knobs)
-
-    def tune_sizes(
-        self,
-        make_args: Callable[[int], Sequence[Any]],
-        sizes: list[int],
-        run_name: str,
-        progress: Progress,
-    ) -> Dispatched:
-        """Build a dispatch rule over the sizes, saving it as a run while it is measured."""
-        build_rule = partial(self._build_rule, make_args, sizes, progress)
-        saved = save_while_measuring(
-            build_rule, Store.of_owner(), run_name, progress, knob_values=self.knobs.described
-        )
-        if not (isinstance(saved.run, RuleRun) and saved.run.finished):
-            raise InputError("The search stopped, because its run was deleted. Call `tune` again.")
-        return Dispatched(saved.run, self.knobs, saved)
-
-    def _build_rule(
-        self,
-        make_args: Callable[[int], Sequence[Any]],
-        sizes: list[int],
-        progress: Progress,
-        listeners: Listeners,
-    ) -> RuleRun:
-        """Search at each size. A configuration that faults at one size is skipped at every size."""
-        size_name = "size"
-        while size_name in self.knobs.axes:  # The size must not share a name with a knob.
-            size_name = f"problem {size_name}"
-
-        def measure_at(size: int, only: ConfigSubset, size_listeners: Listeners) -> SweepRun:
-            with error_context(f"At {format_setting(size_name, size)}"):
-                args = _args_for_size(make_args, size)
-                with self._prepare_search(args, Progress(), checkpoint, size) as search:
-                    silent_progress = Progress(cancelled=progress.cancelled)
-                    options = search.options._replace(only=only)
-                    run = measuring.measure(
-                        search.request, silent_progress, size_listeners, search.executor, options
-                    )
-                    return as_sweep(run)
-
-        identity = (self.function, make_args, repr((sizes, self.knobs.axes)))
-        with self._open_checkpoint(*identity) as checkpoint:
-            rule = fit_dispatch_rule(sizes, size_name, measure_at, progress, listeners)
-        fault_notes = [
-            f"With {format_config(point.values)}: {point.reason}"
-            for point in _faulted_points(checkpoint, self.knobs)
-        ]
-        rule = rule.with_changes(remarks=[*rule.remarks, *fault_notes])
-        listeners.on_update(rule)
-        return rule
-
-    def _open_checkpoint(self, *identity: object) -> AbstractContextManager[Checkpoint]:
-        """Open the checkpoint shared by calls with this identity and the same checking options."""
-        key = fingerprint(
-            *identity,
-            repr((self.options.outputs, self.options.tolerance)),
-            self.check_inputs is None,
-            self.options.reference,
-            self.where,
-            self.time_limit,  # Raising the limit therefore retries whatever timed out.
-        )
-        return open_checkpoint(key, self.resume, self.time_limit)
-
-    @contextmanager
-    def _prepare_search(
-        self,
-        args: Sequence[Any],
-        progress: Progress,
-        shared_checkpoint: Checkpoint | None = None,
-        size: int = 0,
-    ) -> Iterator[_PreparedSearch]:
-        """Set up the device, the checks and the checkpoint for a search on these arguments.
-
-        A dispatch rule passes the checkpoint that all its sizes share, and the current size. The
-        user's arrays are restored on exit.
-        """
-        validate_call(self.function, args)
-        snapshot = snapshot_arguments(self.function, args)
-        target = FunctionTarget(signature_of(self.function, snapshot.named))
-        configs = self.knobs.varied_configs(MAX_BASELINE_TRIES if self.budget else MAX_POINTS)
-        if not configs:
-            raise InputError(
-                "The `where` condition allows none of the configurations. Loosen that condition, "
-                "or give other knob values."
-            )
-        first_call = partial(self.function, *args, **self.knobs.values_for(configs[0]))
-        with ExitStack() as contexts:
-            arguments = contexts.enter_context(_restoring_arrays(snapshot, first_call))
-            device = arguments.device
-            request = self._build_request(target, configs[0], device)
-            checkpoint = shared_checkpoint or contexts.enter_context(
-                self._open_checkpoint(request.model_dump_json(), device.identity)
-            )
-            known_points = _resume_points(checkpoint, arguments, self.knobs)
-            runnable_configs = [
-                config for config in map(as_knobs, configs) if not checkpoint.fault_of(config)
-            ]
-            if not runnable_configs:
-                raise InputError(f"No configuration ran. {known_points[-1].reason}")
-
-            progress.report(0, "Compiling")
-            check_inputs = self.check_inputs
-            if callable(check_inputs):
-                check_inputs = check_inputs(size)
-            function = FunctionToTune(
-                self.function, self.knobs, self.options, tries_all=not self.budget
-            )
-            originals = CallInputs(args, snapshot, arguments)
-            tensors = contexts.enter_context(
-                function.prepared(
-                    target.bytes_moved, originals, runnable_configs, checkpoint, check_inputs
-                )
-            )
-            input_names = [array.name for array in tensors.arrays if array.role in ("in", "both")]
-            # A shared checkpoint holds no checksums, because each size has different inputs.
-            floats, integers = _checksums(arguments, [] if shared_checkpoint else input_names)
-            checkpoint.update(float_checksums=floats, integer_checksums=integers)
-
-            bench = Bench(device)
-            bench.hold(target, tensors)
-            batch_size = SMALLEST_BATCH if self.budget else 1
-            options = SearchOptions(self.knobs.allows, known_points, batch_size)
-            yield _PreparedSearch(request, LocalExecutor(bench), options, checkpoint)
-            checkpoint.log(trying="")  # The last timing sample has finished.
-
-    def _build_request(
-        self, target: FunctionTarget, first_config: Mapping[str, Value], device: Device
-    ) -> Request:
-        """Build and validate the request to search the knobs, starting from `first_config`."""
-        request = Request(
-            mix=Mix.of_target(target),
-            choice=KernelChoice(knobs=as_knobs(first_config)),
-            device="cpu" if device.is_cpu else "gpu",
-            axes=self.knobs.axes,
-            sampling=SamplingOptions(self.cold),
-            budget=self.budget or None,
-        )
-        request.check(device.spec)
-        return request
+        return Tuned(tuner.tune_once(args, run_name, progress), user_knobs)
 
 
 @releasing_gpu_memory()
@@ -427,7 +217,7 @@ def measure(fn: Callable[..., Any], *args: Any, cold: bool = True, seconds: floa
     validate_call(fn, args)
     call = partial(fn, *args)
     snapshot = snapshot_arguments(fn, args)
-    with _restoring_arrays(snapshot, call) as arguments:
+    with restoring_arrays(snapshot, call) as arguments:
         device = arguments.device
         call()  # The first call compiles and allocates, and shows which arrays are changed.
         changed_names = arguments.changed(arguments.initial)
@@ -449,59 +239,6 @@ def measure(fn: Callable[..., Any], *args: Any, cold: bool = True, seconds: floa
         return latency_from_timing(timing, device, cold)
 
 
-@contextmanager
-def _restoring_arrays(snapshot: ArgumentSnapshot, call: Callable[[], Any]) -> Iterator[Arguments]:
-    """Yield the user's arrays on their device, and restore their contents on exit.
-
-    `call` is made only if the arguments alone do not show which device is used.
-    """
-    named = snapshot.named
-
-    def get_results() -> NamedValues:
-        arguments = Arguments(named, HostDevice())
-        try:
-            with suppress(Exception):  # A later call raises this again, where it can be reported.
-                return ArgumentSnapshot([(RESULT, call())]).named
-            return []
-        finally:
-            snapshot.restore()
-            arguments.restore()
-
-    with device_for(named, get_results) as device:
-        device.synchronize()
-        arguments = Arguments(named, device)
-        try:
-            yield arguments
-        except ArrayReplacedError as error:
-            array_name = str(error)
-            raise InputError(
-                f"The array `{array_name}` cannot be checked or restored, because the function "
-                "replaces, reshapes or creates it. Return the new array, or write into the "
-                "existing one. If the array is a gradient or a cache, allocate it before the call."
-            ) from None
-        finally:
-            snapshot.restore()
-            try:
-                device.synchronize()
-            except Exception as error:
-                raise DeviceError(
-                    f"A launch faulted ({first_line(error)}), and this process cannot use the GPU "
-                    "again. Restart Python and repeat the `tune` call. Tuning will resume, and "
-                    "will skip the configuration or the generated test inputs that caused the "
-                    "fault."
-                ) from None
-            arguments.restore()
-            device.synchronize()
-
-
-def _args_for_size(make_args: Callable[[int], Sequence[Any]], size: int) -> Sequence[Any]:
-    """Call the user's `args` function, and report any exception as an InputError."""
-    try:
-        return make_args(size)
-    except Exception as error:
-        raise InputError(f"`args` raised {type(error).__name__}: {first_line(error)}.") from error
-
-
 def _integer_sizes(sizes: Any) -> list[int]:
     try:
         return list(map(index, sizes))
@@ -510,63 +247,3 @@ def _integer_sizes(sizes: Any) -> list[int]:
             f"`sizes` is {sizes!r:.60}. Give whole numbers, such as `[2**k for k in range(10, "
             "20)]`."
         ) from None
-
-
-def _output_names(outputs: str | Iterable[str] | None) -> list[str] | None:
-    """Return the `outputs` option as a list of names, or None if it was not given."""
-    if outputs is None:
-        return None
-    return [outputs] if isinstance(outputs, str) else list(outputs)
-
-
-def _require_function(name: str, value: object, example: str) -> None:
-    """Raise InputError unless an option is None or callable."""
-    if value is not None and not callable(value):
-        raise InputError(
-            f"`{name}` has type {type(value).__name__}. Give a function, such as `{example}`."
-        )
-
-
-def _require_number(name: str, value: object, maximum: float) -> None:
-    """Raise InputError unless an option is None or a number from 0 to `maximum`."""
-    if value is not None and not (isinstance(value, int | float) and 0 <= value <= maximum):
-        raise InputError(f"`{name}` is {value!r}. Give a number from 0 up to {maximum:,.6g}.")
-
-
-def _checksums(arguments: Arguments, names: Iterable[str]) -> tuple[Checksums, Checksums]:
-    """Return the checksums of the named arrays: first the float arrays, then all the others."""
-    floats: Checksums = {}
-    integers: Checksums = {}
-    for name in names:
-        if view := arguments.views.get(name):
-            checksums = floats if view.is_float else integers
-            checksums[name] = arguments.checksum(name)
-    return floats, integers
-
-
-def _resume_points(checkpoint: Checkpoint, arguments: Arguments, knobs: UserKnobs) -> list[Point]:
-    """Return the results of an earlier, interrupted call that are still valid.
-
-    If any input's values have changed, the timings are discarded. Faults are discarded only if an
-    integer input has changed, since new indices can fix a fault but new random floats cannot.
-    """
-    input_names = [*checkpoint.float_checksums, *checkpoint.integer_checksums]
-    floats, integers = _checksums(arguments, input_names)
-    if integers != checkpoint.integer_checksums:
-        checkpoint.update(run_id="", faults={})
-    elif floats != checkpoint.float_checksums:
-        checkpoint.update(run_id="")
-    saved_points: Sequence[Point] = []
-    if checkpoint.run_id:
-        with suppress(InputError):  # The run was never saved, or has been deleted.
-            saved_points = Store.of_owner().open(checkpoint.run_id).points
-    return [*saved_points, *_faulted_points(checkpoint, knobs)]
-
-
-def _faulted_points(checkpoint: Checkpoint, knobs: UserKnobs) -> list[Point]:
-    """Return a failed point for each configuration that the checkpoint says to skip."""
-    return [
-        Point(knobs.labels(json.loads(config_key)), "failed", reason)
-        for config_key, reason in checkpoint.faults.items()
-        if not is_about_inputs(config_key)
-    ]

@@ -13,7 +13,7 @@ from gridstride.explore.formatting import format_setting
 from gridstride.explore.workloads.mix import Mix
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.ops.op import KernelChoice
-from gridstride.kernels.planning.knobs import KNOBS, Knob, Value
+from gridstride.kernels.planning.knobs import KNOBS, PRESET, Knob, Value
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import DeviceSpec, sm_or_core_count
 
@@ -21,8 +21,6 @@ Axes = Mapping[str, Sequence[Value]]
 
 # For this limit, a point is one configuration measured on one distinct call.
 MAX_POINTS = 10_000
-# A knob with this value takes whatever value the preset chooses for each call.
-PRESET = "preset"
 # A launch run has a single axis, which names what is being compared. Files store this axis name.
 LAUNCH_AXIS = "contender"
 

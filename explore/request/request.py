@@ -4,7 +4,7 @@ Pages, commands and the Python API all build one of these. In its methods, `valu
 to each axis of the request, and so identifies one configuration.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,7 +13,6 @@ from pydantic import BaseModel, Field
 from gridstride.explore.execution.worker.messages import DeviceKind
 from gridstride.explore.request.axes import (
     MAX_POINTS,
-    PRESET,
     axis_label,
     heaviest_plan,
     point_count,
@@ -22,7 +21,7 @@ from gridstride.explore.request.axes import (
 from gridstride.explore.workloads.mix import Mix
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import KernelChoice
-from gridstride.kernels.planning.knobs import Value
+from gridstride.kernels.planning.knobs import PRESET, Value
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import DeviceSpec
 from gridstride.kernels.runtime.libraries import LibraryName
@@ -126,8 +125,11 @@ class Request(BaseModel, frozen=True, extra="forbid"):
         """Plan one configuration on the mix's heaviest call."""
         return heaviest_plan(self.mix_at(values), self.choice_at(values), device)
 
-    def check(self, device: DeviceSpec) -> None:
-        """Raise InputError if this is a sweep or search that cannot be run on the device."""
+    def check(self, device: DeviceSpec, subset: Sized | None = None) -> None:
+        """Raise InputError if this is a sweep or search that cannot be run on the device.
+
+        If only a `subset` of the configurations will be tried, the axes may multiply out to more.
+        """
         if self.goal == "launch":
             return
         if not self.mix.calls:
@@ -143,7 +145,8 @@ class Request(BaseModel, frozen=True, extra="forbid"):
                 "A sweep measures every configuration, so it cannot have a time budget. Remove "
                 "the budget, or search for the best configuration instead."
             )
-        self._check_point_count()
+        if subset is None or len(subset) > MAX_POINTS:
+            self._check_point_count()
 
     def _check_point_count(self) -> None:
         """Raise InputError if the axes and calls multiply out to too many points."""

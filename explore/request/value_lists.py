@@ -8,10 +8,10 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from gridstride.explore.request.axes import AXES, MAX_POINTS, PRESET, axis_label, values_as_text
+from gridstride.explore.request.axes import AXES, MAX_POINTS, axis_label, values_as_text
 from gridstride.kernels.errors import InputError, error_context, quoted
 from gridstride.kernels.numbers import is_grouped_number, parse_size, reject_split_thousands
-from gridstride.kernels.planning.knobs import KNOBS, Value, parse_knob_value
+from gridstride.kernels.planning.knobs import KNOBS, PRESET, Value, parse_knob_value
 
 # The groups are the first value, the last value, the step and the unit, as in `1..16:3/sm`.
 _RANGE = re.compile(r"(.+?)\.\.(.+?)(?::(.+?))?(/sm)?")

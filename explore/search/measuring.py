@@ -50,7 +50,7 @@ def measure(
     progress = progress or Progress()
     options = options or SearchOptions()
     executor = executor or WorkerExecutor(request.device, progress.cancelled)
-    request.check(executor.device.spec)
+    request.check(executor.device.spec, options.only)
     started = time.perf_counter()
     request, remarks = without_failing_caps(request, executor)
     recorder = RunRecorder(request, executor.device, progress, listeners or Listeners())

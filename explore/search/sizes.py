@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from gridstride.explore.execution.jobs import Progress
-from gridstride.explore.request.axes import PRESET, heaviest_plan
+from gridstride.explore.request.axes import heaviest_plan
 from gridstride.explore.request.request import Request
 from gridstride.explore.request.value_lists import expand_range, split_value_list
 from gridstride.explore.runs.records.rule_run import RuleRun
@@ -15,6 +15,7 @@ from gridstride.explore.search.recorder import Listeners
 from gridstride.explore.workloads.mix import Mix
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.numbers import parse_size
+from gridstride.kernels.planning.knobs import PRESET
 from gridstride.kernels.planning.specs import DeviceSpec
 
 # A function that estimates a search's result instead of measuring it.

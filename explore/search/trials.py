@@ -12,7 +12,6 @@ from gridstride.explore.execution.point import LaunchRecord
 from gridstride.explore.execution.worker.messages import Candidate, DeviceInfo
 from gridstride.explore.request.axes import (
     LAUNCH_AXIS,
-    PRESET,
     sort_axis_values,
     starting_values,
     upstream_values,
@@ -23,7 +22,7 @@ from gridstride.explore.workloads.mix import CountedCall, Mix
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.kernel import GpuKernel
-from gridstride.kernels.planning.knobs import Value
+from gridstride.kernels.planning.knobs import PRESET, Value
 from gridstride.kernels.planning.specs import DeviceSpec
 from gridstride.kernels.runtime.libraries import LibraryName
 from gridstride.kernels.targets.op.reshaping import total_size

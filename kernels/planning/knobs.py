@@ -18,6 +18,8 @@ from gridstride.kernels.planning.specs import DeviceSpec, GpuSpec, sm_or_core_co
 Knobs = Mapping[str, int | str]
 # This is a value on a sweep's axis. Files imported from other tools may contain floats.
 Value = int | float | str
+# A knob with this value takes whatever value the preset chooses for each call.
+PRESET = "preset"
 
 VECTOR_WIDTHS = (1, 2, 4, 8, 16)
 MAX_KNOB = 2**40

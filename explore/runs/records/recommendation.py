@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gridstride.explore.execution.point import Point
-from gridstride.explore.request.axes import PRESET, axis_label
+from gridstride.explore.request.axes import axis_label
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.records.base import BaseRun
 from gridstride.explore.runs.records.sweep_run import START, SweepRun
 from gridstride.kernels.ops.op import KernelChoice
-from gridstride.kernels.planning.knobs import Value, cap_per_sm
+from gridstride.kernels.planning.knobs import PRESET, Value, cap_per_sm
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import DeviceSpec, GpuSpec
 from gridstride.kernels.runtime.cpu.detection import BUSY_CPU_NOTE

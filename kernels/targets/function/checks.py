@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from gridstride.kernels.errors import InputError, UserFunctionError, quoted
+from gridstride.kernels.errors import InputError, NothingRanError, UserFunctionError, quoted
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.runtime.device import Buffer, Enqueue, Runnable
 from gridstride.kernels.targets.function.allocations import GUARDED_LIBRARIES, check_allocations
@@ -313,7 +313,9 @@ def choose_baseline(
         if (best and not any(best[0].doubts)) or tried - len(errors) >= max_tries:
             break
     if not best:
-        raise InputError(refusals[0] if refusals else f"No configuration ran. {errors[0]}")
+        if refusals:
+            raise InputError(refusals[0])
+        raise NothingRanError(f"No configuration ran. {errors[0]}")
     checks, config = best
     checks.adopt()
     if not reference and first_doubts and checks.doubts != first_doubts:

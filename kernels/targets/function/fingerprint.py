@@ -1,6 +1,7 @@
 """Naming a function, and hashing it so that a checkpoint is not reused after its code changes."""
 
 import hashlib
+import inspect
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -43,7 +44,7 @@ def _parts(value: Any, seen: dict[int, object]) -> Iterator[object]:
     elif id(value) not in seen:
         seen[id(value)] = value
         yield type(value).__name__
-        for dependency in _dependencies(value):
+        for dependency in [*_dependencies(value), *_wrapped_by(value)]:
             yield from _parts(dependency, seen)
 
 
@@ -75,6 +76,12 @@ def _dependencies(value: Any) -> list[Any]:
     if callable(value) and not isinstance(value, type):
         return [getattr(type(value), name, None) for name in ("__call__", "forward")]
     return []
+
+
+def _wrapped_by(value: Any) -> list[Any]:
+    """Return the function that a decorator's result wraps, if the value is such a result."""
+    wrapped = inspect.getattr_static(value, "__wrapped__", None)
+    return [wrapped] if callable(wrapped) else []
 
 
 def _used_by(function: FunctionType) -> list[Any]:

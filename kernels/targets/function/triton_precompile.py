@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 from gridstride.kernels.errors import UserFunctionError
@@ -14,6 +14,8 @@ from gridstride.kernels.runtime.device import Enqueue
 
 _MAX_LAUNCHES = 4  # For one call. Any later kernels are compiled when they are launched.
 _CACHED_SECONDS = 0.03  # A compile that ends this soon came from Triton's disk cache.
+
+_IS_COMPILING_AHEAD = ContextVar("is_compiling_ahead", default=False)
 
 
 class _Compilers(ThreadPoolExecutor):
@@ -44,6 +46,11 @@ class _LaunchReached(BaseException):
     """Stops a call at a launch that was only compiled, because its output was never written."""
 
 
+def is_compiling_ahead() -> bool:
+    """Return whether this thread's present call is made only to compile its kernels."""
+    return _IS_COMPILING_AHEAD.get()
+
+
 def compile_ahead(calls: Sequence[Enqueue]) -> bool:
     """Compile the Triton kernels that these calls launch, and return whether any call was made.
 
@@ -57,6 +64,7 @@ def compile_ahead(calls: Sequence[Enqueue]) -> bool:
 
     def compile_launch(position: int) -> bool:
         """Compile each call's launch at this position. Return False if a call has no such one."""
+        _IS_COMPILING_AHEAD.set(True)
         pool = _Compilers(cpu_spec().cores)
         compiles: list[Any] = []
         launched: list[Any] = []
@@ -112,6 +120,8 @@ def _run_until_launch(
 
     def intercepted(kernel: Any, *args: Any, **options: Any) -> Any:
         nonlocal launches_to_allow
+        if not is_compiling_ahead():  # Another thread is making an ordinary launch.
+            return run(kernel, *args, **options)
         launched.append(kernel)
         if launches_to_allow > 0:
             launches_to_allow -= 1

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from gridstride import tune
-from gridstride.explore.api import checkpoint, tuning
+from gridstride.explore.api import checkpoint, tuner
 from gridstride.kernels.targets.function import triton_precompile
 
 triton = pytest.importorskip("triton", reason="Triton is optional")
@@ -109,7 +109,7 @@ def test_a_configuration_that_does_not_compile_gives_tritons_reason(launch):
 @pytest.mark.parametrize("compiles_ahead", [True, False])
 def test_compiling_does_not_count_against_the_time_limit(launch, monkeypatch, compiles_ahead):
     monkeypatch.setattr(
-        tuning, "open_checkpoint", lambda key, *_: checkpoint.open_checkpoint(key, False, 1.5)
+        tuner, "open_checkpoint", lambda key, *_: checkpoint.open_checkpoint(key, False, 1.5)
     )
     if not compiles_ahead:
         monkeypatch.setattr(checkpoint, "compile_ahead", lambda _: False)

@@ -1,0 +1,143 @@
+"""One call of an autotuned function, in the form that the tuner takes: `function(*values)`."""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from gridstride.explore.api.autotuning.autotuned import (
+    Arguments,
+    Autotuned,
+    AutotunedKernel,
+    Keywords,
+)
+from gridstride.explore.api.autotuning.options import Config, keywords_of, pre_hook_of
+from gridstride.kernels.errors import InputError
+from gridstride.kernels.targets.function.fingerprint import name_of
+from gridstride.kernels.targets.function.libraries import Layout, library_of
+
+_LAUNCH_KEYWORDS = ("grid", "warmup")  # Triton passes these along with a kernel's arguments.
+
+
+class TunableCall:
+    """A call's arguments, and the configurations that pruning allows for it.
+
+    The tuner swaps arrays for guarded copies, so even the keyword arguments are among `values`.
+    """
+
+    def __init__(self, autotuned: Autotuned, args: Arguments, kwargs: Keywords) -> None:
+        self.autotuned = autotuned
+        self._args = args
+        self._kwargs = kwargs
+        self._is_kernel = isinstance(autotuned, AutotunedKernel)
+        positional = self._name_positional(args)
+        self._launch = {name: kwargs[name] for name in _LAUNCH_KEYWORDS if self._is_kernel}
+        self._keyword_names = [name for name in kwargs if name not in self._launch]
+        self.named = positional | {name: kwargs[name] for name in self._keyword_names}
+        self.values = tuple(self.named.values())
+        self.candidates = autotuned.options.prune(autotuned.configs, positional, kwargs)
+        tuned_names = {name for config in self.candidates for name in keywords_of(config)}
+        if conflicts := sorted(tuned_names & self.named.keys()):
+            raise InputError(
+                f"The call passes {', '.join(conflicts)}, which the configurations also set. "
+                "Remove it from the call or from the configurations."
+            )
+
+    def function(self) -> Callable[..., Any]:
+        """Return a function of `values` and a configuration. It runs the hooks as Triton does."""
+        autotuned = self.autotuned
+        options = autotuned.options
+        hooks = [(keywords_of(item), pre_hook_of(item)) for item in self.candidates]
+        hooks = [(keywords, hook) for keywords, hook in hooks if hook]
+        stand_ins: dict[Layout, Any] = {}
+
+        def run_post_hook(named: Keywords, exception: Exception | None) -> None:
+            """Pass other arrays, because restoring the outputs would hide them from the checks."""
+            if options.post_hook:
+                others = {name: _stand_in(value, stand_ins) for name, value in named.items()}
+                options.post_hook(others, exception=exception)
+
+        def function(*values: Any, **keywords: Any) -> Any:
+            args, kwargs = self._split(values)
+            named = self._name_positional(args) | kwargs | self._launch | keywords
+            config_hook = next((hook for wanted, hook in hooks if wanted == keywords), None)
+            if config_hook:
+                config_hook(named)
+            self._prepare(named)
+            try:
+                result = autotuned.call_with(args, kwargs | self._launch, keywords)
+            except Exception as error:
+                run_post_hook(named, error)
+                raise
+            run_post_hook(named, None)
+            return None if self._is_kernel else result
+
+        kind = inspect.Parameter.POSITIONAL_ONLY
+        parameters = [inspect.Parameter(name, kind) for name in self.named or autotuned.arg_names]
+        function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        function.__name__ = name_of(autotuned.base_fn)
+        function.__wrapped__ = autotuned.fn  # type: ignore[attr-defined]
+        return function
+
+    def reference(self) -> Callable[..., Any] | None:
+        """Return the user's reference as a function of `values`."""
+        reference = self.autotuned.options.reference
+        if not reference:
+            return None
+
+        def call_reference(*values: Any) -> Any:
+            args, kwargs = self._split(values)
+            self._prepare(dict(zip(self.named, values, strict=True)), reset_only=True)
+            return reference(*args, **kwargs)
+
+        return call_reference
+
+    def reset_for_real_call(self, config: Config) -> None:
+        self._prepare(self.named | self._launch | keywords_of(config), reset_only=True)
+
+    def first_that_fits(self, preferred: Sequence[Config] = ()) -> Config:
+        """Return the first configuration that compiles and loads. Nothing is launched."""
+        configs = [*preferred, *self.candidates]
+        for config in configs if self._is_kernel else ():
+            with suppress(sys.modules["triton"].TritonError):
+                kwargs = self._kwargs | {"warmup": True}
+                compiled = self.autotuned.call_with(self._args, kwargs, keywords_of(config))
+                getattr(
+                    compiled, "run", None
+                )  # This loads the kernel, and raises if it is too big.
+                return config
+        return configs[0]
+
+    def _split(self, values: Arguments) -> tuple[Arguments, Keywords]:
+        count = len(values) - len(self._keyword_names)
+        return values[:count], dict(zip(self._keyword_names, values[count:], strict=True))
+
+    def _name_positional(self, args: Arguments) -> Keywords:
+        names = self.autotuned.arg_names
+        extra_names = (f"args_{index}" for index in range(len(names), len(args)))
+        return dict(zip([*names, *extra_names], args, strict=False))
+
+    def _prepare(self, named: Keywords, **hook_options: bool) -> None:
+        """Call the user's `pre_hook`, or else zero the arrays that `reset_to_zero` names."""
+        options = self.autotuned.options
+        if options.pre_hook:
+            options.pre_hook(named, **hook_options)
+            return
+        for array in map(named.get, options.reset_to_zero):
+            if array is None:
+                continue
+            if hasattr(array, "zero_"):
+                array.zero_()
+            else:
+                array[...] = 0
+
+
+def _stand_in(value: Any, stand_ins: dict[Layout, Any]) -> Any:
+    """Return a spare array with the same layout as this one. Other values are returned as is."""
+    if not (library := library_of(value)):
+        return value
+    layout = library.layout(value)
+    if layout not in stand_ins:
+        stand_ins[layout] = library.empty(layout)
+    return stand_ins[layout]
