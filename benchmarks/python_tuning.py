@@ -1,4 +1,4 @@
-"""Compare `gridstride.tune` with `triton.autotune` on 24 configurations of four Triton kernels.
+"""Compare `gridstride.autotune` with `triton.autotune` on four kernels of 24 configurations.
 
 Each tool runs twice in its own processes, first with empty compile caches and then with warm ones.
 Its clock starts after imports, array allocation, and Triton's and PyTorch's one-time setup. Only
@@ -11,6 +11,8 @@ This needs a GPU, PyTorch and Triton.
 
 import sys
 import tempfile
+import timeit
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -22,9 +24,10 @@ import triton
 from benchmarks import peers
 from benchmarks.report import print_table, verdict
 from benchmarks.triton_kernels import TritonProblem, empty_kernel, make_problem
-from gridstride import measure, tune
+from gridstride import autotune, measure, tune
 
 KERNEL_NAMES = ("axpy", "softmax", "layer_norm", "matmul")
+_HOST_CALLS = 100
 _DOUBLING = """
 extern "C" __global__ void doubling(const float* x, float* out, int n) {
   for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
@@ -35,24 +38,35 @@ extern "C" __global__ void doubling(const float* x, float* out, int n) {
 TimedTuning = tuple[float, dict[str, Any]]
 
 
-def _tune_with_gridstride(problem: TritonProblem) -> dict[str, Any]:
-    launch = partial(problem.kernel[problem.grid], SKIPS=False)
-    return tune(launch, problem.args, problem.knobs, reference=problem.reference).best or {}
+TOOLS: dict[str, Any] = {"gridstride": autotune, "triton": triton.autotune}
 
 
-def _tune_with_triton(problem: TritonProblem) -> dict[str, Any]:
+def _decorate(tool: str, problem: TritonProblem) -> Any:
     configs = []
     for values in product(*problem.knobs.values()):
         knobs = dict(zip(problem.knobs, values, strict=True))
         num_warps = knobs.pop("num_warps")
         configs.append(triton.Config(knobs, num_warps=num_warps))
-    autotuner = triton.autotune(configs, key=[])(problem.kernel)
-    autotuner[problem.grid](*problem.args, SKIPS=False)
+    return TOOLS[tool](configs, key=[])(problem.kernel)
+
+
+def _first_call(kernel: Any, problem: TritonProblem) -> dict[str, Any]:
+    kernel[problem.grid](*problem.args, SKIPS=False)
     torch.cuda.synchronize()
-    return {**autotuner.best_config.kwargs, "num_warps": autotuner.best_config.num_warps}
+    return {**kernel.best_config.kwargs, "num_warps": kernel.best_config.num_warps}
 
 
-TOOLS = {"gridstride": _tune_with_gridstride, "triton": _tune_with_triton}
+def _host_us(tool: str, problem: TritonProblem, config: dict[str, Any]) -> float:
+    """Return the host time of a call that has been tuned, with two configurations to pick from."""
+    knobs = {knob: [value] for knob, value in config.items()} | {"num_warps": [4, 8]}
+    kernel = _decorate(tool, replace(problem, knobs=knobs))
+    _first_call(kernel, problem)
+
+    def launch() -> None:
+        kernel[problem.grid](*problem.args, SKIPS=False)
+
+    seconds = timeit.repeat(launch, torch.cuda.synchronize, number=_HOST_CALLS, repeat=9)
+    return min(seconds) / _HOST_CALLS * 1e6
 
 
 def _tune_cold_then_warm(tool: str, name: str) -> tuple[TimedTuning, TimedTuning]:
@@ -84,16 +98,20 @@ def _compare_tools(name: str) -> dict[str, str]:
     problem = make_problem(name)
     latency_us = _latency_us(problem, config)
     triton_us = _latency_us(problem, triton_config)
+    host_us, triton_host_us = (_host_us(tool, problem, config) for tool in TOOLS)
     row = {
         "kernel": name,
-        "empty caches, s (target 3× as fast)": (
-            f"{cold:.2f} / {triton_cold:.2f}: {verdict(triton_cold >= 3 * cold)}"
+        "empty caches, s (target 4× as fast)": (
+            f"{cold:.2f} / {triton_cold:.2f}: {verdict(triton_cold >= 4 * cold)}"
         ),
         "warm caches, s (target 10× as fast)": (
             f"{warm:.2f} / {triton_warm:.2f}: {verdict(triton_warm >= 10 * warm)}"
         ),
         "tuned latency, µs (within 2%)": (
             f"{latency_us:.2f} / {triton_us:.2f}: {verdict(latency_us <= 1.02 * triton_us)}"
+        ),
+        "host time, µs (no more)": (
+            f"{host_us:.1f} / {triton_host_us:.1f}: {verdict(host_us <= triton_host_us)}"
         ),
         "injected bug": "caught" if _rejects_skipped_work(problem, config) else "**not caught**",
     }
@@ -121,11 +139,15 @@ def _check_raw_kernel() -> None:
 def _time_one_tool(tool: str, name: str) -> None:
     """Do the one-time setup, then time one tool. This runs in the subprocess."""
     problem = make_problem(name)
+    kernel = _decorate(tool, problem)
+    if tool == "gridstride":
+        kernel.forget()  # With a saved pick, the second process would not tune at all.
     __import__("gridstride.kernels.runtime.gpu.device")
+    __import__("gridstride.explore.api.autotuning.measuring")
     empty_kernel[1,](problem.args[0])
     problem.reference(*problem.args)
     torch.cuda.synchronize()
-    peers.time_and_print(lambda: TOOLS[tool](problem))
+    peers.time_and_print(lambda: _first_call(kernel, problem))
 
 
 if __name__ == "__main__":

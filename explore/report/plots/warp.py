@@ -25,9 +25,9 @@ def access_caption(access: WarpAccess) -> str:
     instructions, lanes = access.addresses.shape
     steps = f"{instructions} × " if instructions > 1 else ""
     return (
-        f"The warp touches {count_noun(len(access.sectors), 'sector')} and uses "
-        f"{access.efficiency:.0%} of those bytes. The access involves {count_noun(lanes, 'lane')}, "
-        f"with {steps}{count_noun(access.width, 'byte')} per lane."
+        f"With {count_noun(lanes, 'lane')} of {steps}{count_noun(access.width, 'byte')}, the warp "
+        f"touches {count_noun(len(access.sectors), 'sector')} and uses {access.efficiency:.0%} of "
+        "their bytes."
     )
 
 

@@ -60,9 +60,8 @@ _ADVICE: dict[Pattern, str] = {
         "handles a few adjacent elements, use a grid-stride loop or one vector access instead."
     ),
     "transposed": (
-        "Swapping the x and y indices would fix this access, but make another one uncoalesced. "
-        "Stage a tile in shared memory instead, so that neighbouring threads use neighbouring "
-        "elements of every array."
+        "Stage a tile in shared memory, so that every access is coalesced. Swapping the x and y "
+        "indices would only make another access uncoalesced."
     ),
     "strided": (
         "Make neighbouring threads use neighbouring elements: store {array} transposed, or load "

@@ -72,7 +72,14 @@ def _advise_on_conflicts(array: str, accesses: list[AccessCounts]) -> str:
             "i / 32`."
         )
     stride = min(stride or 0 for stride in strides)
-    if stride >= BANKS * BANK_BYTES // 2:
+    is_column = stride >= BANKS * BANK_BYTES // 2
+    if is_column and stride % (2 * BANK_BYTES):  # An odd row length spreads out a single column.
+        return (
+            f"A warp accesses several columns of {array} at once, so one element of padding is not "
+            "enough. If a warp covers n columns, make each row n words longer than a multiple of "
+            "32 words."
+        )
+    if is_column:
         return (
             f"The threads access one column of {array}, and its rows are {stride:,} bytes long. "
             "Add one element of padding to each row, as in [32][33]."

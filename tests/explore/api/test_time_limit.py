@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from gridstride import DeviceError, InputError, tune
-from gridstride.explore.api import checkpoint, tuning
+from gridstride.explore.api import checkpoint, tuner
 from gridstride.explore.report.exports.t4 import t4_text
 from gridstride.explore.request.request import DEFAULT_TIME_LIMIT
 from gridstride.kernels.runtime.sampling import sample_latencies
@@ -27,7 +27,7 @@ KNOBS = {"block": [1, 2, 3]}
 @pytest.fixture
 def short_limit(monkeypatch):
     monkeypatch.setattr(
-        tuning,
+        tuner,
         "open_checkpoint",
         lambda key, resume, *_: checkpoint.open_checkpoint(key, resume, LIMIT),
     )
@@ -153,8 +153,8 @@ def test_the_usual_limit_is_the_documented_one():
 
 UNINTERRUPTIBLE = """
 import sys, gridstride
-from gridstride.explore.api import checkpoint, tuning
-tuning.open_checkpoint = lambda key, resume, *_: checkpoint.open_checkpoint(key, resume, {limit})
+from gridstride.explore.api import checkpoint, tuner
+tuner.open_checkpoint = lambda key, resume, *_: checkpoint.open_checkpoint(key, resume, {limit})
 {function}
 result = gridstride.tune(double, arguments, dict(block=[1, 2, 3]))
 print(*(point.values["block"] for point in result.run.points if point.status != "ok"))

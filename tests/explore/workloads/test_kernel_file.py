@@ -104,7 +104,7 @@ def test_a_guessed_block_is_as_wide_as_the_tile_that_the_source_steps_by(head, k
 
 def test_it_never_runs_on_the_cpu(no_gpu):
     assert "never on the CPU" in refusal("tune --device cpu", FILES[0])
-    assert "gridstride compile" in refusal("tune", FILES[0])
+    assert "--gpu" in refusal("tune", FILES[0])
 
 
 def test_a_kernel_inside_namespaces_is_found_and_compiles():
