@@ -1,9 +1,12 @@
 """Choosing the configuration for a key that this process has not seen yet."""
 
 import os
+import sys
 import threading
 import warnings
 from functools import cached_property
+from itertools import takewhile
+from traceback import walk_stack
 from typing import TYPE_CHECKING, NamedTuple
 
 from gridstride.explore.api.autotuning.autotuned import Arguments, Autotuned, Keywords
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
     from gridstride.explore.api.autotuning.measuring import Outcome
 
 _NEAREST_PICKS_CHECKED = 3
+_LIBRARY_MODULES = ("gridstride.", "triton.", "torch.")
 _TUNING = threading.RLock()  # Two searches at once would disturb each other's timing.
 
 
@@ -189,4 +193,7 @@ class _Picker:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    """Issue a warning that points at the line on which the user made the call."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    inner = takewhile(lambda name: name.startswith(_LIBRARY_MODULES), modules)
+    warnings.warn(message, RuntimeWarning, stacklevel=len(list(inner)) + 1)
