@@ -5,7 +5,9 @@ depend on grid.x, which are said to have a free grid, and times them at other si
 then captured and checked again in the user's process, where it replaces the call.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,7 @@ from gridstride.explore.api.session import (
     device_for,
     layouts_in,
     progress_line,
+    refuse_jax_arrays,
     releasing_gpu_memory,
     signature_of,
     validate_call,
@@ -32,7 +35,7 @@ from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.targets.function.arguments import Arguments, named_leaves
 from gridstride.kernels.targets.function.calling import reporting_errors
 from gridstride.kernels.targets.function.checks import choose_baseline
-from gridstride.kernels.targets.function.libraries import ArrayLibrary, Torch, library_of
+from gridstride.kernels.targets.function.libraries import ArrayLibrary, Numba, Torch, library_of
 from gridstride.kernels.targets.function.outputs import CheckOptions
 from gridstride.kernels.targets.function.target import Signature
 from gridstride.kernels.targets.graph.capture import capture, check_torch_can_capture
@@ -209,8 +212,10 @@ def regrid(fn: Callable[..., Any], *args: Any, cold: bool = True) -> Regridded:
     True
     """
     validate_call(fn, args)
-    refuse_attributes(args, "args")
     named = named_leaves(fn, args)
+    has_arrays = any(library_of(value) for _, value in named)
+    refuse_jax_arrays(named if has_arrays else [*named, *_captured_by(fn)])
+    refuse_attributes(args, "args")
     refuse_gradients(named)
     library = _common_library(named)
     signature = signature_of(fn, named)
@@ -228,6 +233,14 @@ def regrid(fn: Callable[..., Any], *args: Any, cold: bool = True) -> Regridded:
             regridding = tune_grids(target, script_for_function(fn, args), kind, cold, progress)
         rerun = _capture_locally(fn, args, library, regridding, device, needs_gradients)
         return Regridded(regridding, rerun)
+
+
+def _captured_by(fn: Callable[..., Any]) -> NamedValues:
+    """Return the closure variables and the globals that a plain function uses."""
+    with suppress(TypeError, ValueError):  # It is another kind of callable, or a cell is empty.
+        variables = inspect.getclosurevars(fn)
+        return [*variables.nonlocals.items(), *variables.globals.items()]
+    return []
 
 
 def _stop_worker_if_stale(fn: Callable[..., Any], signature: Signature, kind: DeviceKind) -> None:
@@ -294,6 +307,12 @@ def _common_library(named: NamedValues) -> ArrayLibrary:
     layouts = layouts_in(named)
     for name, value in named:
         library = library_of(value)
+        if library == Numba():
+            raise InputError(
+                f"`{name}` is a Numba array, but `regrid` can capture only PyTorch and CuPy calls. "
+                "Make the kernel's grid size a parameter of your function, and use "
+                "`gridstride.tune` with that parameter as a knob."
+            )
         if library and not library.can_capture(value):
             raise InputError(
                 f"The array `{name}` is in host memory, but `regrid` works only on GPU kernels. "

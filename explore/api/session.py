@@ -17,6 +17,8 @@ from gridstride.explore.execution.jobs import Progress
 from gridstride.explore.execution.worker.bench import open_device
 from gridstride.kernels.errors import DeviceError, InputError
 from gridstride.kernels.runtime.caches import redirect_cupy_cache
+from gridstride.kernels.runtime.cpu.device import HostDevice
+from gridstride.kernels.runtime.cpu.jax_device import JaxDevice, jax_arrays_in
 from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.runtime.gpu.driver import driver_library
 from gridstride.kernels.targets.function.fingerprint import fingerprint, name_of
@@ -62,14 +64,28 @@ def layouts_in(named: Iterable[tuple[str, Any]]) -> list[Layout]:
         if library := library_of(value):
             layouts.append(library.layout(value))
         elif is_foreign(value):
+            refuse_jax_arrays([(name, value)])
             type_name = f"{type(value).__module__}.{type(value).__name__}"
             raise InputError(
                 f"The argument `{name}` is a {type_name}, whose memory cannot be checked or "
-                "restored. Give a dense PyTorch, CuPy or NumPy array with no Python objects. If "
-                "the function only reads this value, capture it in a closure instead of passing it "
-                "as an argument."
+                "restored. Give a dense PyTorch, CuPy, Numba or NumPy array of numbers. If the "
+                "function only reads this value, capture it in a closure instead of passing it as "
+                "an argument."
             )
     return layouts
+
+
+def refuse_jax_arrays(named: Iterable[tuple[str, Any]]) -> None:
+    """Raise InputError if one of these values is a JAX array."""
+    for name, value in named:
+        if is_foreign(value) and jax_arrays_in([value]):
+            raise InputError(
+                f"`{name}` is a JAX array. gridstride cannot write test values into one, so it "
+                "cannot be an argument, and `regrid` does not work with JAX at all. To time or "
+                "tune a JAX function, capture its arrays in a closure and return its result: "
+                "`gridstride.measure(lambda: f(x))`, or `gridstride.tune(lambda **config: f(x, "
+                "**config), (), knobs)`. Both wait until that result is ready."
+            )
 
 
 def _layouts_by_name(named: NamedValues) -> dict[str, Layout]:
@@ -103,21 +119,26 @@ def _summarize(value: object) -> str:
 def device_for(named: NamedValues, get_results: Callable[[], NamedValues]) -> Iterator[Device]:
     """Yield the device that a call's arrays are on, with their library's stream made current.
 
-    A call with no GPU arguments may still use a GPU. In that case, `get_results` is called to run
-    it once, and the arrays that it returns decide the device.
+    A call with no GPU arguments may still use a GPU or JAX. In that case, `get_results` is called
+    to run it once, and the arrays that it returns decide the device.
     """
     layouts = layouts_in(named)
     has_gpu_argument = any(layout.gpu_index is not None for layout in layouts)
-    if not has_gpu_argument and (not layouts or _has_cuda_context()):
-        layouts += _layouts_by_name(get_results()).values()
+    if not has_gpu_argument and (not layouts or _has_cuda_context() or "jax" in sys.modules):
+        results = get_results()
+        layouts += _layouts_by_name(results).values()
+        jax_results = jax_arrays_in(value for _, value in results)
+        jax_device = JaxDevice(jax_results) if jax_results else None
+        del results, jax_results  # Otherwise their memory would be held for the whole search.
+        if jax_device:
+            yield jax_device
+            return
     gpu_indices = {layout.gpu_index for layout in layouts if layout.gpu_index is not None}
     if len(gpu_indices) > 1:
         raise InputError(
             f"The arrays are on {len(gpu_indices)} GPUs. Measure on one GPU at a time."
         )
     if not gpu_indices and (layouts or not _has_cuda_context()):
-        from gridstride.kernels.runtime.cpu.device import HostDevice
-
         yield HostDevice()
         return
     redirect_cupy_cache()

@@ -85,8 +85,8 @@ def tune(
         The function to tune. It may launch a Triton kernel or a CuPy `RawKernel`, or call a
         library. Its outputs are what it returns and the arrays that it writes.
     args : tuple or callable
-        Its positional arguments. Arrays may be PyTorch's, CuPy's or NumPy's. With `sizes`, give a
-        function that takes a size and returns the arguments.
+        Its positional arguments. Arrays may be PyTorch's, CuPy's, Numba's or NumPy's. With
+        `sizes`, give a function that takes a size and returns the arguments.
     knobs : dict or list
         The values to try for each knob, such as `{"BLOCK": [256, 1024]}`. They may be any objects.
         Or give a list of whole configurations, as dicts or `triton.Config` objects. Leave it out to
@@ -189,7 +189,7 @@ def measure(fn: Callable[..., Any], *args: Any, cold: bool = True, seconds: floa
     fn : callable
         The function to time.
     *args
-        Its arguments. Arrays may be PyTorch's, CuPy's or NumPy's.
+        Its arguments. Arrays may be PyTorch's, CuPy's, Numba's or NumPy's.
     cold : bool, default True
         Flush the GPU's L2 cache before each timing sample.
     seconds : float, default 0.5

@@ -34,6 +34,8 @@ _UNCOUNTED_MODULES = (
     "torch._inductor.compile_fx.",
     "torch.utils.cpp_extension.",
     "numba.core.compiler.",
+    "numba.cuda.compiler.",
+    "numba.cuda.codegen.",
     "jax._src.compiler.",
     "bdb.",  # A debugger has stopped at a breakpoint.
     "_pydevd_bundle.",

@@ -15,7 +15,7 @@ from gridstride.explore.api.autotuning.autotuned import (
 from gridstride.explore.api.autotuning.options import Config, keywords_of, pre_hook_of
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.targets.function.fingerprint import name_of
-from gridstride.kernels.targets.function.libraries import Layout, library_of
+from gridstride.kernels.targets.function.libraries import Layout, Numba, library_of
 
 _LAUNCH_KEYWORDS = ("grid", "warmup")  # Triton passes these along with a kernel's arguments.
 
@@ -129,6 +129,8 @@ class TunableCall:
                 continue
             if hasattr(array, "zero_"):
                 array.zero_()
+            elif Numba().holds(array):  # Its own assignment takes no `...`, and waits for the GPU.
+                Numba().words(array)[...] = 0
             else:
                 array[...] = 0
 

@@ -14,12 +14,12 @@ import numpy as np
 from gridstride.kernels.planning.dtypes import DType
 from gridstride.kernels.runtime.device import Buffer, Device, Enqueue, Runnable
 from gridstride.kernels.runtime.memory import aligned_bytes
-from gridstride.kernels.targets.function.libraries import ArrayLibrary, CuPy, Torch
+from gridstride.kernels.targets.function.libraries import ArrayLibrary, CuPy, Layout, Numba, Torch
 from gridstride.kernels.verify.arrays import CheckedArray, Guard
 from gridstride.kernels.verify.comparison import compare
 from gridstride.kernels.verify.launch import CheckResult
 
-GUARDED_LIBRARIES = {Torch(), CuPy()}  # NumPy has no hook for its allocations
+GUARDED_LIBRARIES = {Torch(), CuPy(), Numba()}  # NumPy has no hook for its allocations
 
 _GUARD_BYTES = 2**16
 _GUARD_BYTE = 0xC3
@@ -70,6 +70,8 @@ def check_allocations(
             guarding.enter_context(_guarding_cupy(allocations))
         if Torch() in libraries:
             guarding.enter_context(_guarding_torch(allocations, device))
+        if Numba() in libraries:
+            guarding.enter_context(_guarding_numba(allocations))
         call()
     device.synchronize()
     nothing = device.arrays.empty(0, np.uint8)
@@ -92,6 +94,26 @@ def _guarding_cupy(allocations: _Allocations) -> Iterator[None]:
 
     with cupy.cuda.using_allocator(allocate):
         yield
+
+
+@contextmanager
+def _guarding_numba(allocations: _Allocations) -> Iterator[None]:
+    library = Numba()
+    context = library.module.current_context()
+    usual = context.memalloc
+
+    def allocate(size: int) -> Any:
+        if not size or not allocations.has_room:
+            return usual(size)
+        layout = Layout(library, np.dtype(np.uint8), (size,), (1,), None)
+        return library.placed_in(allocations.between_guards(size), _GUARD_BYTES, layout).gpu_data
+
+    # Numba's own hook, a memory manager plug-in, cannot be changed once a context exists.
+    context.memalloc = allocate
+    try:
+        yield
+    finally:
+        del context.memalloc
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Access to the arrays that a function is given or returns, whatever library they belong to.
 
-The checks work on flat buffers of bytes. A `ArrayView` connects one such buffer to a NumPy, CuPy or
-PyTorch array, and `Arguments` holds the views of all the arrays that a call could change.
+The checks work on flat buffers of bytes. An `ArrayView` connects one such buffer to one of those
+arrays, and `Arguments` holds the views of all the arrays that a call could change.
 """
 
 import copy
@@ -151,6 +151,17 @@ def poison_free_memory(like: Sequence[ArrayView]) -> AddressRanges:
     This allocates such arrays, fills them and frees them, so that a result which is never written
     cannot find the right answer left there. Return the addresses that were filled.
     """
+    libraries = {view.layout.library for view in like}
+    for library in libraries:
+        library.finish_freeing()
+    spans = _fill_new_blocks(like)
+    for library in libraries:
+        library.finish_freeing()
+    return AddressRanges(spans)
+
+
+def _fill_new_blocks(like: Sequence[ArrayView]) -> list[range]:
+    """Allocate and fill blocks of these arrays' sizes. They are deleted when this returns."""
     sizes = [view.layout.span[1] for view in like]
     # Make at least two of each, and otherwise stay within 64 MiB and 64 blocks.
     repeats = max(min(2**26 // (sum(sizes) + 1), 64 // (len(like) + 1)), 2)
@@ -162,7 +173,7 @@ def poison_free_memory(like: Sequence[ArrayView]) -> AddressRanges:
         block = library.filled(size, byte, view.layout.gpu_index)
         blocks.append(block)
         spans.append(library.layout(block).bytes_of(block))
-    return AddressRanges(spans)
+    return spans
 
 
 def result_leaves(

@@ -1,4 +1,4 @@
-"""One interface to the arrays of NumPy, CuPy and PyTorch.
+"""One interface to the arrays of NumPy, CuPy, PyTorch and Numba.
 
 Testing whether a value belongs to a library never imports that library.
 """
@@ -73,7 +73,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class ArrayLibrary:
-    """The operations on NumPy arrays. The classes for CuPy and PyTorch override what differs."""
+    """The operations on NumPy arrays. The other libraries' classes override what differs."""
 
     name = "numpy"
 
@@ -142,6 +142,9 @@ class ArrayLibrary:
     def filled(self, size: int, byte: int, card: int | None) -> Any:
         """Allocate exactly `size` bytes from the library's usual allocator, and fill them."""
         return self.module.full(size, byte, np.uint8)
+
+    def finish_freeing(self) -> None:
+        """Make the memory of deleted arrays available to the next allocation."""
 
     def stream(self) -> int:
         return 0
@@ -247,7 +250,69 @@ class Torch(ArrayLibrary):
         return int(self.module.cuda.current_stream().cuda_stream)
 
 
-LIBRARIES: list[ArrayLibrary] = [Torch(), CuPy(), ArrayLibrary()]
+class Numba(ArrayLibrary):
+    """The device arrays of `numba.cuda`, from the numba-cuda package or from Numba itself."""
+
+    name = "numba.cuda"
+
+    def holds(self, value: object) -> bool:
+        # A slice of a managed or a mapped array has no `gpu_data`, and is only a NumPy array.
+        if not (getattr(type(value), "__cuda_ndarray__", False) and hasattr(value, "gpu_data")):
+            return False
+        array: Any = value
+        return array.dtype.names is None and array.dtype.kind not in "SU"
+
+    def layout(self, array: Any) -> Layout:
+        gpu_index = int(array.gpu_data.context.device.id)
+        return Layout(self, array.dtype, array.shape, array.strides, gpu_index)
+
+    def outline(self, array: Any) -> object:
+        return self.layout(array)
+
+    def address(self, array: Any) -> int:
+        return int(array.__cuda_array_interface__["data"][0])
+
+    def words(self, array: Any) -> Any:
+        # `cupy.asarray` is not used, because Numba's interface leaves out broadcast strides.
+        cupy = CuPy().module
+        layout = self.layout(array)
+        span = layout.bytes_of(array)
+        memory = cupy.cuda.UnownedMemory(span.start, len(span), array, layout.gpu_index)
+        pointer = cupy.cuda.MemoryPointer(memory, self.address(array) - span.start)
+        dtype = layout.dtype if layout.dtype.kind == "c" else f"u{layout.dtype.itemsize}"
+        return super().words(cupy.ndarray(layout.shape, dtype, pointer, layout.strides))
+
+    def empty(self, layout: Layout, past_boundary: int = 0) -> Any:
+        first, size = _offset_and_size(layout, past_boundary)
+        return self.placed_in(CuPy().module.empty(size, np.uint8), first, layout)
+
+    def can_relocate(self, array: Any) -> bool:
+        """A managed or a mapped array is also a NumPy array, which its copy would not be."""
+        return not isinstance(array, np.ndarray)
+
+    def placed_in(self, memory: Any, offset: int, layout: Layout) -> Any:
+        interface = {
+            "shape": layout.shape,
+            "strides": layout.strides,
+            "typestr": layout.dtype,  # The dtype's string would not identify bfloat16.
+            "data": (memory.data.ptr + offset, False),
+            "version": 3,
+        }
+        return self.module.from_cuda_array_interface(interface, owner=memory)
+
+    def filled(self, size: int, byte: int, card: int | None) -> Any:
+        array = self.module.device_array(size, np.uint8)
+        self.words(array).fill(byte)
+        return array
+
+    def finish_freeing(self) -> None:
+        """Numba frees memory in batches. A plug-in memory manager may have no such queue."""
+        manager = self.module.current_context().memory_manager
+        if pending := getattr(manager, "deallocations", None):
+            pending.clear()
+
+
+LIBRARIES: list[ArrayLibrary] = [Torch(), CuPy(), Numba(), ArrayLibrary()]
 
 
 def _offset_and_size(layout: Layout, past_boundary: int) -> tuple[int, int]:
