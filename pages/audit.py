@@ -9,7 +9,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from gridstride.explore.audit.analysis import Audit, audit_profile
-from gridstride.explore.audit.formats import read_profile
+from gridstride.explore.audit.formats import READABLE_FORMATS, read_profile
 from gridstride.explore.audit.profile import Profile
 from gridstride.explore.reading.documents import MAX_BYTES
 from gridstride.explore.report import audit_text as audit_text
@@ -19,6 +19,7 @@ from gridstride.explore.report.table import Table
 from gridstride.explore.report.verdict import Verdict
 from gridstride.explore.report.verdicts.audit import audit_verdict
 from gridstride.explore.workloads import EXAMPLES
+from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GpuSpec, find_gpu
 from gridstride.pages.widgets.audited_kernel import show_kernel_details
 from gridstride.pages.widgets.display import (
@@ -33,9 +34,10 @@ from gridstride.pages.widgets.table import show_sortable_table
 from gridstride.pages.widgets.uploads import upload_control
 from gridstride.pages.widgets.verdict import show_verdict
 
-# A function that audits one profile, given the GPU that the user named, if any.
-Auditor = Callable[[GpuSpec | None], Audit]
+# A function that audits one profile, given its file's name and the GPU that the user named, if any.
+Auditor = Callable[[str, GpuSpec | None], Audit]
 
+EXAMPLE_NAME = "profiled_step.json.gz"
 MAX_ROWS = 500
 MAX_KERNELS_IN_WARNING = 5
 # On a phone, only the first column is sure to be visible.
@@ -58,12 +60,17 @@ profile.export_chrome_trace("trace.json.gz")"""
 
 def auditor_for(profile: Profile) -> Auditor:
     """Return a function that audits the profile and caches its latest result."""
-    return lru_cache(maxsize=1)(partial(audit_profile, profile))
+
+    @lru_cache(maxsize=1)
+    def audit(file_name: str, gpu: GpuSpec | None) -> Audit:
+        return audit_profile(replace(profile, file_name=file_name), gpu)
+
+    return audit
 
 
 @st.cache_resource(show_spinner=False)
 def example_auditor() -> Auditor:
-    return auditor_for(read_profile(EXAMPLES / "profiled_step.json.gz"))
+    return auditor_for(read_profile(EXAMPLES / EXAMPLE_NAME))
 
 
 def read_auditor(content: bytes) -> Auditor:
@@ -77,10 +84,7 @@ def read_optional_gpu(text: str) -> GpuSpec | None:
 
 def audit_page(headline: DeltaGenerator) -> None:
     """Draw the audit of the uploaded profile, or of an example if there is no upload."""
-    help_text = (
-        "Upload a PyTorch profiler trace, an Nsight Compute CSV file or an Nsight Systems SQLite "
-        "export. Compress a large file with gzip."
-    )
+    help_text = f"Upload {READABLE_FORMATS}. Compress a large file with gzip."
     upload = upload_control("Your profile", "audit.file", read_auditor, MAX_BYTES, help_text)
     with st.sidebar:
         read_gpu = linked_text_input(
@@ -103,11 +107,15 @@ def audit_page(headline: DeltaGenerator) -> None:
         )
         st.caption("A link to this page does not include the uploaded files.")
     auditor = upload.read() if upload else example_auditor()
-    audit = auditor(read_gpu())
+    audit = auditor(upload.name if upload else EXAMPLE_NAME, read_gpu())
     earlier_audit = None
-    if upload and earlier_upload:
-        earlier_auditor = earlier_upload.read()
-        earlier_audit = earlier_auditor(read_gpu())
+    if earlier_upload and not upload:
+        st.info("To compare it with the earlier profile, upload your current profile.")
+    elif earlier_upload:
+        try:
+            earlier_audit = earlier_upload.read()(earlier_upload.name, read_gpu())
+        except InputError as error:
+            st.warning(escape_markdown(f"The earlier profile was not compared. {error}"))
     verdict = audit_verdict(audit)
     if not upload:
         verdict = replace(verdict, advice=f"Example profile. {verdict.advice}")
@@ -123,14 +131,16 @@ def show_audit(audit: Audit, earlier_audit: Audit | None) -> None:
     report = audit_report(audit, earlier_audit, MAX_ROWS)
     if earlier_audit:
         show_verdict(Verdict.from_finding("neutral", report.finding), key="compared")
-        show_table(report.table("changes"), with_title=False)
+        show_table(report.table("changed_launches"))
+        show_table(report.table("changes"))
     for picture in report.pictures:
         show_picture(picture)
     show_ranked_kernels(audit, report.table("kernels"))
     with st.sidebar:
         for suffix, write in WRITERS.items():
-            file_name = f"audit{suffix}"
-            download_button(file_name, partial(write, audit, earlier_audit), file_name)
+            label = f"audit{suffix}"
+            file_name = f"{audit.file_name.partition('.')[0]}-{label}"
+            download_button(label, partial(write, audit, earlier_audit), file_name)
 
 
 def show_ranked_kernels(audit: Audit, kernels: Table[Any]) -> None:

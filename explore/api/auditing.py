@@ -17,7 +17,7 @@ from gridstride.explore.report.audit_report import audit_report
 from gridstride.explore.report.audit_text import audit_json
 from gridstride.explore.report.exports.audit import writer_for
 from gridstride.explore.report.plots.audit import causes_figure
-from gridstride.kernels.errors import InputError, first_line
+from gridstride.kernels.errors import InputError, error_context, first_line
 from gridstride.kernels.files import write_new_file
 from gridstride.kernels.planning.specs import find_gpu
 from gridstride.kernels.units import count_noun
@@ -132,8 +132,9 @@ def audit(
     Parameters
     ----------
     profile : str, path-like or torch.profiler.profile
-        The path of a PyTorch profiler trace, an Nsight Compute CSV file or an Nsight Systems SQLite
-        export. It may also be a PyTorch profiler whose `with` block has ended.
+        The path of a PyTorch profiler trace, an Nsight Compute CSV file, or an Nsight Systems
+        SQLite export or cuda_gpu_trace CSV file. It may also be a PyTorch profiler whose `with`
+        block has ended.
     gpu : str or tuple of int, optional
         The GPU's name or compute capability. It is used only if the profile does not identify it.
     against : str, path-like or torch.profiler.profile, optional
@@ -157,10 +158,11 @@ def audit(
     True
     """
     named_gpu = find_gpu(str(gpu)) if gpu else None
-    earlier = (
-        None if against is None else audit_profile(read_profile(_as_source(against)), named_gpu)
-    )
-    return Audited(audit_profile(read_profile(_as_source(profile)), named_gpu), earlier)
+    result = audit_profile(read_profile(_as_source(profile)), named_gpu)
+    if against is None:
+        return Audited(result, None)
+    with error_context("The earlier profile (`against`)"):
+        return Audited(result, audit_profile(read_profile(_as_source(against)), named_gpu))
 
 
 def _as_source(profile: Any) -> FileSource:

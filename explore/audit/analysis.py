@@ -93,6 +93,8 @@ class Audit:
 
     Attributes:
         tool: The profiler that recorded it.
+        file_name: The name of the profile's file, or "".
+        sites, site_indices: Its sites, and the index of each launch's site, in the profile's order.
         gpus: The GPUs that ran its launches.
         kernels: Its kernels, with the largest possible saving first.
         causes: For each cause, the kernel time counted under it and the most that could be saved.
@@ -102,6 +104,9 @@ class Audit:
     """
 
     tool: str
+    file_name: str
+    sites: list[LaunchSite]
+    site_indices: np.ndarray
     gpus: list[GpuSpec]
     kernels: list[AuditedKernel]
     causes: dict[str, tuple[float, float]]
@@ -166,6 +171,9 @@ def audit_profile(profile: Profile, default_gpu: GpuSpec | None = None) -> Audit
     _attach_sites(kernels, sites, bound_by_site, time_by_site_and_cause)
     return Audit(
         profile.tool,
+        profile.file_name,
+        sites,
+        site_indices,
         list(dict.fromkeys(site.gpu for site in sites if site.gpu)),
         sorted(kernels.values(), key=lambda kernel: (-kernel.bound_us, -kernel.total_us)),
         _totals_by_cause(causes, durations, largest_bounds),

@@ -5,23 +5,21 @@ then one row for each launch. Numbers follow the user's locale, the program's ow
 mixed in, and a spreadsheet may have saved the file again.
 """
 
-import csv
 import re
 from collections.abc import Iterator, Set
-from itertools import groupby, islice
-from typing import TextIO
+from itertools import groupby
 
+from gridstride.explore.audit.csv_rows import CsvTable, plain_integer
 from gridstride.explore.audit.locale_numbers import DECIMAL_MARKS, values_by_decimal_mark
 from gridstride.explore.audit.profile import Profile, build_launch
-from gridstride.explore.reading.streams import FileSource, open_text
+from gridstride.explore.reading.streams import FileSource
 from gridstride.kernels.errors import InputError, quoted
-from gridstride.kernels.numbers import is_grouped_number
 
 Metrics = dict[str, tuple[str, str]]  # This maps a metric's name to its value and unit.
 
-_HEADER = re.compile(r'(?=.*\bID\b).*?([,;\t]) *("{0,2})Kernel Name')
-_MAX_LINES_BEFORE_HEADER = 10_000  # The profiled program's own output may come first.
-_MAX_LINE_LENGTH = 2**20
+_TABLE = CsvTable("ID", "Kernel Name")
+# With `--print-metric-name label-name`, a metric is printed as "Duration (gpu__time_duration.sum)".
+_LABEL_AND_NAME = re.compile(r".* \((\w+_[\w.]+)\)")
 # This maps a metric's label on the details page to its name on the raw page.
 _RAW_NAMES = {
     "Duration": "gpu__time_duration.sum",
@@ -58,20 +56,18 @@ _EXPORT_AGAIN = (
 
 def read_nsight_compute(source: FileSource) -> Profile | None:
     """Read the file, or return None if it has no Nsight Compute header row."""
-    with open_text(source) as text:
-        if not _find_header(text):
-            return None
+    if not _TABLE.is_in(source):
+        return None
     profile = Profile("Nsight Compute", has_timeline=False)
     profile.notes.append(
         "Nsight Compute runs each kernel alone, by default at base clocks and with cold caches."
     )
     decimal_marks = _possible_decimal_marks(source)
-    with open_text(source) as text:
-        for row, metrics in _group_by_launch(_read_rows(text)):
-            try:
-                _add_launch(profile, row, metrics, decimal_marks)
-            except InputError as error:
-                raise InputError(f"At launch {len(profile.launches) + 1:,}: {error}") from None
+    for row, metrics in _group_by_launch(_read_rows(source)):
+        try:
+            _add_launch(profile, row, metrics, decimal_marks)
+        except InputError as error:
+            raise InputError(f"At launch {len(profile.launches) + 1:,}: {error}") from None
     return profile
 
 
@@ -82,9 +78,8 @@ def _possible_decimal_marks(source: FileSource) -> Set[str]:
     those that it can parse and leaves the rest, so a file that needs both marks is refused.
     """
     examples: dict[str, str] = {}
-    with open_text(source) as text:
-        for _, metrics in _group_by_launch(_read_rows(text)):
-            examples = _decimal_mark_examples(metrics) | examples
+    for _, metrics in _group_by_launch(_read_rows(source)):
+        examples = _decimal_mark_examples(metrics) | examples
     if len(examples) > 1:
         raise InputError(
             f"This file mixes two number formats, as in {quoted(examples['.'])} and "
@@ -124,60 +119,17 @@ def _plausible_values(name: str, text: str, unit: str) -> dict[str, float]:
     return values
 
 
-def _read_lines(text: TextIO) -> Iterator[str]:
-    """Yield the lines of `text`, splitting any that is longer than the limit."""
-    return iter(lambda: text.readline(_MAX_LINE_LENGTH), "")
-
-
-def _find_header(text: TextIO) -> re.Match[str] | None:
-    """Read up to and including the header row, and return its match, or None if there is none."""
-    for line in islice(_read_lines(text), _MAX_LINES_BEFORE_HEADER):
-        if len(line) >= _MAX_LINE_LENGTH:
-            return None
-        if "Kernel Name" in line and (header := _HEADER.match(line)):
-            return header
-    return None
-
-
-def _read_rows(text: TextIO) -> Iterator[dict[str, str]]:
-    """Yield each row after the header, as a dictionary from column name to cell.
-
-    Each line is parsed separately, because the program's own output may lie between the rows.
-    """
-    header = _find_header(text)
-    if not header:
-        return
-    delimiter, quotes = header.groups()
-
-    def cells(line: str) -> list[str]:
-        if quotes == '""':  # A spreadsheet that expects semicolons saved each line as one cell.
-            line = ";".join(_split_csv_line(line, ";")).rstrip(";")
-        return [cell.strip() for cell in _split_csv_line(line, delimiter)]
-
-    names = cells(header.string)
-    for line in _read_lines(text):
-        row = dict(zip(names, cells(line), strict=False))
-        row |= {name: _plain_identifier(row[name]) for name in _ID_COLUMNS if name in row}
-        ends_inside_quotes = not line.endswith(("\n", "\r")) and line.count('"') % 2 == 1
-        if row.get("ID", "").isdigit() and ends_inside_quotes:
+def _read_rows(source: FileSource) -> Iterator[dict[str, str]]:
+    """Yield the table's rows, without the lines that the profiled program printed."""
+    for row, columns, is_cut_short in _TABLE.rows(source):
+        row |= {name: plain_integer(row[name]) for name in _ID_COLUMNS if name in row}
+        if row.get("ID", "").isdigit() and is_cut_short:
             raise InputError("The file ends in the middle of a row. Export it again.")
         has_valid_id = not row.get("ID") or row["ID"].isdigit()  # The row of units has no ID.
-        if "Kernel Name" in row and has_valid_id and any(row.values()):
+        # `--print-details all` puts other tables between the rows, and their rows are shorter.
+        last_column = "Metric Name" if "Metric Name" in columns else "Kernel Name"
+        if last_column in row and has_valid_id and any(row.values()):
             yield row
-
-
-def _split_csv_line(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error as error:
-        raise InputError(
-            f"A row of the CSV file cannot be read: {error}. Export it again."
-        ) from None
-
-
-def _plain_identifier(text: str) -> str:
-    """Remove the thousands separators or zero decimals that a spreadsheet or pandas added."""
-    return re.sub(r"\D", "", text) if is_grouped_number(text) else re.sub("[.,]00?$", "", text)
 
 
 def _group_by_launch(rows: Iterator[dict[str, str]]) -> Iterator[tuple[dict[str, str], Metrics]]:
@@ -189,17 +141,24 @@ def _group_by_launch(rows: Iterator[dict[str, str]]) -> Iterator[tuple[dict[str,
         if not launch_id:  # This is the raw page's row of units.
             units = units or first_row
         elif "Metric Name" in first_row:  # This is the details page.
-            metrics = {
-                row.get("Metric Name", ""): (
-                    row.get("Metric Value", ""),
-                    row.get("Metric Unit", ""),
-                )
-                for row in launch_rows
-            }
-            yield first_row, metrics
+            yield first_row, _details_metrics(launch_rows)
         else:
             names = (name for name in first_row if "__" in name or name in _RAW_NAMES)
             yield first_row, {name: (first_row[name], units.get(name, "")) for name in names}
+
+
+def _details_metrics(rows: list[dict[str, str]]) -> Metrics:
+    """Collect one launch's metrics from the details page, each under its name or else its label.
+
+    With `--print-details all`, a section's charts and tables repeat labels, so the first is kept.
+    """
+    metrics: Metrics = {}
+    for row in rows:
+        name = row.get("Metric Name", "")
+        if match := _LABEL_AND_NAME.fullmatch(name):
+            name = match[1]
+        metrics.setdefault(name, (row.get("Metric Value", ""), row.get("Metric Unit", "")))
+    return metrics
 
 
 def _read_metric(metrics: Metrics, label: str, decimal_marks: Set[str]) -> float | None:
@@ -209,8 +168,9 @@ def _read_metric(metrics: Metrics, label: str, decimal_marks: Set[str]) -> float
     unreadable, or if those marks give different values.
     """
     text, unit = metrics.get(_RAW_NAMES.get(label, label)) or metrics.get(label) or ("", "")
-    if text in ("", "n/a"):
+    if text in ("", "n/a", "no data"):
         return None
+    text = text.partition(" (")[0]  # `--print-metric-instances` adds a list after the value.
     scale = _UNIT_SCALES.get(unit.partition("/")[0].replace("second", "s"))
     values_by_mark = _plausible_values(label, text, unit)
     marks = DECIMAL_MARKS if _SIX_DECIMALS.fullmatch(text) else decimal_marks
@@ -245,8 +205,8 @@ def _add_launch(
     duration_us = read_number("Duration")
     if duration_us is None:
         raise InputError(
-            "The launch has no duration. Profile again with the default sections: "
-            "`ncu --csv --set basic`."
+            "The launch has no duration. Profile again with `ncu --csv --set full`, and leave out "
+            "`--metrics` and `--print-details body`."
         )
     # Kilobytes are printed with two decimals, so round to the likeliest size: a multiple of 16.
     shared_bytes = sum(

@@ -57,6 +57,7 @@ class Profile:
 
     Attributes:
         tool: The name of the profiler.
+        file_name: The name of the file that was read, or "" if it is unknown.
         no_kernels_advice: What to tell the user if the profile has no launches.
         gpus: The GPUs that the profile describes, by device number.
         non_nvidia_gpu: The GPU's name if another vendor made it, or "".
@@ -68,6 +69,7 @@ class Profile:
     """
 
     tool: str
+    file_name: str = ""
     no_kernels_advice: str = "Profile a program that launches at least one kernel."
     gpus: dict[int, GpuSpec] = field(default_factory=dict)
     non_nvidia_gpu: str = ""

@@ -11,9 +11,11 @@ from gridstride.explore.audit.formats import read_profile
 from gridstride.explore.commands.terminal.options import FILE, NEW_FILE, gpu_flag, json_flag
 from gridstride.explore.commands.terminal.output import print_json, print_status
 from gridstride.explore.commands.terminal.report import print_report
+from gridstride.explore.report.audit_changes import changes_json
 from gridstride.explore.report.audit_report import audit_report
 from gridstride.explore.report.audit_text import audit_json
 from gridstride.explore.report.exports.audit import writer_for
+from gridstride.kernels.errors import error_context
 from gridstride.kernels.files import write_new_file
 from gridstride.kernels.planning.specs import find_gpu
 
@@ -39,18 +41,21 @@ def command(
 ) -> None:
     """Find the launches in a profile that waste the GPU. No GPU is needed.
 
-    FILE is a PyTorch profiler trace, an Nsight Compute CSV file or an Nsight Systems SQLite export.
+    FILE is a PyTorch profiler trace, an Nsight Compute CSV file, or an Nsight Systems SQLite export
+    or cuda_gpu_trace CSV file.
     """
     render_export = writer_for(export) if export else None
     named_gpu = find_gpu(gpu) if gpu else None
     audit = audit_profile(read_profile(file), named_gpu)
-    earlier = audit_profile(read_profile(against), named_gpu) if against else None
+    with error_context("The earlier profile (--against)"):
+        earlier = audit_profile(read_profile(against), named_gpu) if against else None
     if named_gpu and audit.gpus and named_gpu not in audit.gpus:
         print_status("--gpu was ignored, because the profile identifies its own GPU.")
     if export and render_export:
         write_new_file(export, render_export(audit, earlier))
         print_status(f"Wrote {export}.")
     if as_json:
-        print_json(audit_json(audit, compare_audits(earlier, audit) if earlier else ()))
+        changes = changes_json(compare_audits(earlier, audit)) if earlier else {}
+        print_json(audit_json(audit) | changes)
     else:
         print_report(audit_report(audit, earlier, top))

@@ -1,16 +1,16 @@
 """Builds the report of an audit, which looks for wasteful launches in a profiler trace."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from gridstride.explore.audit.analysis import Audit, AuditedKernel, Finding
-from gridstride.explore.audit.comparison import KernelChange, compare_audits
+from gridstride.explore.audit.comparison import compare_audits
+from gridstride.explore.report import audit_changes
 from gridstride.explore.report import audit_text as audit_text
 from gridstride.explore.report.plots.audit import causes_figure
 from gridstride.explore.report.report import Note, Picture, Report, make_notes
 from gridstride.explore.report.table import Column, Table, format_count
-from gridstride.kernels.units import count_noun, format_latency
+from gridstride.kernels.units import format_latency
 
 RankedKernel = tuple[int, AuditedKernel]  # Ranks start at 1.
 KernelFinding = tuple[RankedKernel, Finding]
@@ -31,10 +31,13 @@ def audit_report(audit: Audit, earlier: Audit | None, max_kernels: int) -> Repor
     ]
     if earlier:
         compared = compare_audits(earlier, audit)
-        changed = [change for change in compared if change.added_us or change.changed_launches]
-        tables.insert(0, _changes_table(changed[:max_kernels]))
+        tables[:0] = [
+            audit_changes.launch_changes_table(compared),
+            audit_changes.kernel_changes_table(compared, max_kernels),
+        ]
         notes.insert(0, Note("summary", finding))
-        finding = audit_text.comparison_finding(earlier, audit, compared)
+        notes += make_notes("remark", [audit_changes.earlier_source_note(earlier)])
+        finding = audit_changes.comparison_finding(earlier, audit, compared)
     picture = Picture("causes", "Kernel time by cause", partial(causes_figure, audit))
     pictures = [picture] if audit.causes else []
     return Report("Audit", finding, notes=notes, pictures=pictures, tables=tables)
@@ -62,6 +65,7 @@ def _kernels_table(audit: Audit, max_kernels: int) -> Table[RankedKernel]:
             "launch",
             lambda row: row[1].sites[0].launch,
             audit_text.format_profiled_launch,
+            sort_by=lambda row: probe.blocks if (probe := row[1].sites[0].probe) else None,
         ),
         caller_column("operator", "operator"),
         caller_column("shapes", "shapes"),
@@ -91,29 +95,3 @@ def _findings_table(audit: Audit, max_kernels: int) -> Table[KernelFinding]:
         Column("finding", "finding", lambda row: row[1], format_finding),
     ]
     return Table("findings", "Findings", rows, columns, as_line=as_line)
-
-
-def _changes_table(changed: Sequence[KernelChange]) -> Table[KernelChange]:
-    """Tabulate how each kernel's time and launch differ from the earlier profile."""
-
-    def format_added(added_us: float) -> str:
-        return ("−" if added_us < 0 else "+") + format_latency(abs(added_us))
-
-    def describe_time(kernel: AuditedKernel | None) -> str:
-        if not kernel:
-            return "absent"
-        return f"{format_latency(kernel.total_us)} in {count_noun(kernel.launches, 'launch')}"
-
-    columns: list[Column[KernelChange]] = [
-        Column("kernel", "kernel", lambda change: change.kernel.label),
-        Column("added_us", "change", lambda change: change.added_us, format_added),
-        Column("before", "earlier", lambda change: describe_time(change.before)),
-        Column("after", "now", lambda change: describe_time(change.after)),
-        Column(
-            "launches",
-            "launch",
-            lambda change: change.changed_launches,
-            lambda launches: " → ".join(map(audit_text.format_launch_resources, launches)),
-        ),
-    ]
-    return Table("changes", "Changes", changed, columns, keeps_every_row=True)

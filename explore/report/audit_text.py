@@ -4,12 +4,10 @@ An audit reads a profiler trace and looks for launches that waste the GPU. Each 
 which is the most time that fixing it could save. A site is a distinct launch and caller.
 """
 
-from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 from gridstride.explore.audit.analysis import Audit, AuditedKernel, Finding
-from gridstride.explore.audit.comparison import KernelChange
 from gridstride.explore.audit.inputs import input_tensors
 from gridstride.explore.audit.profile import ProfiledLaunch
 from gridstride.explore.audit.rules import CAUSE_LABELS, LaunchSite
@@ -112,6 +110,8 @@ def audit_notes(audit: Audit) -> list[str]:
         counts.append(f"{launches} of {count_noun(len(kernels), 'kernel')}")
     if audit.graph_launches:
         counts.append(count_noun(audit.graph_launches, "CUDA graph launch"))
+    if audit.file_name:
+        counts[-1] += f" in {replace_unprintable(audit.file_name)}"
     obstacles = [audit.limitation] if audit.limitation not in audit_finding(audit) else []
     sentences = [f"{' and '.join(counts)}, {audit_provenance(audit)} by {audit.tool}."]
     if kernels:
@@ -174,40 +174,10 @@ def describe_finding(finding: Finding) -> str:
     return f"{head} {finding.evidence} {finding.advice}"
 
 
-def comparison_finding(before: Audit, after: Audit, changes: Sequence[KernelChange]) -> str:
-    """Return the headline for two audits: how the kernel time and the launches changed."""
-    sentences = [
-        f"Kernel time went from {format_latency(before.kernel_us)} to "
-        f"{format_latency(after.kernel_us)}."
-    ]
-    if before.gpus and after.gpus and set(before.gpus) != set(after.gpus):
-        sentences.append(f"The earlier profile was {audit_provenance(before)}.")
-    if before.graph_launches or after.graph_launches:
-        sentences.append(
-            f"The time in CUDA graphs went from {format_latency(before.graph_us)} to "
-            f"{format_latency(after.graph_us)}. To record the kernels inside the graphs, profile "
-            "with `--cuda-graph-trace=node`."
-        )
-    common = [
-        change
-        for change in changes
-        if change.before and change.after and not change.kernel.is_graph
-    ]
-    if common:
-        changed_count = sum(1 for change in common if change.changed_launches)
-        sentences.append(
-            f"The two profiles have {count_noun(len(common), 'kernel')} in common. The launch "
-            f"configuration changed for {changed_count or 'none'} of those kernels."
-        )
-    else:
-        sentences.append("The two profiles have no kernel names in common.")
-    return " ".join(sentences)
-
-
-def audit_json(audit: Audit, changes: Sequence[KernelChange] = ()) -> dict[str, Any]:
-    """Describe an audit for `--json`, with its changes from an earlier audit if there are any."""
+def audit_json(audit: Audit) -> dict[str, Any]:
+    """Describe an audit for `--json`."""
     underfilled_us = audit.underfilled_us
-    document: dict[str, Any] = {
+    return {
         "finding": audit_finding(audit),
         "source": "recorded",
         "cards": [gpu.name for gpu in audit.gpus],
@@ -225,9 +195,6 @@ def audit_json(audit: Audit, changes: Sequence[KernelChange] = ()) -> dict[str, 
         },
         "kernels": list(map(kernel_json, audit.kernels)),
     }
-    if changes:
-        document["changes"] = list(map(_change_json, changes))
-    return document
 
 
 def kernel_json(kernel: AuditedKernel) -> dict[str, Any]:
@@ -246,13 +213,4 @@ def kernel_json(kernel: AuditedKernel) -> dict[str, Any]:
         "findings": [
             {key: getattr(finding, key) for key in finding_keys} for finding in kernel.findings
         ],
-    }
-
-
-def _change_json(change: KernelChange) -> dict[str, Any]:
-    return {
-        "name": change.kernel.name,
-        "before_us": change.before and change.before.total_us,
-        "after_us": change.after and change.after.total_us,
-        "launch_changed": bool(change.changed_launches),
     }

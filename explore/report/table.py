@@ -26,6 +26,8 @@ class Column(Generic[Record]):
     heading: str
     value: Callable[[Record], Any]  # None or "" leaves the cell empty
     format: Callable[[Any], str] = str
+    # This gives the number by which to sort a column whose values are not numbers.
+    sort_by: Callable[[Record], float | None] | None = None
 
     def text(self, record: Record) -> str:
         """Return the formatted cell for a record."""
@@ -34,7 +36,7 @@ class Column(Generic[Record]):
 
     def number(self, record: Record) -> float | None:
         """Return the number by which a record's cell is sorted, or None to sort it as text."""
-        value = self.value(record)
+        value: Any = (self.sort_by or self.value)(record)
         if isinstance(value, Interval):
             value = value.value
         if isinstance(value, datetime):

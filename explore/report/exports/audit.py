@@ -4,7 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gridstride.explore.audit.analysis import Audit, AuditedKernel
+from gridstride.explore.audit.comparison import KernelChange, compare_audits
 from gridstride.explore.report import audit_text as audit_text
+from gridstride.explore.report.audit_changes import describe_launch_change, describe_status
 from gridstride.explore.report.audit_report import audit_report
 from gridstride.explore.report.exports.html import report_html
 from gridstride.explore.report.exports.markdown import escape_markdown, markdown_table
@@ -38,19 +40,36 @@ def _findings_cell(kernel: AuditedKernel) -> str:
     return " ".join(map(audit_text.describe_finding, kernel.findings))
 
 
+def _kernel_record(kernel: AuditedKernel) -> dict[str, object]:
+    record = audit_text.kernel_json(kernel)
+    record["name"] = replace_unprintable(kernel.name)
+    record["findings"] = _findings_cell(kernel)
+    return record
+
+
+def _compared_record(change: KernelChange) -> dict[str, object]:
+    """Describe a kernel of either profile. If only the earlier has it, it has 0 launches."""
+    record = _kernel_record(change.kernel)
+    if not change.after:
+        names = {key: record[key] for key in ("name", "label")}
+        record = dict.fromkeys(record) | names | {"launches": 0, "total_us": 0}
+    return record | {
+        "earlier_us": change.before and change.before.total_us,
+        "configuration": describe_status(change) or "same",
+        "changed_launches": "; ".join(map(describe_launch_change, change.launch_changes)),
+    }
+
+
 def _csv(audit: Audit, earlier: Audit | None) -> str:
-    """Write one row per kernel, with the same fields as the JSON output."""
-    earlier_us = {kernel.name: kernel.total_us for kernel in earlier.kernels} if earlier else {}
-    records = []
-    for kernel in audit.kernels:
-        record = audit_text.kernel_json(kernel)
-        record["name"] = replace_unprintable(kernel.name)
-        record["findings"] = _findings_cell(kernel)
-        if earlier:
-            record["earlier_us"] = earlier_us.get(kernel.name)
-        records.append(record)
-    header: list[object] = list(records[0]) if records else ["name"]
-    return rows_as_csv([header, *(list(record.values()) for record in records)])
+    """Write one row per kernel, with the same fields as the JSON output and the files' names."""
+    files = {"file": replace_unprintable(audit.file_name)}
+    if earlier:
+        files["earlier_file"] = replace_unprintable(earlier.file_name)
+        records = list(map(_compared_record, compare_audits(earlier, audit)))
+    else:
+        records = list(map(_kernel_record, audit.kernels))
+    header: list[object] = [*(records[0] if records else ["name"]), *files]
+    return rows_as_csv([header, *([*record.values(), *files.values()] for record in records)])
 
 
 WRITERS: dict[str, Writer] = {".html": _html, ".csv": _csv, ".md": _markdown}

@@ -58,6 +58,7 @@ AUDIT = {
     ],
     "causes": dict,
     "changes": [dict],
+    "changed_launches": list,
 }
 PROFILE = EXAMPLES / "profiled_step.json.gz"
 CASES = {
