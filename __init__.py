@@ -7,6 +7,7 @@
 - `simulate` runs a CUDA kernel on NumPy arrays, and explains its bugs and its speed. It needs no
   GPU.
 - `check` tests a launch against a GPU's limits. It needs no GPU.
+- `check_configs` finds the GPUs on which a Triton kernel's configurations fit. It needs no GPU.
 - `audit` finds the launches in a profile that waste the GPU. It needs no GPU.
 
 Bad input raises `InputError`, and a device that cannot be used raises `DeviceError`. Each name is
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from gridstride.explore.api.auditing import audit
     from gridstride.explore.api.autotuning.decorator import autotune
     from gridstride.explore.api.checking import check
+    from gridstride.explore.api.config_checking.checking import check_configs
     from gridstride.explore.api.regridding import regrid
     from gridstride.explore.api.simulating import simulate
     from gridstride.explore.api.tuning import measure, tune
@@ -39,6 +41,7 @@ _MODULE_BY_NAME = {
     "regrid": "explore.api.regridding",
     "simulate": "explore.api.simulating",
     "check": "explore.api.checking",
+    "check_configs": "explore.api.config_checking.checking",
     "audit": "explore.api.auditing",
     "InputError": "kernels.errors",
     "DeviceError": "kernels.errors",
@@ -51,6 +54,7 @@ __all__ = [
     "audit",
     "autotune",
     "check",
+    "check_configs",
     "measure",
     "regrid",
     "simulate",

@@ -17,7 +17,7 @@ from gridstride.kernels.targets.source.source_unit import source_for_plan
 from gridstride.kernels.targets.source.target import SourceTarget
 
 # These are familiar GPUs of each common compute capability. The first gives the number of SMs.
-_GENERATIONS = (
+GENERATIONS = (
     ("GTX 1080 Ti", "GTX 1060"),
     ("V100",),
     ("T4", "RTX 2080"),
@@ -48,7 +48,7 @@ class GenerationCheck:
 
 def check_generations(description: KernelDescription, chosen: GpuSpec) -> list[GenerationCheck]:
     """Check the chosen GPU, and each common generation that the installed compiler supports."""
-    names_by_gpu = {find_gpu(names[0]): names for names in _GENERATIONS}
+    names_by_gpu = {find_gpu(names[0]): names for names in GENERATIONS}
     gpus = {
         gpu.capability: gpu for gpu in names_by_gpu if gpu.architecture in supported_architectures()
     }

@@ -21,6 +21,7 @@ _MARKER_LINE = "// A cubin, in base64\n"
 
 # These identify attributes in the .nv.info sections.
 _MAX_THREADS_ATTRIBUTE = 0x05
+_STACK_SIZE_ATTRIBUTE = 0x12
 _PARAMETER_ATTRIBUTE = 0x17
 _REGISTERS_ATTRIBUTE = 0x2F
 _FORMAT_WITH_PAYLOAD = 4
@@ -39,6 +40,7 @@ class CubinKernel:
     static_shared: int
     max_threads: int | None  # The block size limit from __launch_bounds__, if there is one.
     parameter_bytes: tuple[int, ...]
+    local_bytes: int  # Each thread's stack, which holds spilled registers and local arrays.
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,13 @@ def _parse_cubin(content: bytes) -> Cubin:
 
     kernels = {}
     module_info = sections[".nv.info"].data() if ".nv.info" in sections else b""
+    stack_sizes = _unpack_attributes(module_info, _STACK_SIZE_ATTRIBUTE, "<2I")
+    local_bytes_by_symbol = {fields[0]: fields[1] for fields in stack_sizes}
     for symbol_index, registers in _unpack_attributes(module_info, _REGISTERS_ATTRIBUTE, "<2I"):
         name = symbols[symbol_index].name
         if name and f".nv.info.{name}" in sections:
-            kernels[name] = _parse_kernel(name, registers, sections, architecture)
+            local_bytes = local_bytes_by_symbol.get(symbol_index, 0)
+            kernels[name] = _parse_kernel(name, registers, local_bytes, sections, architecture)
 
     variable_sections = {
         index
@@ -122,7 +127,7 @@ def _parse_cubin(content: bytes) -> Cubin:
 
 
 def _parse_kernel(
-    name: str, registers: int, sections: dict[str, Any], architecture: int
+    name: str, registers: int, local_bytes: int, sections: dict[str, Any], architecture: int
 ) -> CubinKernel:
     """Read a kernel's shared memory, launch bounds and parameters from its ELF sections."""
     info = sections[f".nv.info.{name}"].data()
@@ -136,6 +141,7 @@ def _parse_kernel(
         static_shared=max(shared_section["sh_size"] - reserved, 0) if shared_section else 0,
         max_threads=math.prod(max_block_shapes[0]) if max_block_shapes else None,
         parameter_bytes=tuple(bits >> _PARAMETER_SIZE_SHIFT for _, bits in parameters),
+        local_bytes=local_bytes,
     )
 
 

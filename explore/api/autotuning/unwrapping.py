@@ -54,7 +54,7 @@ def function_and_knobs(
     return call.function(), ListedKnobs(list(map(keywords_of, call.candidates)), where)
 
 
-class _Unwrapped(NamedTuple):
+class Unwrapped(NamedTuple):
     """A function or a kernel without its autotuner, and what that autotuner was given."""
 
     function: Any
@@ -63,26 +63,26 @@ class _Unwrapped(NamedTuple):
     launch: Keywords  # For a Triton kernel, this holds the grid.
 
 
-def _unwrap(function: Any) -> _Unwrapped:
+def _unwrap(function: Any) -> Unwrapped:
     if isinstance(function, AutotunedFunction):
-        return _Unwrapped(function.fn, function.configs, function.options, {})
+        return Unwrapped(function.fn, function.configs, function.options, {})
     # `kernel[grid]` is a lambda whose closure holds the kernel and the grid.
     closure = inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) else {}
     if closure.keys() != {"self", "grid"} or not hasattr(closure["self"], "arg_names"):
-        return _Unwrapped(function, [], AutotuneOptions(), {})
+        return Unwrapped(function, [], AutotuneOptions(), {})
     launch = {"grid": closure["grid"], "warmup": False}
-    return _without_autotuner(closure["self"])._replace(launch=launch)
+    return without_autotuner(closure["self"])._replace(launch=launch)
 
 
-def _without_autotuner(kernel: Any) -> _Unwrapped:
+def without_autotuner(kernel: Any) -> Unwrapped:
     """Remove the autotuner from among a Triton kernel's decorators, and keep the others."""
     if isinstance(kernel, AutotunedKernel):
-        return _Unwrapped(kernel.fn, kernel.configs, kernel.options, {})
+        return Unwrapped(kernel.fn, kernel.configs, kernel.options, {})
     if hasattr(kernel, "configs"):
-        return _Unwrapped(kernel.fn, kernel.configs, _options_of_triton(kernel), {})
+        return Unwrapped(kernel.fn, kernel.configs, _options_of_triton(kernel), {})
     if inspect.isfunction(kernel.fn):
-        return _Unwrapped(kernel, [], AutotuneOptions(), {})
-    inner = _without_autotuner(kernel.fn)
+        return Unwrapped(kernel, [], AutotuneOptions(), {})
+    inner = without_autotuner(kernel.fn)
     wrapper = copy.copy(kernel)
     wrapper.fn = inner.function
     return inner._replace(function=wrapper)

@@ -28,15 +28,15 @@ def reporting_errors(call: Enqueue, device: Device, role: str = "function") -> A
         return call()
     except Exception as error:
         device.synchronize()  # which raises if it has faulted
-        message = f"The {role} raised {type(error).__name__}: {_summary(error)}."
+        message = f"The {role} raised {type(error).__name__}: {error_summary(error)}."
         raise UserFunctionError(message) from error
 
 
-def _summary(error: BaseException) -> str:
+def error_summary(error: BaseException) -> str:
     """Return an error's most useful line. For a Triton compile error, that is the last one."""
     lines = str(error).strip().splitlines()
     if len(lines) > 1 and lines[0].startswith("at "):
-        return _summary(error.__cause__) if error.__cause__ else lines[-1][:300].rstrip(".")
+        return error_summary(error.__cause__) if error.__cause__ else lines[-1][:300].rstrip(".")
     return first_line(error)
 
 

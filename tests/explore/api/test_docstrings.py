@@ -12,6 +12,7 @@ import pytest
 
 import gridstride
 from gridstride.explore.api.auditing import Audited
+from gridstride.explore.api.config_checking.checking import CheckedConfigs
 from gridstride.explore.api.regridding import Regridded
 from gridstride.explore.api.results import Dispatched, Latency, Tuned
 
@@ -20,7 +21,7 @@ NEEDS_NO_GPU = [
     *(gridstride.tune, gridstride.measure, gridstride.check, gridstride.audit),
     *(Tuned, Dispatched, Latency, Audited),
 ]
-PUBLIC = [*NEEDS_NO_GPU, gridstride.regrid, Regridded]
+PUBLIC = [*NEEDS_NO_GPU, gridstride.regrid, Regridded, gridstride.check_configs, CheckedConfigs]
 
 
 def with_public_methods(public):
