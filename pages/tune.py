@@ -15,6 +15,7 @@ from gridstride.explore.model.forecast import describe_forecast
 from gridstride.explore.model.replay import make_estimating_search, replay_search
 from gridstride.explore.report.sweep_tables import mix_notes, mix_table
 from gridstride.explore.report.verdict import Verdict
+from gridstride.explore.report.verdicts.profiled_call import with_profiled_time
 from gridstride.explore.report.verdicts.run import run_verdict
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.records.sweep_run import SweepRun
@@ -44,6 +45,7 @@ from gridstride.pages.widgets.library_calls import show_library_calls
 from gridstride.pages.widgets.links import bind_to_url, one_of
 from gridstride.pages.widgets.mix import mix_controls
 from gridstride.pages.widgets.page import show_page
+from gridstride.pages.widgets.profiled_time import linked_profiled_us
 from gridstride.pages.widgets.report import show_table
 from gridstride.pages.widgets.results import run_link
 from gridstride.pages.widgets.sweep import show_sweep
@@ -111,6 +113,9 @@ def tune_page(headline: DeltaGenerator) -> None:
         time_limit=timing.time_limit,
         budget=budget,
     )
+    profiled_us = linked_profiled_us(mix, device)
+    if profiled_us and not request.workload_axes:
+        card.adjust = partial(with_profiled_time, profiled_us=profiled_us)
     request.check(device)
     show_captions([" ".join(mix_notes(mix))])
     if device_kind:

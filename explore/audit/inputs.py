@@ -43,6 +43,8 @@ _KEYWORD_ONLY_ARGUMENT = {
 # These operators may be recorded with their `out` tensor as the last argument.
 _OPERATORS_WITH_OUT = ("abs", "sum", "mean", "prod", "argmax", "argmin", "amax", "amin")
 
+_UNKNOWN_NUMBER = object()
+
 _SCRIPT_TEMPLATE = """import gridstride
 
 # Replace fn and args with the call that launches this kernel.
@@ -67,9 +69,6 @@ class RecordedTensor:
 
     def __repr__(self) -> str:
         """Return a Python expression that creates such a tensor on the GPU."""
-        # The profiler records a Python number as a 64-bit tensor with no dimensions.
-        if not self.shape and self.dtype in ("float64", "int64"):
-            return "1.0" if self.dtype == "float64" else "1"
         options = f'dtype=torch.{self.dtype}, device="cuda"'
         if self.strides:
             allocation = f"torch.empty_strided({self.shape}, {self.strides}, {options})"
@@ -87,11 +86,17 @@ def rebuild_arguments(inputs: str, kernel: str = "") -> tuple[Any, ...]:
     the operator launched. An argument whose value was not recorded is `...`.
     """
     recorded = parse_recorded_inputs(inputs)
-    # A trace gives no dtype for a list of tensors, but the name of cat's kernel has its size.
-    size_match = re.search(r"OpaqueType<([1248])", kernel)
-    list_dtype = _DTYPE_BY_ELEMENT_SIZE[size_match[1]] if size_match else "float32"
+    list_dtype = _cat_dtype(kernel)
     count = min(len(recorded.shapes), len(recorded.types))
     return tuple(_rebuild_argument(recorded, index, list_dtype) for index in range(count))
+
+
+def _cat_dtype(kernel: str) -> str:
+    """Guess the dtype of a list of tensors, which a trace omits, from the name of cat's kernel."""
+    if size := re.search(r"OpaqueType<([1248])", kernel):
+        return _DTYPE_BY_ELEMENT_SIZE[size[1]]
+    cpp_type = re.search(r"CatArrayBatchedCopy\w*<([\w: ]+),", kernel)
+    return _DTYPE_BY_CPP_TYPE.get(cpp_type[1], "float32") if cpp_type else "float32"
 
 
 def _rebuild_argument(recorded: RecordedInputs, index: int, list_dtype: str) -> Any:
@@ -179,6 +184,31 @@ def _match_builtin_op(caller: LaunchCaller, kernel: str) -> Workload | None:
     return Workload(op, (shape,), first.dtype, settings=settings)
 
 
+def _script_arguments(operator: str, inputs: str, kernel: str) -> list[Any]:
+    """Return an operator's arguments, with each Python number as its value or `_UNKNOWN_NUMBER`.
+
+    The profiler records a number that stands for a tensor, as in `x / 1024`, as a 64-bit tensor
+    with no dimensions, and usually without its value.
+    """
+    arguments = list(rebuild_arguments(inputs, kernel))
+    values = parse_recorded_inputs(inputs).values
+    numbers = [
+        index
+        for index, argument in enumerate(arguments)
+        if isinstance(argument, RecordedTensor)
+        and not argument.shape
+        and argument.dtype in ("float64", "int64")
+    ]
+    tensor_count = sum(isinstance(argument, RecordedTensor) for argument in arguments)
+    # The first argument is a real tensor if it is written to, or if no other one can be.
+    is_first_a_tensor = operator.endswith("_") or len(numbers) == tensor_count
+    for index in numbers:
+        if index > 0 or not is_first_a_tensor:
+            value = _parse_literal(values[index]) if index < len(values) else ...
+            arguments[index] = _UNKNOWN_NUMBER if value is ... else value
+    return arguments
+
+
 def regrid_script_for_caller(caller: LaunchCaller, kernel: str) -> str:
     """Return a Python script that repeats the operator call under `gridstride.regrid`.
 
@@ -186,25 +216,24 @@ def regrid_script_for_caller(caller: LaunchCaller, kernel: str) -> str:
     operator name are copied from the profile, so a profile cannot inject code into the script.
     """
     name_match = re.fullmatch(r"aten::([a-z_][a-z0-9_]{0,80})", caller.operator)
-    arguments = list(rebuild_arguments(caller.inputs, kernel))
-    if not (name_match and arguments):
+    if not (name_match and rebuild_arguments(caller.inputs, kernel)):
         return _SCRIPT_TEMPLATE
     operator = name_match[1]
+    arguments = _script_arguments(operator, caller.inputs, kernel)
     keyword = _KEYWORD_ONLY_ARGUMENT.get(operator.removesuffix("_"))
     keyword_text = ""
     if keyword and len(arguments) > 2 and isinstance(arguments[-1], int | float):
         keyword_text = f", {keyword}={arguments.pop()!r}"
-    if (
-        operator in _OPERATORS_WITH_OUT
-        and len(arguments) > 1
-        and isinstance(arguments[-1], RecordedTensor)
-    ):
+    is_last_a_tensor = arguments[-1] is _UNKNOWN_NUMBER or isinstance(arguments[-1], RecordedTensor)
+    if operator in _OPERATORS_WITH_OUT and len(arguments) > 1 and is_last_a_tensor:
         arguments.pop()
     while arguments and arguments[-1] is None:
         arguments.pop()
     lines = ["import gridstride", "import torch", "", "args = ("]
     for argument in arguments:
-        if argument is ...:
+        if argument is _UNKNOWN_NUMBER:
+            lines.append("    ...,  # The profile does not record this number's value. Fill it in.")
+        elif argument is ...:
             lines.append("    ...,  # This argument is not in the profile. Fill it in.")
         else:
             lines.append(f"    {argument!r},")

@@ -189,18 +189,18 @@ def _as_contiguous_cat(shapes: tuple[Shape, ...], strides: tuple[Shape, ...], di
     """
     rank = len(shapes[0])
     has_strides = list(map(len, shapes)) == list(map(len, strides))
-    if not has_strides or all(map(_is_contiguous, shapes, strides)):
+    if not has_strides or all(map(is_contiguous, shapes, strides)):
         return _CatCall(shapes, dim)
     order = _CHANNELS_LAST_ORDER.get(rank)
     if order and all(len(shape) == rank for shape in shapes):
         permute = itemgetter(*order)
         permuted_shapes = tuple(map(permute, shapes))
-        if all(map(_is_contiguous, permuted_shapes, map(permute, strides))):
+        if all(map(is_contiguous, permuted_shapes, map(permute, strides))):
             return _CatCall(permuted_shapes, order.index(dim % rank))
     return _CatCall(shapes, dim, is_strided=True)
 
 
-def _is_contiguous(shape: Shape, strides: Shape) -> bool:
+def is_contiguous(shape: Shape, strides: Shape) -> bool:
     """Return whether a tensor is contiguous in row-major order, as PyTorch defines that."""
     if 0 in shape:
         return True

@@ -3,10 +3,13 @@
 A site is a group of the kernel's launches that share a launch configuration and a caller.
 """
 
+from functools import partial
+
 import streamlit as st
 
 from gridstride.explore.audit.analysis import AuditedKernel
-from gridstride.explore.audit.inputs import regrid_script_for_caller, workload_for_caller
+from gridstride.explore.audit.built_in_call import BuiltInCall, built_in_call_for, estimate_tuned_us
+from gridstride.explore.audit.inputs import regrid_script_for_caller
 from gridstride.explore.audit.rules import CAUSE_LABELS, LaunchSite
 from gridstride.explore.report.audit_text import (
     caller_fields,
@@ -16,8 +19,8 @@ from gridstride.explore.report.audit_text import (
 )
 from gridstride.explore.report.plots.limits import last_waves_figure
 from gridstride.explore.report.plots.waves import occupancy_figure
+from gridstride.explore.report.verdicts.profiled_call import describe_built_in_call, tuning_outlook
 from gridstride.kernels.errors import replace_unprintable
-from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.specs import (
     DEFAULT_GPU,
     GPUS,
@@ -29,7 +32,10 @@ from gridstride.kernels.units import count_noun, format_latency
 from gridstride.pages.widgets.charts import show_chart
 from gridstride.pages.widgets.display import escape_markdown, show_captions
 from gridstride.pages.widgets.page_switching import open_in_limits, open_in_page
+from gridstride.pages.widgets.profiled_time import PROFILED_TIME_PARAMETER
+from gridstride.pages.widgets.visitor import current_user
 
+_ESTIMATE_KEY = "audit.tuned_estimate"
 _MAX_SITES = 50
 _MAX_NAME_CHARS = 5000
 
@@ -93,15 +99,35 @@ def _site_label(site: LaunchSite, index: int) -> str:
 
 
 def _show_page_buttons(site: LaunchSite) -> None:
-    """Draw the buttons that open this site's launch on other pages."""
+    """Draw the buttons that open this site's launch on other pages, and say what they open."""
     gpu = _linkable_gpu(site.gpu)
+    call = built_in_call_for(site)
+    can_tune = False
+    if call:
+        can_tune, outlook = tuning_outlook(call, partial(_tuned_us, site, call))
+        st.markdown(escape_markdown(f"{describe_built_in_call(call)} {outlook}"))
     with st.container(horizontal=True):
+        if call and can_tune and st.button("Open in Tune", type="primary"):
+            profiled_time = {PROFILED_TIME_PARAMETER: f"{call.profiled_us:g}"}
+            open_in_page("tune", call.workload, call.choice, gpu, **profiled_time)
+        if call and st.button("Open in Explore"):
+            open_in_page("explore", call.workload, call.choice, gpu)
         if site.probe and site.gpu and st.button("Open in Launch limits"):
             open_in_limits(site.probe, gpu)
-        if workload := workload_for_caller(site.caller, site.launch.name):
-            for page in ("explore", "tune"):
-                if st.button(f"Open in {page.capitalize()}"):
-                    open_in_page(page, workload, KernelChoice("after"), gpu)
+
+
+def _tuned_us(site: LaunchSite, call: BuiltInCall) -> float | None:
+    """Estimate the tuned built-in op's latency on the profiled GPU. The last result is cached."""
+    if not site.gpu:
+        return None
+    gpu = _linkable_gpu(site.gpu)
+    inputs, cached_us = st.session_state.get(_ESTIMATE_KEY, (None, None))
+    tuned_us: float | None = cached_us
+    if inputs != (call, gpu):
+        with st.spinner("Estimating what tuning could save"):
+            tuned_us = estimate_tuned_us(call, gpu, current_user().library)
+        st.session_state[_ESTIMATE_KEY] = (call, gpu), tuned_us
+    return tuned_us
 
 
 def _linkable_gpu(gpu: GpuSpec | None) -> GpuSpec:

@@ -66,6 +66,15 @@ def arriving_parameters() -> dict[str, str] | None:
     return None if link.applied_keys else link.pending
 
 
+def pending_parameter(name: str) -> str | None:
+    """Return a parameter of the link that is being opened, or "" if that link lacks it.
+
+    Return None if no link is being opened.
+    """
+    pending = _url_state().pending
+    return None if pending is None else pending.get(name, "")
+
+
 def reopen_link() -> None:
     """Apply the incoming link again in the next rerun, if any part of it could not be used."""
     link = _url_state()

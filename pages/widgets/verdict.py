@@ -12,7 +12,7 @@ If the verdict depends on the action's button, make the card first:
     card.show(verdict)
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import streamlit as st
@@ -36,10 +36,12 @@ class VerdictCard:
     """A place for one verdict. `key` must be unique on the page.
 
     `actions` is a horizontal container beside the figures, for the buttons of the next action.
+    `adjust` may be set to a function that rewrites the verdict before it is shown.
     """
 
     def __init__(self, place: Any = st, key: str = "top") -> None:
         self._key = key
+        self.adjust: Callable[[Verdict], Verdict] = lambda verdict: verdict
         card = place.container(key=f"verdict-{key}", gap="xsmall")
         self._text = card.container(key=f"statement-{key}", horizontal=True, gap="xsmall")
         row = card.container(key=f"figures-{key}", horizontal=True, vertical_alignment="center")
@@ -50,6 +52,7 @@ class VerdictCard:
 
     def show(self, verdict: Verdict) -> None:
         """Fill in the card. Call this at most once in a rerun."""
+        verdict = self.adjust(verdict)
         icon_place = self._text.container(key=f"tone-{verdict.tone}-{self._key}", width="content")
         icon_place.markdown(_ICONS[verdict.tone])
         sentences = self._text.container(gap=None)
