@@ -1,180 +1,161 @@
-"""Measure how much time is saved by acting on an audit of three real models.
+"""Measure how much faster a model's step becomes if you follow the audit's advice word for word.
 
-Each model is profiled and audited. Its top five kernels are then sped up in two ways: by the manual
-change that the audit advises, and by `gridstride.regrid`. Both savings are printed beside the
-audit's upper bound.
+One step of each model is profiled and audited. Then the line of each piece of advice is pasted into
+a fresh copy of the program, which is timed in turns with an unchanged copy. Each job has its own
+process, because compiling is slow and because a profiler slows a process even after it has stopped.
 
-This needs a GPU, PyTorch, torchvision and transformers. The weights are random, so nothing is
-downloaded. An argument such as `llama` selects one model.
+This needs Linux, a GPU and PyTorch. Nothing is downloaded. An argument such as `llama` selects one
+model, and `--traces` keeps the profiles.
 
-    python -m benchmarks.auditing [MODEL]
+    python -m benchmarks.auditing [MODEL] [--traces FOLDER]
 """
 
-import importlib
+import argparse
+import fcntl
+import multiprocessing
 import sys
 import tempfile
-from collections import Counter
-from collections.abc import Callable
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from statistics import median
+from typing import Any
 
 import torch
 
-from benchmarks.report import print_table
-from gridstride.explore.audit.analysis import Audit, AuditedKernel, audit_profile
+from benchmarks.audit_models import PROGRAMS, Program
+from benchmarks.report import print_table, verdict
+from gridstride.explore.audit.analysis import audit_profile
 from gridstride.explore.audit.formats import read_profile
-from gridstride.explore.audit.inputs import regrid_script_for_caller
-from gridstride.explore.audit.rules import CAUSE_LABELS, LaunchSite
+from gridstride.explore.report.audit_text import audit_json
 from gridstride.kernels.errors import first_line
 
-_KERNELS_PER_MODEL = 5
-_CALL_SITES_PER_KERNEL = 2
+_DEVICE = "cuda"
+_WARM_UP_STEPS = 4
+_ROUNDS = 5
+_ROUND_US = 60e3
+_TARGET_SAVING = 0.1
 
 
-class AuditedModel(NamedTuple):
-    """A model to profile, and the manual change that should speed it up."""
-
-    step: Callable[[], object]
-    apply_manual_change: Callable[[], object]
-    # If the change leaves the same operators in the profile, savings are computed per operator.
-    keeps_operators: bool
-
-
-def _vision_training(name: str, batch_size: int) -> AuditedModel:
-    """Build a torchvision model's training step. The manual change is `channels_last`."""
-    model = importlib.import_module("torchvision").models.get_model(name).cuda()
-    images = torch.randn(batch_size, 3, 224, 224, device="cuda")
-
-    def step() -> None:
-        model.zero_grad()
-        model(images).sum().backward()
-
-    def to_channels_last() -> None:
-        model.to(memory_format=torch.channels_last)
-        images.data = images.contiguous(memory_format=torch.channels_last)
-
-    return AuditedModel(step, to_channels_last, keeps_operators=True)
+@contextmanager
+def _machine(lock_file: Path, alone: bool) -> Iterator[None]:
+    """Share the machine with other jobs, or wait until this job can have it alone."""
+    with lock_file.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        yield
 
 
-def _llama_generation() -> AuditedModel:
-    """Build a small Llama's generation step. The manual change fuses kernels with torch.compile."""
-    transformers = importlib.import_module("transformers")
-    llama: Any = importlib.import_module("transformers.models.llama.modeling_llama")
-    sizes = {"hidden_size": 2048, "intermediate_size": 5632, "num_hidden_layers": 8}
-    with torch.device("cuda"):
-        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes)).half().eval()
-        prompts = torch.randint(3, 32_000, (8, 128))
-
-    def step() -> None:
-        model.generate(prompts, min_new_tokens=8, max_new_tokens=8, pad_token_id=0)
-
-    def fuse() -> None:
-        llama.LlamaRMSNorm.forward = torch.compile(llama.LlamaRMSNorm.forward, dynamic=False)
-        llama.apply_rotary_pos_emb = torch.compile(llama.apply_rotary_pos_emb, dynamic=False)
-
-    return AuditedModel(step, fuse, keeps_operators=False)
+def _time_step_us(program: Program, steps: int) -> float:
+    """Return the mean wall time of a step in a loop."""
+    torch.set_float32_matmul_precision(program.matmul_precision)
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(steps):
+        program.step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / steps * 1e6
 
 
-MODELS: dict[str, Callable[[], AuditedModel]] = {
-    "DenseNet-121, training": lambda: _vision_training("densenet121", 32),
-    "MobileNet v3, training": lambda: _vision_training("mobilenet_v3_large", 64),
-    "Llama, generating": _llama_generation,
-}
+def _prepare(name: str, code: str = "") -> Program:
+    """Build a program, paste the code into it, and warm it up."""
+    with torch.device(_DEVICE):
+        program = PROGRAMS[name]()
+    program.paste(code)
+    _time_step_us(program, _WARM_UP_STEPS)
+    return program
 
 
-def _profile_and_audit(step: Callable[[], object]) -> Audit:
-    """Run the step once to warm up, then profile a second call and audit the trace."""
-    step()
-    with torch.profiler.profile(record_shapes=True) as profile:
-        step()
-        torch.cuda.synchronize()
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder, "trace.json")
+def audit_one_step(name: str, trace: Path, lock_file: Path) -> dict[str, Any]:
+    """Profile one step of a program, and return the audit's JSON."""
+    with _machine(lock_file, alone=False):
+        program = _prepare(name)
+    with _machine(lock_file, alone=True):
+        with torch.profiler.profile(record_shapes=True) as profile:
+            _time_step_us(program, 1)
         profile.export_chrome_trace(str(trace))
-        return audit_profile(read_profile(trace))
+        return audit_json(audit_profile(read_profile(trace)))
 
 
-def _kernel_times(audit: Audit, by_operator: bool) -> Counter[tuple[str, str]]:
-    """Return the total µs for each (operator, kernel name). Without `by_operator`, it is ""."""
-    times_us = Counter[tuple[str, str]]()
-    for kernel in audit.kernels:
-        for site in kernel.sites:
-            operator = site.caller.operator if by_operator else ""
-            times_us[operator, site.launch.name] += round(site.total_us)
-    return times_us
+def time_change(name: str, code: str, lock_file: Path) -> tuple[float, float]:
+    """Return the median wall time of a step in µs, without and with the pasted code."""
+    with _machine(lock_file, alone=False):
+        programs = [_prepare(name), _prepare(name, code)]
+    with _machine(lock_file, alone=True):
+        steps = max(3, round(_ROUND_US / _time_step_us(programs[0], 1)))
+        rounds = [[_time_step_us(program, steps) for program in programs] for _ in range(_ROUNDS)]
+    before_us, after_us = map(median, zip(*rounds, strict=True))
+    print(f"{name}: {code}: {before_us:,.0f} µs, then {after_us:,.0f} µs", file=sys.stderr)
+    return before_us, after_us
 
 
-def manual_savings(before: Audit, after: Audit, by_operator: bool) -> Counter[str]:
-    """Return the µs that the manual change saved, by kernel name.
-
-    A change can replace kernels with others. The net saving of each operator (or of the whole step,
-    without `by_operator`) is therefore divided among its kernels whose time fell, in proportion to
-    how far it fell.
-    """
-    decreases_us = _kernel_times(before, by_operator)
-    decreases_us.subtract(_kernel_times(after, by_operator))
-    net_us = Counter[str]()
-    gross_us = Counter[str]()
-    for (operator, _), decrease_us in decreases_us.items():
-        net_us[operator] += decrease_us
-        gross_us[operator] += max(decrease_us, 0)
-    savings_us = Counter[str]()
-    for (operator, name), decrease_us in decreases_us.items():
-        if decrease_us > 0:
-            savings_us[name] += round(net_us[operator] * decrease_us / gross_us[operator])
-    return savings_us
+def _pool(jobs: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(max(jobs, 1), multiprocessing.get_context("spawn"))
 
 
-def _regrid_saving_us(site: LaunchSite) -> float:
-    """Run the `regrid` snippet that the audit gives a user, and return the µs that it saves."""
-    printed: list[Any] = []
-    exec(regrid_script_for_caller(site.caller, site.launch.name), {"print": printed.append})
-    (result,) = printed
-    return float(site.launches * (result.latency_us or 0) * (result.gain - 1))
+def _audit_programs(names: list[str], folder: Path, lock_file: Path) -> dict[str, dict[str, Any]]:
+    with _pool(len(names)) as pool:
+        audits = {
+            name: pool.submit(audit_one_step, name, folder / f"{name}.json", lock_file)
+            for name in names
+        }
+    return {name: audit.result() for name, audit in audits.items()}
 
 
-def _kernel_row(kernel: AuditedKernel, manual_saving_us: float) -> dict[str, str]:
-    """Regrid the kernel's most expensive call sites, and return its row of the table."""
-    regrid_bound_us = 0.0
-    regrid_saving_us = 0.0
-    for site in kernel.sites[:_CALL_SITES_PER_KERNEL]:
-        try:
-            regrid_saving_us += _regrid_saving_us(site)
-            regrid_bound_us += site.bound_us
-        except Exception as error:
-            # The profile may lack an argument's value, and PyTorch can then raise any exception.
-            print(f"{kernel.label}: {first_line(error)}", file=sys.stderr)
-    return {
-        "kernel": f"`{kernel.label}`",
-        "finding": CAUSE_LABELS[kernel.findings[0].kind],
-        "time": f"{kernel.total_us:,.0f}",
-        "upper bound on the saving": f"{kernel.bound_us:,.0f}",
-        "saved by the manual change": f"{manual_saving_us:,.0f}",
-        "bound for the regridded calls": f"{regrid_bound_us:,.0f}",
-        "saved by `regrid`": f"{regrid_saving_us:,.0f}",
-    }
+def _try_advice(audits: dict[str, dict[str, Any]], lock_file: Path) -> dict[tuple[str, str], float]:
+    """Print a table of every piece of advice, and return the share saved by each model and kind."""
+    trials = [(name, advice) for name, audit in audits.items() for advice in audit["advice"]]
+    with _pool(len(trials)) as pool:
+        timings = [
+            pool.submit(time_change, name, advice["code"], lock_file) for name, advice in trials
+        ]
+    rows = []
+    savings = {}
+    for (name, advice), timing in zip(trials, timings, strict=True):
+        if error := timing.exception():
+            print(f"{name}: `{advice['code']}` failed: {first_line(error)}")
+            savings[name, advice["kind"]] = -1.0
+            continue
+        before_us, after_us = timing.result()
+        step = audits[name]["step"]
+        estimated_us = step["estimated_wall_us"] or step["gpu_us"]
+        savings[name, advice["kind"]] = 1 - after_us / before_us
+        rows.append(
+            {
+                "model": name,
+                "line pasted": f"`{advice['code']}`",
+                "estimated step, ms": f"{estimated_us / 1e3:.1f}",
+                "measured step, ms": f"{before_us / 1e3:.1f}",
+                "after the change, ms": f"{after_us / 1e3:.1f}",
+                "estimated saving": f"{advice['saving_us'] / estimated_us:.0%}",
+                "measured saving": f"{1 - after_us / before_us:.0%}",
+            }
+        )
+    if rows:
+        print_table("Acting on an audit", rows)
+    return savings
 
 
 def main() -> None:
-    name_filter = "".join(sys.argv[1:]).lower()
-    for name, build_model in MODELS.items():
-        if name_filter not in name.lower():
-            continue
-        model = build_model()
-        before = _profile_and_audit(model.step)
-        model.apply_manual_change()
-        after = _profile_and_audit(model.step)
-        savings_us = manual_savings(before, after, model.keeps_operators)
-        rows = [
-            _kernel_row(kernel, savings_us[kernel.name])
-            for kernel in before.kernels[:_KERNELS_PER_MODEL]
-            if kernel.findings
-        ]
-        title = (
-            f"{name}: kernels took {before.kernel_us:,.0f} µs before the manual change "
-            f"and {after.kernel_us:,.0f} µs after it (all times in µs)"
+    parser = argparse.ArgumentParser()
+    parser.add_argument("model", nargs="?", default="")
+    parser.add_argument("--traces", type=Path)
+    options = parser.parse_args()
+    names = [name for name in PROGRAMS if options.model.lower() in name.lower()]
+    with tempfile.TemporaryDirectory() as folder:
+        lock_file = Path(folder, "lock")
+        audits = _audit_programs(names, options.traces or Path(folder), lock_file)
+        for name, audit in audits.items():
+            print(f"{name}: {audit['finding']}", flush=True)
+        savings = _try_advice(audits, lock_file)
+    for name, audit in audits.items():
+        is_met = (
+            audit["finding"].startswith("There is little to gain")
+            or savings[name, audit["advice"][0]["kind"]] >= _TARGET_SAVING
         )
-        print_table(title, rows)
+        print(f"{name}: the top advice saves 10%, or there is little to gain: {verdict(is_met)}")
+    print(f"No advice makes a step slower: {verdict(min(savings.values(), default=0) >= 0)}")
 
 
 if __name__ == "__main__":

@@ -110,13 +110,18 @@ COMMUNICATION = "communication"
 LIBRARY = "library"
 # These match only names that libraries use, so that a user's own `sgemm` is still audited.
 _CATEGORY_PATTERNS = {
-    COMMUNICATION: re.compile(r"\b(?:[nr]ccl|msccl|nvshmem)|cross_device_reduce"),
+    COMMUNICATION: re.compile(
+        r"\b(?:[nr]ccl|msccl|nvshmem)|cross_device_reduce|\bmultimem_|(?:one|two)_?[sS]hot_?[aA]ll|"
+        r"[aA]ll_?(?:[rR]educe|[gG]ather)_?(?:[fF]usion|[kK]ernel)|[rR]educe_?[sS]catter_?[kK]ernel|"
+        r"all_?to_?all|\bdeep_ep::|\bint(?:er|ra)node(?:_ll)?::|\buserbuffers_"
+    ),
     LIBRARY: re.compile(
         r"\b(?:ampere|volta|turing|maxwell|pascal|sm\d+)_\w*(?:gemm|cudnn|conv)|xmma|nvjet|cutlass|"
         r"cublas|\bCijk_|triton_tem|\bgem[mv](?:x|2[NT]|N?S[NP]|k1)|splitKreduce|flash_[fb]wd|"
         r"\bflash::|fmha|cudnn.*(?:sdpa|fprop|grad|conv|gemm|scudnn)|implicit_convolve|winograd|"
         r"\b[wd]grad(?:2d)?_(?:alg|engine|grouped)|[pP]ersistent|deep_gemm|marlin|fused_moe_kernel|"
-        r"\bmagma_|gemm_largek|\bfft[12]d_|epilogue::impl"
+        r"\bmagma_|gemm_largek|\bfft[12]d_|epilogue::impl|\bbmm_\w+_t\d+x\d+x\d+|\bmoe::dev::|"
+        r"\b(?:tensorrt_llm|flashinfer)::"
     ),
 }
 

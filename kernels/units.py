@@ -1,6 +1,6 @@
 """Integer rounding, and formatting of sizes, times and counts for display."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -44,6 +44,11 @@ def count_noun(count: int, noun: str) -> str:
         return f"1 {noun}"
     suffix = "es" if noun.endswith("ch") else "s"
     return f"{count:,} {noun}{suffix}"
+
+
+def join_words(words: Sequence[str]) -> str:
+    """Join words as in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def format_dimensions(sizes: Iterable[int]) -> str:

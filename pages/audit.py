@@ -21,6 +21,7 @@ from gridstride.explore.report.verdicts.audit import audit_verdict
 from gridstride.explore.workloads import EXAMPLES
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GpuSpec, find_gpu
+from gridstride.pages.widgets.audit_advice import show_advice
 from gridstride.pages.widgets.audited_kernel import show_kernel_details
 from gridstride.pages.widgets.display import (
     download_button,
@@ -133,6 +134,7 @@ def show_audit(audit: Audit, earlier_audit: Audit | None) -> None:
         show_verdict(Verdict.from_finding("neutral", report.finding), key="compared")
         show_table(report.table("changed_launches"))
         show_table(report.table("changes"))
+    show_advice(audit)
     for picture in report.pictures:
         show_picture(picture)
     show_ranked_kernels(audit, report.table("kernels"))

@@ -36,6 +36,9 @@ class Audited(ReportDisplay):
 
     Attributes
     ----------
+    advice : list of dict
+        The changes that are worth making, best first. Each has a "kind", a "text", the "code" to
+        paste, and "saving_us", which is the estimated saving in one step.
     launches : int
         The number of kernel launches in the profile.
     kernel_us : float
@@ -62,6 +65,7 @@ class Audited(ReportDisplay):
         self.launches = audit.launches
         self.kernel_us = audit.kernel_us
         as_json = audit_json(audit)
+        self.advice: list[dict[str, Any]] = as_json["advice"]
         self.shares: dict[str, float | None] = as_json["shares"]
         self.kernels: list[dict[str, Any]] = as_json["kernels"]
 

@@ -5,12 +5,15 @@ issues. A bound is an upper bound on the time that fixing an issue could save. A
 millions of launches, so the work is done on NumPy arrays with one element per launch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from heapq import nlargest
 
 import numpy as np
 
+from gridstride.explore.audit.advice import advise_on_pytorch, select_advice
+from gridstride.explore.audit.advice.advice import Advice
 from gridstride.explore.audit.profile import LaunchCaller, Profile
 from gridstride.explore.audit.rules import (
     CAUSE_LABELS,
@@ -22,6 +25,7 @@ from gridstride.explore.audit.rules import (
     LaunchIssue,
     LaunchSite,
 )
+from gridstride.explore.audit.step_time import StepModel, StepSummary
 from gridstride.kernels.errors import replace_unprintable
 from gridstride.kernels.names import COMMUNICATION, short_kernel_name
 from gridstride.kernels.planning.specs import GpuSpec
@@ -34,6 +38,8 @@ _MIN_TINY_SEQUENCE = 8
 _MAX_TINY_GAP_US = 1e3
 # A launch that takes less than this multiple of its lower bound has too little to gain.
 _MIN_RATIO_TO_FLOOR = 1.25
+_MIN_PYTORCH_SHARE = 0.1  # In a PyTorch program, PyTorch makes at least this share of launches.
+_MAX_ADVISED_KERNELS = 4
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,8 @@ class Audit:
         underfilled_us: The time in launches with fewer blocks than SMs, or None if that is unknown.
         limitation: A message that says why launches could not be fully analysed, or "".
         notes: Caveats about how the profiler measures.
+        step: The time of one step, or None unless the profile is of a PyTorch program.
+        advice: The changes that are worth making, with the largest saving first.
     """
 
     tool: str
@@ -113,6 +121,8 @@ class Audit:
     underfilled_us: float | None
     limitation: str
     notes: list[str]
+    step: StepSummary | None
+    advice: list[Advice]
 
     @property
     def launches(self) -> int:
@@ -169,6 +179,7 @@ def audit_profile(profile: Profile, default_gpu: GpuSpec | None = None) -> Audit
     np.add.at(time_by_site_and_cause, (site_indices, causes), durations)
     bound_by_site = np.bincount(site_indices, largest_bounds).tolist()
     _attach_sites(kernels, sites, bound_by_site, time_by_site_and_cause)
+    step, advice = _advise(profile, kernels.values(), sites, site_indices, largest_bounds)
     return Audit(
         profile.tool,
         profile.file_name,
@@ -180,7 +191,52 @@ def audit_profile(profile: Profile, default_gpu: GpuSpec | None = None) -> Audit
         _underfilled_us(sites),
         _describe_limitation(profile, sites),
         profile.notes,
+        step,
+        advice,
     )
+
+
+def _advise(
+    profile: Profile,
+    kernels: Iterable[AuditedKernel],
+    sites: list[LaunchSite],
+    site_indices: np.ndarray,
+    bounds: np.ndarray,
+) -> tuple[StepSummary | None, list[Advice]]:
+    """Return the summary of a PyTorch program's step, and the advice for any program."""
+    if not any(site.total_us and not site.launch.is_graph for site in sites):
+        return None, []
+    step = StepModel(profile, sites, site_indices, bounds)
+    candidates = _advise_on_own_kernels(kernels, step)
+    is_pytorch = step.where(lambda site: site.is_from_pytorch).mean() >= _MIN_PYTORCH_SHARE
+    # A profile with no timeline holds kernels that were replayed one at a time, not a step.
+    if not (is_pytorch and profile.has_timeline) or profile.non_nvidia_gpu:
+        return None, select_advice(candidates, step.summary.wall_us)
+    candidates += advise_on_pytorch(step)
+    return step.summary, select_advice(candidates, step.summary.wall_us)
+
+
+def _advise_on_own_kernels(kernels: Iterable[AuditedKernel], step: StepModel) -> list[Advice]:
+    """Turn into advice the largest finding of each top kernel that the user can edit."""
+    editable = [kernel for kernel in kernels if kernel.findings and not kernel.sites[0].owner]
+    advice = []
+    for kernel in nlargest(_MAX_ADVISED_KERNELS, editable, key=lambda kernel: kernel.bound_us):
+        finding = kernel.findings[0]
+        if not finding.bound_us:
+            continue
+        launches = step.launches_of(kernel.name)
+        remaining = 1 - finding.bound_us / kernel.total_us
+        advice.append(
+            Advice(
+                finding.kind,
+                f"Fix {CAUSE_LABELS[finding.kind]} in {kernel.label}",
+                finding.evidence,
+                step.saving_us(np.where(launches, remaining, 1)),
+                caveat=finding.advice,
+                is_upper_bound=True,
+            )
+        )
+    return advice
 
 
 def _default_cause(site: LaunchSite) -> str:

@@ -4,6 +4,7 @@ from array import array
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from gridstride.explore.audit.host import HostActivity
 from gridstride.kernels.errors import InputError, replace_unprintable
 from gridstride.kernels.planning.geometry import Probe
 from gridstride.kernels.planning.occupancy import Resources
@@ -66,6 +67,7 @@ class Profile:
         launch_ids: An ID for each distinct `ProfiledLaunch`, numbered in order of first appearance.
         launches, streams, starts_us, durations_us: Each launch's ID, stream, start and duration.
         callers: Each launch's caller, by the launch's index in those arrays.
+        host: What the host was doing meanwhile.
     """
 
     tool: str
@@ -81,6 +83,7 @@ class Profile:
     starts_us: "array[float]" = field(default_factory=lambda: array("d"))
     durations_us: "array[float]" = field(default_factory=lambda: array("d"))
     callers: dict[int, LaunchCaller] = field(default_factory=dict)
+    host: HostActivity = field(default_factory=HostActivity)
 
     def add(
         self, launch: ProfiledLaunch, stream: object, start_us: float, duration_us: float

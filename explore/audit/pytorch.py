@@ -3,8 +3,10 @@
 The first pass collects the kernels and the CUDA API calls that launched them, which share a
 correlation ID. The second pass finds the operator and the Python frame around each of those calls.
 With two passes, the operators, which make up most of a trace, never have to be held in memory.
+Both passes also note what the host was doing, from which the step's wall time is estimated.
 """
 
+import math
 import re
 from functools import cache
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 import msgspec
 
 from gridstride.explore.audit.callers import InnermostSpans, LaunchTimes
+from gridstride.explore.audit.host import COMPILED, CUDA_GRAPH, OPTIMIZER_PREFIX, STEP, HostActivity
 from gridstride.explore.audit.profile import (
     MAX_GPU_NAME_LENGTH,
     LaunchCaller,
@@ -26,6 +29,14 @@ from gridstride.explore.reading.trace import TraceEvent, TraceFile
 _KERNEL_CATEGORIES = {"kernel", "Kernel"}
 _OPERATOR_CATEGORIES = {"cpu_op", "Operator"}
 _CUDA_CALL_CATEGORIES = {"cuda_runtime", "cuda_driver", "Runtime"}
+_COPY_CATEGORIES = {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"}
+_ANNOTATION_CATEGORY = "user_annotation"
+_COMPILED_REGIONS = ("Torch-Compiled Region", "## Call CompiledFxGraph", "CompiledFunction")
+_DATA_LOADER_REGION = "enumerate(DataLoader)"
+_START_UP_CALLS = re.compile("Malloc$|Free$|StreamCreate|PriorityRange|ModuleLoad|LibraryLoad")
+_SYNCHRONIZING_CALLS = {"cudaDeviceSynchronize", "cudaStreamSynchronize", "cudaMemcpy"}
+# A CUDA call that takes longer than this is waiting, for example for room in the GPU's queue.
+_MAX_CALL_US = 30.0
 _PYTHON_FRAME = re.compile(r"[^<].*\(\d+\): ")  # An example is "net.py(7): forward".
 _FRAMEWORK_FRAME = re.compile(r"(^|[/\\])(torch|triton)[/\\]|^contextlib\.py")
 _EMPTY_LIST = msgspec.Raw(b"[]")
@@ -76,6 +87,8 @@ def _read_launches(profile: Profile, trace: TraceFile) -> list[tuple[Any, float,
     correlation_ids: list[int] = []
     call_by_id: dict[int, tuple[Any, float]] = {}
     unusable_ids = {0}  # An event with no correlation ID gets 0.
+    graph_ids = set()
+    host = profile.host
     for event in trace:
         if event.cat in _KERNEL_CATEGORIES and event.ph == "X":
             args = event.arguments(_KernelArgs)
@@ -84,16 +97,40 @@ def _read_launches(profile: Profile, trace: TraceFile) -> list[tuple[Any, float,
             )
             profile.add(launch, args.stream, event.ts, event.dur)
             correlation_ids.append(args.correlation)
-        elif event.cat in _CUDA_CALL_CATEGORIES and "Launch" in event.name:
+        elif event.cat in _COPY_CATEGORIES:
+            host.copies.append((event.ts, event.dur))
+        elif event.cat in _CUDA_CALL_CATEGORIES:
+            if event.dur > _MAX_CALL_US or event.name in _SYNCHRONIZING_CALLS:
+                _note_slow_call(host, event)
+            if "Launch" not in event.name:
+                continue
             correlation_id = event.arguments(_CudaCallArgs).correlation
             first_thread, _ = call_by_id.setdefault(correlation_id, (event.tid, event.ts))
             if first_thread != event.tid:  # The traces of several processes were merged.
                 unusable_ids.add(correlation_id)
-    return [
-        (*call_by_id[correlation_id], index)
-        for index, correlation_id in enumerate(correlation_ids)
-        if correlation_id in call_by_id and correlation_id not in unusable_ids
-    ]
+            if "GraphLaunch" in event.name:
+                graph_ids.add(correlation_id)
+    host_calls = []
+    for index, correlation_id in enumerate(correlation_ids):
+        if correlation_id in call_by_id and correlation_id not in unusable_ids:
+            thread, time = call_by_id[correlation_id]
+            host_calls.append((thread, time, index))
+            host.launch_times.append(time)
+        else:
+            host.launch_times.append(math.nan)
+        if correlation_id in graph_ids:
+            host.regions.setdefault(CUDA_GRAPH, set()).add(index)
+    return host_calls
+
+
+def _note_slow_call(host: HostActivity, call: TraceEvent) -> None:
+    """Record a CUDA call that synchronizes or takes long, as start-up work or as a wait."""
+    if _START_UP_CALLS.search(call.name):
+        host.start_up_us += call.dur
+    if call.name in _SYNCHRONIZING_CALLS:
+        host.synchronizations.append(call.ts + call.dur)
+    if "GraphLaunch" not in call.name:  # Launching a large graph is real work for the host.
+        host.waits.append((call.ts, call.dur))
 
 
 def _add_gpus(profile: Profile, devices: list[dict[str, Any]]) -> None:
@@ -113,20 +150,33 @@ def _add_gpus(profile: Profile, devices: list[dict[str, Any]]) -> None:
 
 
 def _add_callers(profile: Profile, trace: TraceFile, launch_times: LaunchTimes) -> None:
-    """Fill in `profile.callers` with the innermost operator and user frame around each launch."""
+    """Fill in `profile.callers` with the innermost operator and user frame around each launch.
+
+    Also record the regions and operators in `profile.host`.
+    """
+    host = profile.host
+    region_kind = cache(_region_kind)
     operators = InnermostSpans(launch_times)
     frames = InnermostSpans(launch_times)
     is_user_frame = cache(_is_user_frame)
-    for event in trace.events_in({*_OPERATOR_CATEGORIES, "python_function"}):
+    for event in trace.events_in({*_OPERATOR_CATEGORIES, _ANNOTATION_CATEGORY, "python_function"}):
         launches = launch_times.within(event.tid, event.ts, event.dur)
         if not launches:
+            if event.cat != "python_function" and event.name.startswith(_DATA_LOADER_REGION):
+                host.data_loading.append((event.ts, event.dur))
             continue
+        if kind := region_kind(event.name):
+            host.region_counts[kind] += 1
+            if kind != STEP:
+                indices = launch_times.indices[launches.start : launches.stop]
+                host.regions.setdefault(kind, set()).update(indices)
         if event.cat in _OPERATOR_CATEGORIES:
+            host.operators.add(event.name)
             # The shortest span wins, so a negative duration beats every real one.
             duration = -1 if event.name == _PREFERRED_OPERATOR else event.dur
             if operators.is_shortest(launches, duration):
                 operators.add(launches, duration, event.name, *_inputs_and_frame(event))
-        elif is_user_frame(event.name):
+        elif event.cat != _ANNOTATION_CATEGORY and is_user_frame(event.name):
             frames.add(launches, event.dur, event.name)
     cached_caller = cache(LaunchCaller)
     operator_by_launch = operators.labels_by_launch()
@@ -136,6 +186,15 @@ def _add_callers(profile: Profile, trace: TraceFile, launch_times: LaunchTimes) 
         if index in frame_by_launch:
             (frame,) = frame_by_launch[index]
         profile.callers[index] = cached_caller(operator, inputs, frame)
+
+
+def _region_kind(name: str) -> str:
+    """Return the kind of region that a span with this name marks, or "" if it marks none."""
+    if name.startswith(OPTIMIZER_PREFIX):
+        return name
+    if name.startswith(_COMPILED_REGIONS):
+        return COMPILED
+    return STEP if name.startswith("ProfilerStep#") else ""
 
 
 def _is_user_frame(frame: str) -> bool:

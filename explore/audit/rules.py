@@ -11,6 +11,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from gridstride.explore.audit.inputs import input_tensors
+from gridstride.explore.audit.origins import (
+    PYTORCH,
+    is_cpp_kernel,
+    launch_owner,
+    remaining_share_after_regrid,
+)
 from gridstride.explore.audit.profile import LaunchCaller, ProfiledLaunch
 from gridstride.explore.limits.prediction import Prediction
 from gridstride.explore.model.calibration import reference_calibration, scaled_calibration
@@ -115,6 +121,15 @@ class LaunchSite:
         """
         return GRAPHS if self.launch.is_graph else kernel_category(self.launch.name)
 
+    @cached_property
+    def owner(self) -> str:
+        """The library that chose the launch, or "" if the user may be able to edit it."""
+        return launch_owner(self.launch.name, self.caller)
+
+    @property
+    def is_from_pytorch(self) -> bool:
+        return self.owner == PYTORCH
+
     @property
     def fills_gpu(self) -> bool:
         """Whether the launch has a block for every SM, and more than a quarter of a wave."""
@@ -151,7 +166,7 @@ class LaunchSite:
         if self.exemption or not self.prediction:
             return []
         return [
-            issue
+            _adapt_to_library(self, issue) if self.owner else issue
             for rule in _RULES
             for issue in rule(self, self.prediction)
             if issue.share >= _MIN_REPORTED_SHARE or issue.kind == GRID_LIMIT
@@ -159,6 +174,22 @@ class LaunchSite:
 
 
 _cached_prediction = lru_cache(maxsize=4096)(Prediction)
+
+
+def _adapt_to_library(site: LaunchSite, issue: LaunchIssue) -> LaunchIssue:
+    """Replace advice that is meant for a kernel's author with what a library's user can do."""
+    if issue.kind == GRID_LIMIT:
+        advice = "If the call fails at that size, split the batch over several calls."
+    elif _GRID_FOLLOWS_CHANNELS.search(site.launch.name):
+        advice = (
+            "This kernel's grid size depends on the number of channels. In a 2D convolutional "
+            "network, `memory_format=torch.channels_last` makes a different kernel do this work."
+        )
+    elif remaining_share_after_regrid(site.launch.name, site.caller) < 1:
+        advice = "PyTorch chooses this launch, but `gridstride.regrid` can try other grid sizes."
+    else:
+        advice = f"{site.owner} chooses this launch. Only another call, shape or layout changes it."
+    return replace(issue, advice=advice)
 
 
 def _check_waves(site: LaunchSite, prediction: Prediction) -> Iterator[LaunchIssue]:
@@ -170,20 +201,12 @@ def _check_waves(site: LaunchSite, prediction: Prediction) -> Iterator[LaunchIss
     # A grid that is a multiple of the SM count was probably sized for this GPU on purpose.
     is_sized_for_gpu = blocks % sms == 0
     if blocks < sms or not (is_sized_for_gpu or site.fills_gpu):
-        if _GRID_FOLLOWS_CHANNELS.search(site.launch.name):
-            advice = (
-                "This kernel's grid size depends on the number of channels, and there are too "
-                "few channels to fill the GPU. Use `memory_format=torch.channels_last` for the "
-                "model and its input, so that a different kernel does this work."
-            )
-        else:
-            advice = "Launch more blocks: split each block's work, or batch several calls into one."
         yield LaunchIssue(
             "underfilled",
             1 - blocks / wave_size,
             f"The launch has {count_noun(blocks, 'block')} for {sms} SMs. That is too few blocks "
             f"to fill the GPU, which can run {wave_size:,} blocks at once.",
-            advice,
+            "Launch more blocks: split each block's work, or batch several calls into one.",
         )
     elif 1 < waves <= _MAX_DISTINCT_WAVES and prediction.last_wave_share < 0.5:
         yield LaunchIssue(
@@ -205,6 +228,12 @@ def _check_block_overhead(site: LaunchSite, prediction: Prediction) -> Iterator[
     overhead_us = blocks * calibration.device_costs["block"]
     mean_us = site.total_us / site.launches
     if overhead_us > mean_us / 2 > 0 and not _HAS_FULL_BLOCKS.search(site.launch.name):
+        if blocks == prediction.probe.grid[0]:
+            smaller_grid = f"cap the grid at about {wave_size:,} blocks"
+        else:
+            # Rows of the grid can have very unequal work. A cap on the whole grid would then leave
+            # the longest row with too few blocks, which can be slower than no cap.
+            smaller_grid = "try smaller values of grid.x, and leave the other axes as they are"
         yield LaunchIssue(
             "block_starts",
             min(overhead_us / mean_us, 1) * (1 - wave_size / blocks),
@@ -212,9 +241,8 @@ def _check_block_overhead(site: LaunchSite, prediction: Prediction) -> Iterator[
             f"{format_latency(min(overhead_us, mean_us))} of that time is spent starting its "
             f"{blocks:,} blocks. With so many blocks, the profiler itself slows the kernel by up "
             "to 10%.",
-            f"If the kernel has a grid-stride loop, cap the grid at about {wave_size:,} blocks. "
-            "You can test the smaller grid with `gridstride.regrid`. If the kernel has no such "
-            "loop, give each thread more elements.",
+            f"If the kernel has a grid-stride loop, {smaller_grid}. `gridstride.regrid` can time "
+            "the smaller grids. If the kernel has no such loop, give each thread more elements.",
         )
 
 
@@ -231,13 +259,20 @@ def _check_occupancy(site: LaunchSite, prediction: Prediction) -> Iterator[Launc
         prediction.gpu, prediction.probe.block_threads, resources
     ):
         registers_or_shared_memory, improved = improvement
+        if not is_cpp_kernel(site.launch.name):
+            how = " In Triton, try smaller tiles or a lower `num_stages`."
+        elif "registers" in current.limited_by:
+            bounds = f"{prediction.probe.block_threads}, {current.blocks_per_sm + 1}"
+            how = f" `__launch_bounds__({bounds})` limits the registers."
+        else:
+            how = ""
         yield LaunchIssue(
             "occupancy",
             1 - current.fraction / improved.fraction,
             f"Occupancy is {current.summary}. The kernel uses {resources.registers} registers per "
             f"thread and {resources.shared:,} bytes of shared memory per block.",
             f"Using at most {registers_or_shared_memory} would raise occupancy to "
-            f"{improved.fraction:.0%}.",
+            f"{improved.fraction:.0%}.{how}",
         )
 
 
@@ -258,7 +293,7 @@ def _fit_one_more_block(
     if "registers" in current.limited_by:
         registers = max_registers_for_blocks(gpu, threads, resources, target_blocks) or 1
         resources = replace(resources, registers=registers)
-        phrases.append(f"{registers} registers (`__launch_bounds__({threads}, {target_blocks})`)")
+        phrases.append(f"{registers} registers")
     if "shared memory" in current.limited_by:
         units_per_block = gpu.shared_per_sm // target_blocks // gpu.shared_unit
         shared_bytes = units_per_block * gpu.shared_unit - gpu.shared_reserved

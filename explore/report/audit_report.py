@@ -7,6 +7,7 @@ from gridstride.explore.audit.analysis import Audit, AuditedKernel, Finding
 from gridstride.explore.audit.comparison import compare_audits
 from gridstride.explore.report import audit_changes
 from gridstride.explore.report import audit_text as audit_text
+from gridstride.explore.report.audit_advice import advice_table
 from gridstride.explore.report.plots.audit import causes_figure
 from gridstride.explore.report.report import Note, Picture, Report, make_notes
 from gridstride.explore.report.table import Column, Table, format_count
@@ -26,6 +27,7 @@ def audit_report(audit: Audit, earlier: Audit | None, max_kernels: int) -> Repor
     if len(audit.kernels) > max_kernels:
         notes.append(Note("remark", f"The tables show the first {max_kernels} kernels."))
     tables: list[Table[Any]] = [
+        advice_table(audit),
         _kernels_table(audit, max_kernels),
         _findings_table(audit, max_kernels),
     ]

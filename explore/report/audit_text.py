@@ -12,16 +12,18 @@ from gridstride.explore.audit.inputs import input_tensors
 from gridstride.explore.audit.profile import ProfiledLaunch
 from gridstride.explore.audit.rules import CAUSE_LABELS, LaunchSite
 from gridstride.explore.formatting import format_grid_and_block, format_provenance
+from gridstride.explore.report import audit_advice
 from gridstride.kernels.errors import replace_unprintable
 from gridstride.kernels.names import COMMUNICATION, LIBRARY
 from gridstride.kernels.units import count_noun, format_latency, format_percent
 
 _MIN_HEADLINE_SAVING = 0.01  # The headline ignores savings below this share of the kernel time.
+_MIN_NOTED_BOUND = 0.1  # This much waste is named even if no simple change removes it.
 _MAX_TEXT_LENGTH = 200
 _MAX_SHOWN_SHAPES = 3
 SAVINGS_NOTE = (
-    "Each saving is an upper bound, and the real saving is often much smaller. If a launch has "
-    "several problems, only the one with the largest saving is counted."
+    "A kernel's maximum saving is an upper bound on GPU time, and the real saving is often much "
+    "smaller. If a launch has several problems, only the largest saving is counted."
 )
 GRAPH_ADVICE = (
     "To audit the kernels inside CUDA graphs, profile again with `nsys profile "
@@ -48,20 +50,21 @@ def audit_finding(audit: Audit) -> str:
 
 
 def _kernels_finding(audit: Audit) -> str:
-    """Name the cause with the largest possible saving, or else the kernel that takes longest."""
+    """Name the best change to a PyTorch program.
+
+    For any other program, name the cause with the largest possible saving, or else the kernel that
+    takes longest.
+    """
+    if audit.step and (audit.advice or not audit.limitation):
+        sentences = [audit_advice.step_finding(audit, audit.step), audit.limitation]
+        if not has_large_saving(audit) and _largest_bound_share(audit) >= _MIN_NOTED_BOUND:
+            sentences.append(_largest_cause_finding(audit))
+        return " ".join(filter(None, sentences))
     if not audit.kernel_us:
         return audit.limitation or "The total kernel time in this profile is zero."
     total = f"{format_latency(audit.kernel_us)} of kernel time"
-    # `audit.causes` maps each cause to its time and its bound.
-    cause = max(audit.causes, key=lambda cause: audit.causes[cause][1])
-    time_us, bound_us = audit.causes[cause]
     if has_large_saving(audit):
-        cause_percent = format_percent(audit.share(time_us))
-        cause_description = _describe_cause(cause)
-        return (
-            f"{cause_description.capitalize()} take {cause_percent} of the {total}. Fixing these "
-            f"launches would save at most {format_latency(bound_us)}."
-        )
+        return _largest_cause_finding(audit)
     verdict = "No launch here wastes much of the GPU."
     unjudged_us = sum(audit.causes.get(kind, (0, 0))[0] for kind in (COMMUNICATION, LIBRARY))
     if audit.share(unjudged_us) > 0.5:
@@ -72,11 +75,28 @@ def _kernels_finding(audit: Audit) -> str:
 
 
 def has_large_saving(audit: Audit) -> bool:
-    """Tell whether fixing any one cause could save a noticeable share of the kernel time."""
+    """Tell whether any one change could save a noticeable share of the time."""
+    if audit.step:
+        return audit_advice.has_large_step_saving(audit)
     if not audit.kernel_us or audit.underfilled_us is None:
         return False
-    largest_bound_us = max(bound_us for _, bound_us in audit.causes.values())
-    return audit.share(largest_bound_us) >= _MIN_HEADLINE_SAVING
+    return _largest_bound_share(audit) >= _MIN_HEADLINE_SAVING
+
+
+def _largest_bound_share(audit: Audit) -> float:
+    return audit.share(max(bound_us for _, bound_us in audit.causes.values()))
+
+
+def _largest_cause_finding(audit: Audit) -> str:
+    """Name the cause with the largest possible saving of kernel time."""
+    # `audit.causes` maps each cause to its time and its bound.
+    cause = max(audit.causes, key=lambda cause: audit.causes[cause][1])
+    time_us, bound_us = audit.causes[cause]
+    return (
+        f"{_describe_cause(cause).capitalize()} take {format_percent(audit.share(time_us))} of the "
+        f"{format_latency(audit.kernel_us)} of kernel time. Fixing these launches would save at "
+        f"most {format_latency(bound_us)}."
+    )
 
 
 def _real_kernels(audit: Audit) -> list[AuditedKernel]:
@@ -118,7 +138,8 @@ def audit_notes(audit: Audit) -> list[str]:
         sentences.append(SAVINGS_NOTE)
     if audit.graph_launches:
         sentences.append(GRAPH_NOTE)
-    return [*obstacles, " ".join(sentences), *audit.notes]
+    step_notes = audit_advice.step_notes(audit.step) if audit.step else []
+    return [*obstacles, *step_notes, " ".join(sentences), *audit.notes]
 
 
 def format_profiled_launch(launch: ProfiledLaunch) -> str:
@@ -179,6 +200,7 @@ def audit_json(audit: Audit) -> dict[str, Any]:
     underfilled_us = audit.underfilled_us
     return {
         "finding": audit_finding(audit),
+        **audit_advice.advice_json(audit),
         "source": "recorded",
         "cards": [gpu.name for gpu in audit.gpus],
         "launches": audit.launches,

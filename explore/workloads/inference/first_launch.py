@@ -19,7 +19,7 @@ from gridstride.explore.workloads.inference.trials import (
     has_new_errors,
 )
 from gridstride.kernels.planning.specs import Dim3
-from gridstride.kernels.simulator.findings.evidence import join_words
+from gridstride.kernels.units import join_words
 
 UNKNOWN_FLOAT = 0.5
 _FIRST_SIZE = 64

@@ -10,7 +10,7 @@ from gridstride.kernels.simulator.counters import Counters
 from gridstride.kernels.simulator.decoded import DecodedFunction
 from gridstride.kernels.simulator.demands.access_log import AccessLog
 from gridstride.kernels.simulator.findings import coalescing, execution, grid, memory, restrict
-from gridstride.kernels.simulator.findings.evidence import Evidence, Waste, join_words
+from gridstride.kernels.simulator.findings.evidence import Evidence, Waste
 from gridstride.kernels.simulator.findings.savings import (
     busy_time_us,
     repeats_to_fill_gpu,
@@ -18,6 +18,7 @@ from gridstride.kernels.simulator.findings.savings import (
 )
 from gridstride.kernels.simulator.ptx.syntax import Location
 from gridstride.kernels.simulator.results import Finding, LaunchResult
+from gridstride.kernels.units import join_words
 
 _RULES = (
     coalescing.uncoalesced,

@@ -13,7 +13,6 @@ from gridstride.kernels.simulator.findings.evidence import (
     Waste,
     describe_accesses,
     describe_excess,
-    join_words,
     lane_stride,
     total_of,
 )
@@ -22,7 +21,7 @@ from gridstride.kernels.simulator.findings.savings import Revision
 from gridstride.kernels.simulator.ptx.dataflow import Definitions
 from gridstride.kernels.simulator.ptx.syntax import Immediate, Location, register_names
 from gridstride.kernels.simulator.results import AccessCounts, WarpRequest
-from gridstride.kernels.units import count_noun
+from gridstride.kernels.units import count_noun, join_words
 
 Pattern = Literal[
     "gathered", "scattered", "narrow", "swapped", "rows", "structs", "transposed", "strided"

@@ -22,7 +22,7 @@ from gridstride.kernels.simulator.results import (
     LaunchResult,
     WarpRequest,
 )
-from gridstride.kernels.units import ceil_div
+from gridstride.kernels.units import ceil_div, join_words
 
 _MIN_REGULAR_SHARE = 0.75  # In a 2-D block, the steps from one row to the next are different.
 
@@ -61,11 +61,6 @@ def lane_stride(request: WarpRequest) -> int | None:
         return 0
     stride, count = Counter(steps).most_common(1)[0]
     return abs(stride) if count >= _MIN_REGULAR_SHARE * len(steps) else None
-
-
-def join_words(words: Sequence[str]) -> str:
-    """Join words as in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def describe_accesses(sites: Iterable[Site]) -> str:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gridstride.kernels.simulator.counters import Site
-from gridstride.kernels.simulator.findings.evidence import Evidence, Waste, join_words
+from gridstride.kernels.simulator.findings.evidence import Evidence, Waste
 from gridstride.kernels.simulator.findings.savings import Revision
 from gridstride.kernels.simulator.ptx.control_flow import Loop
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Name
+from gridstride.kernels.units import join_words
 
 _MIN_WAITS_PER_WARP = 8
 _FENCES = ("bar", "barrier", "call", "atom", "red", "membar", "fence")  # No load moves above these.
