@@ -188,8 +188,68 @@ def llama_generation(batch_size: int = 8, width: int = 2048) -> Program:
     return Program(model, None, run)
 
 
+def _unet_block(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1),
+        nn.GroupNorm(8, outputs),
+        nn.SiLU(),
+        nn.Conv2d(outputs, outputs, 3, padding=1),
+        nn.GroupNorm(8, outputs),
+        nn.SiLU(),
+    )
+
+
+class UNet(nn.Module):
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.encoders = nn.ModuleList(map(_unet_block, (3, 64), (64, 128)))
+        self.middle = _unet_block(128, 256)
+        self.decoders = nn.ModuleList(map(_unet_block, (384, 192), (128, 64)))
+        self.head = nn.Conv2d(64, classes, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        skipped = []
+        for encoder in self.encoders:
+            skipped.append(encoder(images))
+            images = functional.max_pool2d(skipped[-1], 2)
+        images = self.middle(images)
+        for decoder in self.decoders:
+            enlarged = functional.interpolate(images, scale_factor=2)
+            images = decoder(torch.cat([enlarged, skipped.pop()], 1))
+        return self.head(images)
+
+
+def unet_training(batch_size: int = 16, size: int = 256) -> Program:
+    """Train a U-Net with group norm to segment images."""
+    images = torch.randn(batch_size, 3, size, size)
+    return training(UNet(16), images, torch.randint(16, (batch_size, size, size)))
+
+
+class LstmLanguageModel(nn.Module):
+    def __init__(self, vocabulary: int, width: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary, width)
+        self.lstm = nn.LSTM(width, width, 2, batch_first=True)
+        self.head = nn.Linear(width, vocabulary)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        states, _ = self.lstm(self.embedding(tokens))
+        return self.head(states).flatten(0, 1)
+
+
+def lstm_training(batch_size: int = 64, width: int = 1024) -> Program:
+    """Train a language model of two LSTM layers in float32, on sequences of 70 words."""
+    vocabulary = 32_000
+    tokens = torch.randint(vocabulary, (batch_size, 70))
+    model = LstmLanguageModel(vocabulary, width)
+    return training(model, tokens, tokens.roll(-1).flatten(), autocast=False)
+
+
 PROGRAMS: dict[str, Callable[[], Program]] = {
     "ResNet-18, training": resnet_training,
     "GPT, training": gpt_training,
     "Llama, generating": llama_generation,
+    # These two were chosen after the audit's rules had been written.
+    "U-Net, training": unet_training,
+    "LSTM, training": lstm_training,
 }
