@@ -14,7 +14,7 @@ import numpy as np
 
 from gridstride.explore.audit.advice import advise_on_pytorch, select_advice
 from gridstride.explore.audit.advice.advice import Advice
-from gridstride.explore.audit.profile import LaunchCaller, Profile
+from gridstride.explore.audit.profile import GRAPHS_NAME, LaunchCaller, Profile
 from gridstride.explore.audit.rules import (
     CAUSE_LABELS,
     NO_FINDING,
@@ -39,6 +39,7 @@ _MAX_TINY_GAP_US = 1e3
 # A launch that takes less than this multiple of its lower bound has too little to gain.
 _MIN_RATIO_TO_FLOOR = 1.25
 _MIN_PYTORCH_SHARE = 0.1  # In a PyTorch program, PyTorch makes at least this share of launches.
+_MAX_HIDDEN_SHARE = 0.1
 _MAX_ADVISED_KERNELS = 4
 
 
@@ -209,8 +210,10 @@ def _advise(
     step = StepModel(profile, sites, site_indices, bounds)
     candidates = _advise_on_own_kernels(kernels, step)
     is_pytorch = step.where(lambda site: site.is_from_pytorch).mean() >= _MIN_PYTORCH_SHARE
-    # A profile with no timeline holds kernels that were replayed one at a time, not a step.
-    if not (is_pytorch and profile.has_timeline) or profile.non_nvidia_gpu:
+    # Kernels that were replayed one at a time are not a step, and a whole graph hides its kernels.
+    graph_share = step.durations_us[step.launches_of(GRAPHS_NAME)].sum() / step.durations_us.sum()
+    shows_step = profile.has_timeline and graph_share < _MAX_HIDDEN_SHARE
+    if not (is_pytorch and shows_step) or profile.non_nvidia_gpu:
         return None, select_advice(candidates, step.summary.wall_us)
     candidates += advise_on_pytorch(step)
     return step.summary, select_advice(candidates, step.summary.wall_us)

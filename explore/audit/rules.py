@@ -66,7 +66,9 @@ _READS_ALL_INPUTS = re.compile(
     "elementwise_kernel|CatArray|reduce_kernel|[nN]orm|[sS]oft[mM]ax|bn_[fb]w"
 )
 # These kernels' block counts are set by the number of channels.
-_GRID_FOLLOWS_CHANNELS = re.compile(r"bn_(fw_tr|bw)_1C11|conv_depthwise2d_grad_weight")
+_GRID_FOLLOWS_CHANNELS = re.compile(
+    "bn_(fw_tr|bw)_1C11|batch_norm_(backward|collect_statistics)_kernel|depthwise2d_grad_weight"
+)
 # These kernels already give each block as much work as it can take.
 _HAS_FULL_BLOCKS = re.compile("vectorized_elementwise_kernel")
 

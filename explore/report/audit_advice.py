@@ -72,6 +72,12 @@ def _describe_share(advice: Advice, step: StepSummary) -> str:
     return f"an estimated {format_percent(share)}"
 
 
+def format_estimate(estimate_us: float) -> str:
+    """Format an estimated time to two significant digits."""
+    number, unit = format_latency(float(f"{estimate_us:.2g}")).split()
+    return f"{number.rstrip('0').rstrip('.')} {unit}"
+
+
 def _describe_limit(audit: Audit, step: StepSummary) -> str:
     """Say what sets the pace of the step."""
     if step.includes_start_up:
@@ -100,7 +106,7 @@ def step_notes(step: StepSummary) -> list[str]:
     else:
         subject = "The profile does not mark steps, so it counts as one. It"
     notes = [
-        f"{subject} would take an estimated {format_latency(step.wall_us)} without the profiler, "
+        f"{subject} would take an estimated {format_estimate(step.wall_us)} without the profiler, "
         f"which slows the host. The GPU was busy for {format_latency(step.gpu_us)} (recorded). "
         "The savings of different changes overlap, so they do not add up."
     ]
@@ -114,7 +120,11 @@ def step_notes(step: StepSummary) -> list[str]:
 
 def describe_saving(audit: Audit, advice: Advice) -> str:
     """Describe what one piece of advice saves, as a phrase."""
-    time = format_latency(advice.saving_us)
+    time = (
+        format_latency(advice.saving_us)
+        if advice.is_upper_bound
+        else format_estimate(advice.saving_us)
+    )
     if audit.step:
         return f"{_describe_share(advice, audit.step)} ({time})"
     return f"at most {time}"
