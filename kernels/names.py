@@ -112,8 +112,9 @@ LIBRARY = "library"
 _CATEGORY_PATTERNS = {
     COMMUNICATION: re.compile(
         r"\b(?:[nr]ccl|msccl|nvshmem)|cross_device_reduce|\bmultimem_|(?:one|two)_?[sS]hot_?[aA]ll|"
-        r"[aA]ll_?(?:[rR]educe|[gG]ather)_?(?:[fF]usion|[kK]ernel)|[rR]educe_?[sS]catter_?[kK]ernel|"
-        r"all_?to_?all|\bdeep_ep::|\bint(?:er|ra)node(?:_ll)?::|\buserbuffers_"
+        r"(?:(?<![a-z])all|All)_?(?:[rR]educe|[gG]ather)_?(?:[fF]usion|[kK]ernel)|"
+        r"[rR]educe_?[sS]catter_?[kK]ernel|(?<![a-z])all_?to_?all|"
+        r"\bdeep_ep::|\bint(?:er|ra)node(?:_ll)?::|\buserbuffers_"
     ),
     LIBRARY: re.compile(
         r"\b(?:ampere|volta|turing|maxwell|pascal|sm\d+)_\w*(?:gemm|cudnn|conv)|xmma|nvjet|cutlass|"

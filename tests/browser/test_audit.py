@@ -68,3 +68,11 @@ def test_a_german_profile_shows_its_true_time(visit):
     metrics = [("Duration", "ns", "89.728"), ("Memory Throughput", "%", "3,25")]
     upload_profile(page, as_csv(page_of("details", metrics)).encode())
     expect(headline(page)).to_contain_text("89.7 µs")
+
+
+def test_the_best_advice_and_its_line_are_on_the_first_screen(visit):
+    page = visit("audit", viewport={"width": 1280, "height": 720})
+    expect(headline(page)).to_contain_text("torch.compile")
+    line = page.locator(".st-key-audit-advice-1").get_by_test_id("stCode")
+    expect(line).to_contain_text("model = torch.compile(model")
+    expect(line).to_be_in_viewport(ratio=1)

@@ -48,6 +48,8 @@ RULE = {
     "disturbances": list,
 }
 AUDIT = {
+    "advice": [{"kind": str, "text": str, "saving_us": NUMBER, "saving_is": str, "code": str}],
+    "step": dict,
     "launches": int,
     "kernel_us": NUMBER,
     "graph_launches": int,
