@@ -123,6 +123,8 @@ def audit_page(headline: DeltaGenerator) -> None:
     card = show_verdict(verdict, headline)
     if not upload:
         card.actions.popover("How to record a profile").code(PROFILING_EXAMPLE, "python")
+    with headline:
+        show_advice(audit)
     if audit.kernels:
         show_audit(audit, earlier_audit)
 
@@ -134,7 +136,6 @@ def show_audit(audit: Audit, earlier_audit: Audit | None) -> None:
         show_verdict(Verdict.from_finding("neutral", report.finding), key="compared")
         show_table(report.table("changed_launches"))
         show_table(report.table("changes"))
-    show_advice(audit)
     for picture in report.pictures:
         show_picture(picture)
     show_ranked_kernels(audit, report.table("kernels"))

@@ -232,7 +232,7 @@ def _advise_on_own_kernels(kernels: Iterable[AuditedKernel], step: StepModel) ->
         advice.append(
             Advice(
                 finding.kind,
-                f"Fix {CAUSE_LABELS[finding.kind]} in {kernel.label}",
+                f"Fix `{kernel.label}` ({CAUSE_LABELS[finding.kind]})",
                 finding.evidence,
                 step.saving_us(np.where(launches, remaining, 1)),
                 caveat=finding.advice,

@@ -72,9 +72,9 @@ def _describe_share(advice: Advice, step: StepSummary) -> str:
     return f"an estimated {format_percent(share)}"
 
 
-def format_estimate(estimate_us: float) -> str:
-    """Format an estimated time to two significant digits."""
-    number, unit = format_latency(float(f"{estimate_us:.2g}")).split()
+def format_rounded(microseconds: float) -> str:
+    """Format a time to two significant digits, which is all that an estimate can claim."""
+    number, unit = format_latency(float(f"{microseconds:.2g}")).split()
     return f"{number.rstrip('0').rstrip('.')} {unit}"
 
 
@@ -83,7 +83,7 @@ def _describe_limit(audit: Audit, step: StepSummary) -> str:
     if step.includes_start_up:
         return "This profile includes start-up work, so profile a later step to see its wall time."
     if step.is_host_bound:
-        return "The host cannot keep the GPU busy, so faster kernels alone would save little."
+        return "The host (CPU) cannot keep the GPU busy, so faster kernels alone would save little."
     if unanalysed := _describe_unanalysed(audit, step):
         return unanalysed
     library = audit.share(audit.causes.get(LIBRARY, (0, 0))[0])
@@ -106,8 +106,8 @@ def step_notes(step: StepSummary) -> list[str]:
     else:
         subject = "The profile does not mark steps, so it counts as one. It"
     notes = [
-        f"{subject} would take an estimated {format_estimate(step.wall_us)} without the profiler, "
-        f"which slows the host. The GPU was busy for {format_latency(step.gpu_us)} (recorded). "
+        f"{subject} would take an estimated {format_rounded(step.wall_us)} without the profiler, "
+        f"which slows the host. The GPU was busy for {format_rounded(step.gpu_us)} (recorded). "
         "The savings of different changes overlap, so they do not add up."
     ]
     if step.ignored_pause_us > _MIN_NOTED_PAUSE * step.wall_us:
@@ -123,7 +123,7 @@ def describe_saving(audit: Audit, advice: Advice) -> str:
     time = (
         format_latency(advice.saving_us)
         if advice.is_upper_bound
-        else format_estimate(advice.saving_us)
+        else format_rounded(advice.saving_us)
     )
     if audit.step:
         return f"{_describe_share(advice, audit.step)} ({time})"

@@ -22,7 +22,7 @@ def test_an_uploaded_trace_stays_and_a_row_leads_to_launch_limits_and_to_explore
     expect_every_chart_drawn(page)
     file = {"name": "trace.json", "mimeType": "application/json", "buffer": trace(MODEL)}
     page.get_by_test_id("stMain").locator("input[type=file]").set_input_files(file)
-    expect(headline(page)).to_contain_text(re.compile("too few blocks take 71%"))
+    expect(headline(page)).to_contain_text("(too few blocks) to save at most")
     pick(page, "Kernel", "2. pad_kernel")
     expect(page.get_by_text("net.py(7): f")).to_be_visible()
     reload(page)

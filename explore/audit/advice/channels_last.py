@@ -71,11 +71,14 @@ def advise_channels_last(step: StepModel) -> Advice | None:
     ]
     if not costs:
         return None
+    evidence = f"The model runs channels-first, and the GPU spends {join_words(costs)}."
+    if step.summary.is_host_bound:
+        evidence += " The host limits the saving."
     has_depthwise = step.named(_DEPTHWISE).any()
     return Advice(
         "channels_last",
         "Convert the model to `channels_last`",
-        f"The model runs channels-first, and the GPU spends {join_words(costs)}.",
+        evidence,
         step.saving_us(factors, _HOST_FACTOR_WITH_DEPTHWISE if has_depthwise else 1),
         "model = model.to(memory_format=torch.channels_last)",
         "If a call to `view` then fails, use `reshape` there.",
