@@ -70,8 +70,8 @@ class PadLesson(Lesson):
         if not before.violations:
             rows = before.launches[0].rows
             return (
-                f"All {rows:,} rows of blocks fit in one grid, so PyTorch's old and new code make "
-                "the same launch."
+                f"The launch needs {rows:,} blocks along grid.y. That is within CUDA's limit, so "
+                "PyTorch's old and new code make the same launch."
             )
         row_counts = " + ".join(f"{launch.rows:,}" for launch in after.launches)
         launches = count_noun(len(after.launches), "launch")

@@ -258,10 +258,10 @@ class _SizeMeasurements:
             if size := self._incorrect_at_size.get(size_range.config_key):
                 return [
                     (
-                        "This rule is NOT safe for every size. All the candidate configurations "
-                        f"gave incorrect output at {self._format_size(size)}. Check how the kernel "
-                        "handles a size that does not fill its last block. Until the kernel is "
-                        "fixed, use the rule only at round sizes like the ones that were measured."
+                        "This rule is NOT safe for every size. At the extra test size "
+                        f"{self._format_size(size)}, every configuration gave incorrect output. "
+                        "Check how the kernel handles a partly filled last block. Until the "
+                        "kernel is fixed, use the rule only at the sizes that were measured."
                     )
                 ]
         if not self._incorrect_at_size:

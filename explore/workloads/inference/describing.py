@@ -212,7 +212,7 @@ def _errors_in(inferred: InferredDescription) -> list[str]:
 
 
 def _uneven(evidence: Evidence) -> Evidence | None:
-    """Return the evidence at sizes that are no multiples of the block, if any is a parameter."""
+    """Shrink the size parameters so that the last block is partly used. None if there are none."""
     sketch = evidence.sketch
     names = {name for axis in sketch.axes if axis.step != "1" for name in axis.factors}
     values = {

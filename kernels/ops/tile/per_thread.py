@@ -24,8 +24,8 @@ class _PerThread(GpuKernel[TileCall]):
 
     unsupported_knobs = {  # noqa: RUF012
         "grain": (
-            "The grid size is fixed at one block for each row or element that this kernel copies. "
-            "To launch fewer blocks, lower the grid cap."
+            "This kernel has no setting for the work per thread. To give each thread more work, "
+            "lower the grid cap."
         ),
         "vector_bytes": "This kernel does not use vector loads or stores.",
     }

@@ -64,8 +64,8 @@ class Reference:
         except Exception as error:
             raise InputError(
                 f"The reference function raised {type(error).__name__}: {first_line(error)}. "
-                "gridstride passes the reference the same arguments as the function under test, "
-                "except for the knobs."
+                "gridstride calls it with the same arguments as the function under test, but "
+                "without the knobs."
             ) from error
         if arguments.originals_changed():
             raise CopiesBypassedError
