@@ -67,7 +67,9 @@ class FunctionToTune:
         )
         with ExitStack() as copies:
             try:
-                copied = copies.enter_context(guarded_copies(self.function, originals))
+                copied = copies.enter_context(
+                    guarded_copies(self.function, originals, self.options.leaves_originals)
+                )
                 tensors = self._build_tensors(
                     bytes_moved, copied, configs, checkpoint, extra_inputs
                 )

@@ -33,6 +33,8 @@ from gridstride.kernels.targets.function.target import Signature
 
 NamedValues = Sequence[tuple[str, Any]]  # A call's arguments, flattened to (name, value) pairs.
 
+_COPIES = 8  # The checks keep fewer copies of each array than this.
+_SPARE_BYTES = 2**31
 _REDRAW_SECONDS = 0.1
 _LINE_WIDTH = 78
 _MAX_ARGUMENT_TEXT = 200
@@ -152,6 +154,9 @@ def device_for(named: NamedValues, get_results: Callable[[], NamedValues]) -> It
         if torch and may_use_torch and torch.cuda.is_initialized():
             contexts.enter_context(torch.cuda.device(cupy_device.id))
             contexts.enter_context(cupy_stream(Torch().stream()))
+            wanted_bytes = _SPARE_BYTES + _COPIES * sum(layout.span[1] for layout in layouts)
+            if torch.cuda.mem_get_info()[0] < wanted_bytes:
+                torch.cuda.empty_cache()  # The copies are CuPy's, which cannot use PyTorch's cache.
         yield _open_gpu(cupy_device.id)
 
 

@@ -99,6 +99,7 @@ class FunctionTuner:
         budget: float | None = None,
         resume: bool = True,
         time_limit: float = DEFAULT_TIME_LIMIT,
+        leaves_originals: bool = False,
     ) -> Self:
         """Make a tuner from the options of `tune`. Raises InputError if one is invalid."""
         require_function("reference", reference, example="lambda x, out: 2 * x")
@@ -110,7 +111,12 @@ class FunctionTuner:
                 f"`time_limit` is {time_limit!r}. Give a number of seconds above 0 and up to "
                 f"{MAX_TIME_LIMIT:,}."
             )
-        options = CheckOptions(reference, _output_names(outputs), UserTolerance(rtol, atol))
+        options = CheckOptions(
+            reference,
+            _output_names(outputs),
+            UserTolerance(rtol, atol),
+            leaves_originals=leaves_originals,
+        )
         return cls(function, knobs, options, check_inputs, cold, budget, resume, time_limit)
 
     def tune_once(self, args: Sequence[Any], run_name: str, progress: Progress) -> SavedRun:

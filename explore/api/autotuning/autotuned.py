@@ -4,7 +4,7 @@ import inspect
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from functools import update_wrapper
+from functools import cached_property, update_wrapper
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ from types import MethodType
 from typing import Any
 from weakref import WeakValueDictionary
 
+from gridstride.explore.api.autotuning.code_identity import CodeIdentity, identify_code
 from gridstride.explore.api.autotuning.nearest import key_value
 from gridstride.explore.api.autotuning.options import (
     AutotuneOptions,
@@ -52,7 +53,15 @@ class Autotuned(ABC):
         self.options = options
         self.cache: dict[Hashable, Config] = {}
         self.best_config: Config = None
-        self.source_id = ""  # This identifies the code on disk. It is computed when first needed.
+        parameters = inspect.signature(self.base_fn).parameters.values()
+        self.defaults = {
+            item.name: item.default for item in parameters if item.default is not item.empty
+        }
+
+    @cached_property
+    def code_identity(self) -> CodeIdentity:
+        """The hashes of the code. They wait for the first call, when its helpers are defined."""
+        return identify_code(self)
 
     @abstractmethod
     def call_with(self, args: Arguments, kwargs: Keywords, keywords: Keywords) -> Any:
@@ -70,7 +79,7 @@ class Autotuned(ABC):
         ----------
         path : str or path-like
             A .json file is for the decorator's `picks` option. A .py file is a module that looks up
-            picks without gridstride. The file must not exist.
+            picks without gridstride. The file must not exist, unless it is the `picks` file.
 
         Examples
         --------
@@ -140,10 +149,13 @@ class AutotunedKernel(Autotuned):
         self.__wrapped__ = fn
         rules = (getattr(layer, "values", {}) for layer in self.layers)
         self.heuristics = [item for rule in rules for item in rule.items()]
-        parameters = inspect.signature(self.base_fn).parameters.values()
-        self.defaults = {
-            item.name: item.default for item in parameters if item.default is not item.empty
-        }
+        self._register()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._register()  # A copy must not share the original's number.
+
+    def _register(self) -> None:
         self.number = next(_KERNEL_NUMBERS)
         KERNELS[self.number] = self
 
@@ -208,6 +220,10 @@ class AutotunedFunction(Autotuned):
 
             return launch_outside_graph(self, args, kwargs)
         return self.launch(args, kwargs)
+
+    def __reduce__(self) -> str:
+        """Pickle by name, as for any other function."""
+        return str(self.fn.__qualname__)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

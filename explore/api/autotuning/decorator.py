@@ -104,7 +104,7 @@ def autotune(
     )
 
     def decorate(function: Any) -> AutotunedKernel | AutotunedFunction:
-        if hasattr(function, "arg_names"):
+        if hasattr(function, "arg_names") and hasattr(function, "run"):
             return AutotunedKernel(function, listed, options)
         is_raw_kernel = any(hasattr(type(function), name) for name in _RAW_KERNEL_ATTRIBUTES)
         if is_raw_kernel or not callable(function):

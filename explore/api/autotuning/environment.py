@@ -1,10 +1,13 @@
-"""What a pick depends on apart from the code and the key: the device and the libraries."""
+"""The state around a call: its device, libraries, streams and random generators."""
 
+import random
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from ctypes import byref, c_int, create_string_buffer
 from typing import Any
+
+import numpy as np
 
 from gridstride.kernels.errors import DeviceError
 from gridstride.kernels.runtime.cpu.detection import cpu_spec
@@ -49,3 +52,16 @@ def is_capturing_graph() -> bool:
     with suppress(RuntimeError):  # CuPy raises this on a machine with no GPU.
         return bool(cupy and cupy.cuda.get_current_stream().is_capturing())
     return False
+
+
+@contextmanager
+def preserving_random_state() -> Iterator[None]:
+    """Restore the global random generators, so that a seeded program is unaffected by tuning."""
+    with ExitStack() as restoring:
+        restoring.callback(random.setstate, random.getstate())
+        restoring.callback(np.random.set_state, np.random.get_state())
+        if torch := sys.modules.get("torch"):
+            restoring.callback(torch.set_rng_state, torch.get_rng_state())
+            if torch.cuda.is_initialized():
+                restoring.callback(torch.cuda.set_rng_state, torch.cuda.get_rng_state())
+        yield

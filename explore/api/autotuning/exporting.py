@@ -18,7 +18,7 @@ from gridstride.explore.api.value_descriptions import describe_value
 from gridstride.explore.report.codegen.values import comment_lines, python_dict, python_imports
 from gridstride.explore.runs.records.knob_value import KnobValue
 from gridstride.kernels.errors import InputError
-from gridstride.kernels.files import format_for_path, write_new_file
+from gridstride.kernels.files import format_for_path, write_atomically, write_new_file
 from gridstride.kernels.targets.function.fingerprint import name_of
 
 _LOOKUP = '''
@@ -54,16 +54,22 @@ def config_for(key, dtypes=None, device=None, is_valid=None):
 def export_picks(autotuned: Autotuned, path: Path) -> Path:
     """Write the shipped and the saved picks to a new file. A newer pick replaces an older one."""
     render = format_for_path(path, {".json": _as_json, ".py": _as_python})
+    has_file = autotuned.options.picks and autotuned.options.picks.exists()
+    shipped = shipped_picks(autotuned) if has_file else []
     newest = {
         repr((pick["device"], sorted(pick["dtypes"].items()), pick["key"])): pick
-        for pick in [*shipped_picks(autotuned), *PickStore(autotuned).all_picks()]
+        for pick in [*shipped, *PickStore(autotuned).all_picks()]
     }
     if not newest:
         raise InputError(
             f"There are no picks for the current code of {name_of(autotuned.base_fn)}. Call it "
             "once with each key that you want to ship, and then export."
         )
-    return write_new_file(path, render(autotuned, [newest[name] for name in sorted(newest)]))
+    text = render(autotuned, [newest[name] for name in sorted(newest)])
+    if has_file and path.absolute() == autotuned.options.picks:  # Its picks are in the text.
+        write_atomically(path.resolve(), text.encode(), mode=0o666)
+        return path
+    return write_new_file(path, text)
 
 
 def _as_json(autotuned: Autotuned, picks: list[Pick]) -> str:

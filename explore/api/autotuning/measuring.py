@@ -69,7 +69,9 @@ def _knobs_of(call: TunableCall) -> ListedKnobs:
 
 def _tuner_for(call: TunableCall, knobs: ListedKnobs) -> FunctionTuner:
     options = call.autotuned.options.tuning
-    return FunctionTuner.validated(call.function(), knobs, reference=call.reference(), **options)
+    return FunctionTuner.validated(
+        call.function(), knobs, reference=call.reference(), leaves_originals=True, **options
+    )
 
 
 def _skipped_warning(skipped: Sequence[Point], total: int, save_message: str) -> str:

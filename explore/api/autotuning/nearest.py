@@ -31,8 +31,11 @@ def key_value(value: Any) -> int | float | str | list[int]:
         value = value.item()
     if isinstance(value, tuple | list) and all(isinstance(item, Integral) for item in value):
         return [int(item) for item in value]
+    if isinstance(value, tuple | list) and all(hasattr(item, "shape") for item in value):
+        return [int(length) for item in value for length in item.shape]
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        return str(getattr(value, "__name__", value))
+        name = str(getattr(value, "__name__", value))
+        return f"lambda on line {value.__code__.co_firstlineno}" if name == "<lambda>" else name
     return int(value) if isinstance(value, Integral) else float(value)
 
 

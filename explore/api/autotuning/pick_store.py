@@ -5,7 +5,6 @@ atomically, so a reader needs no lock.
 """
 
 import hashlib
-import inspect
 import re
 import shutil
 from collections.abc import Iterator
@@ -16,11 +15,9 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from gridstride.explore.api.autotuning.nearest import Pick
-from gridstride.explore.api.autotuning.options import keywords_of, pre_hook_of
-from gridstride.explore.api.labels import label_configs
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.files import data_folder, write_atomically
-from gridstride.kernels.targets.function.fingerprint import fingerprint, name_of
+from gridstride.kernels.targets.function.fingerprint import name_of
 
 if TYPE_CHECKING:
     from gridstride.explore.api.autotuning.autotuned import Autotuned
@@ -34,59 +31,33 @@ class PicksFile(msgspec.Struct):
     format: Literal["gridstride-picks"]
     version: Literal[1]
     function: str
-    source: str  # This is a hash of the function's source text.
+    source: str  # This is a hash of the source of the function and of what it calls.
     picks: list[Pick]
 
     @classmethod
     def of(cls, autotuned: "Autotuned", picks: list[Pick]) -> "PicksFile":
         name = name_of(autotuned.base_fn)
-        return cls("gridstride-picks", 1, name, source_text_hash(autotuned), picks)
+        return cls("gridstride-picks", 1, name, autotuned.code_identity.portable, picks)
 
 
 def read_picks_file(path: Path) -> PicksFile:
-    """Read a file of picks. Raises InputError if it is missing or holds anything else."""
+    """Read a file of picks. Raises InputError if it is unreadable or holds anything else."""
     try:
         return msgspec.json.decode(path.read_text("utf-8-sig"), type=PicksFile)
     except OSError as error:
         raise InputError(
-            f"The picks file {path} could not be read: {error.strerror}. Create it with the "
-            "decorated function's `export` method, or remove the `picks` option."
+            f"The picks file {path} could not be read: {error.strerror}. Correct the path, or "
+            "remove the `picks` option."
         ) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path} is not a picks file that this version of gridstride can read ({error}). "
-            "Export it again with the decorated function's `export` method."
+            "Delete it, and export it again with the decorated function's `export` method."
         ) from None
-
-
-def source_text_hash(autotuned: "Autotuned") -> str:
-    """Hash the function's text without its decorators. The result is the same on every machine."""
-    try:
-        text = inspect.getsource(autotuned.base_fn)
-    except (OSError, TypeError):
-        return ""
-    definition = re.split(r"^\s*def\s", text, maxsplit=1, flags=re.MULTILINE)[-1]
-    return _hash(definition.split())
 
 
 def _hash(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
-
-
-def _source_id(autotuned: "Autotuned") -> str:
-    """Hash the code, everything that it calls, its configurations and the options for checking."""
-    layers = getattr(autotuned, "layers", [])
-    options = autotuned.options
-    return fingerprint(
-        autotuned.fn,
-        getattr(autotuned.base_fn, "__code__", None),
-        *(getattr(layer, "cache_key", "") for layer in layers),
-        *getattr(autotuned, "heuristics", ()),
-        repr(label_configs(list(map(keywords_of, autotuned.configs)))),
-        *map(pre_hook_of, autotuned.configs),
-        repr((autotuned.keys, options.reset_to_zero, options.tuning)),
-        options.reference,
-    )
 
 
 class PickStore:
@@ -94,9 +65,8 @@ class PickStore:
 
     def __init__(self, autotuned: "Autotuned") -> None:
         self._autotuned = autotuned
-        autotuned.source_id = autotuned.source_id or _source_id(autotuned)
         name = re.sub(r"\W", "_", name_of(autotuned.base_fn))[:40]
-        self._folder = data_folder() / "picks" / f"{name}-{autotuned.source_id}"
+        self._folder = data_folder() / "picks" / f"{name}-{autotuned.code_identity.local}"
 
     def load(self, identity: object) -> Pick | None:
         """Return the pick that was saved for a call. A damaged file counts as missing."""

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import warnings
 from functools import cached_property
 from itertools import takewhile
@@ -13,6 +12,7 @@ from gridstride.explore.api.autotuning.autotuned import Arguments, Autotuned, Ke
 from gridstride.explore.api.autotuning.environment import (
     device_name,
     is_capturing_graph,
+    preserving_random_state,
     versions_behind,
 )
 from gridstride.explore.api.autotuning.nearest import (
@@ -27,13 +27,13 @@ from gridstride.explore.api.autotuning.options import Config, keywords_of
 from gridstride.explore.api.autotuning.pick_store import (
     PickStore,
     read_picks_file,
-    source_text_hash,
 )
 from gridstride.explore.api.autotuning.tunable_call import TunableCall
 from gridstride.explore.api.labels import label_configs
 from gridstride.kernels.errors import InputError, NothingRanError
 from gridstride.kernels.targets.function.fingerprint import name_of
 from gridstride.kernels.targets.function.libraries import library_of
+from gridstride.kernels.targets.function.snapshots import ArgumentSnapshot
 from gridstride.kernels.targets.function.triton_precompile import is_compiling_ahead
 
 if TYPE_CHECKING:
@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 
 _NEAREST_PICKS_CHECKED = 3
 _LIBRARY_MODULES = ("gridstride.", "triton.", "torch.")
-_TUNING = threading.RLock()  # Two searches at once would disturb each other's timing.
 
 
 class Choice(NamedTuple):
@@ -56,7 +55,8 @@ def choose_config(autotuned: Autotuned, args: Arguments, kwargs: Keywords) -> Ch
         return Choice(call.candidates[0])
     choice = _Picker(call).choose()
     # Triton does this after it has tuned, which is on each key's first call in a process.
-    call.reset_for_real_call(choice.config)
+    if choice.is_final and not is_capturing_graph():
+        call.reset_for_real_call(choice.config)
     return choice
 
 
@@ -64,8 +64,11 @@ def shipped_picks(autotuned: Autotuned) -> list[Pick]:
     """Return the picks in the decorator's `picks` file, unless they were made for other code."""
     if not (path := autotuned.options.picks):
         return []
+    if not path.exists():
+        _warn(f"The picks file {path} does not exist. Write it with the `export` method.")
+        return []
     file = read_picks_file(path)
-    if file.source == source_text_hash(autotuned):
+    if file.source == autotuned.code_identity.portable:
         return file.picks
     _warn(
         f"The picks in {path} were ignored, because the code of {name_of(autotuned.base_fn)} has "
@@ -81,10 +84,12 @@ class _Picker:
         autotuned = call.autotuned
         self._call = call
         self._store = PickStore(autotuned)
-        self._key = {name: key_value(call.named.get(name)) for name in autotuned.keys}
-        arrays = {name: value for name, value in call.named.items() if library_of(value)}
+        named = autotuned.defaults | call.named
+        self._key = {name: key_value(named.get(name)) for name in autotuned.keys}
+        leaves = ArgumentSnapshot(call.named.items()).named
+        arrays = {name: value for name, value in leaves if library_of(value)}
         self._layouts = [
-            library.layout(value) for value in arrays.values() if (library := library_of(value))
+            library.layout(value) for _, value in leaves if (library := library_of(value))
         ]
         self._dtypes = {name: dtype_name(array.dtype) for name, array in arrays.items()}
         self._device = device_name(self._layouts)
@@ -99,36 +104,47 @@ class _Picker:
             versions,
             self._labels,
         )
+        # A saved pick is checked again if these differ, in case the key does not cover them.
+        shapes = [layout.shape for layout in self._layouts]
+        self._exact_identity = self._identity, shapes, call.compile_time_arguments()
 
     def choose(self) -> Choice:
         shipped = self._comparable(shipped_picks(self._call.autotuned))
         exact = [pick for pick in shipped if pick["key"] == self._key]
-        for pick in filter(None, [*exact, self._store.load(self._identity)]):
+        for pick in filter(None, [*exact, self._store.load(self._exact_identity)]):
             if self._is_allowed(pick):
                 return Choice(self._config_with(pick["config"]))
         if is_capturing_graph():
             _warn(
                 f"{self._subject} has not been tuned, and cannot be during the capture of a CUDA "
-                "graph. The graph uses a configuration that was not checked for this key. Call the "
-                "function once before the capture."
+                "graph. The graph uses a configuration that was not checked for this call. Call "
+                "the function once before the capture."
             )
             return self._provisional(shipped)
-        if is_compiling_ahead() or any(0 in layout.shape for layout in self._layouts):
+        if is_compiling_ahead():
             return self._provisional(shipped)
         try:
-            with _TUNING:
-                return self._borrow(shipped) or self._tune_once_for_all_processes()
+            with preserving_random_state():
+                pick = self._nearest_correct(shipped) or self._tune_once_for_all_processes()
+            return Choice(self._config_with(pick["config"]))
         except NothingRanError:  # The real call then raises the function's own exception.
             return Choice(self._call.candidates[0], is_final=False)
+        except MemoryError:
+            return self._untuned("There is not enough memory for about six copies of each array.")
         except InputError as error:
-            if self._call.autotuned.options.reference:
-                raise
-            config = self._call.first_that_fits()
-            _warn(
-                f"{self._subject} could not be tuned, so it uses the first configuration that fits "
-                f"the device. {error}"
-            )
-            return Choice(config)
+            if not all(all(layout.shape) for layout in self._layouts):  # The call may be empty.
+                return self._provisional(shipped)
+            options = self._call.autotuned.options
+            if options.reference or options.tuning.keys() - {"cold"}:
+                raise  # The user has said how to check the output, and may have made a mistake.
+            return self._untuned(str(error))
+
+    def _untuned(self, reason: str) -> Choice:
+        _warn(
+            f"{self._subject} could not be tuned, so it uses the first configuration that fits the "
+            f"device. {reason}"
+        )
+        return Choice(self._call.first_that_fits())
 
     @cached_property
     def _subject(self) -> str:
@@ -154,35 +170,42 @@ class _Picker:
         preferred = [self._config_with(pick["config"])] if pick else []
         return Choice(self._call.first_that_fits(preferred), is_final=False)
 
-    def _borrow(self, shipped: list[Pick]) -> Choice | None:
-        """Take the nearest shipped pick whose output is correct for this call, if there is one."""
-        nearest = filter(self._is_allowed, by_distance(shipped, self._key))
-        indices = [*dict.fromkeys(self._labels.index(pick["config"]) for pick in nearest)]
-        if not indices:
+    def _nearest_correct(self, picks: list[Pick]) -> Pick | None:
+        """Return the nearest of some picks whose output is correct for this call, if any is."""
+        pick_by_index: dict[int, Pick] = {}
+        for pick in filter(self._is_allowed, by_distance(picks, self._key)):
+            pick_by_index.setdefault(self._labels.index(pick["config"]), pick)
+        if not pick_by_index:
             return None
         from gridstride.explore.api.autotuning.measuring import correct_candidates
 
-        correct = correct_candidates(self._call, indices[:_NEAREST_PICKS_CHECKED])
-        return Choice(self._call.candidates[correct[0]]) if correct else None
+        correct = correct_candidates(self._call, [*pick_by_index][:_NEAREST_PICKS_CHECKED])
+        return pick_by_index[correct[0]] if correct else None
 
-    def _tune_once_for_all_processes(self) -> Choice:
+    def _tune_once_for_all_processes(self) -> Pick:
         with self._store.locked(self._identity):
-            pick = self._store.load(self._identity)
+            pick = self._store.load(self._exact_identity)
             if not (pick and self._is_allowed(pick)):
-                from gridstride.explore.api.autotuning.measuring import tune_call
-
-                outcome = tune_call(self._call, f"Autotune: {self._subject}")
-                pick = Pick(
-                    key=self._key,
-                    dtypes=self._dtypes,
-                    device=self._device,
-                    config=self._labels[outcome.best],
-                    incorrect=[self._labels[index] for index in outcome.incorrect],
-                    latency_us=round(outcome.latency_us, 3),
-                )
+                earlier = self._store.load(self._identity)
+                pick = self._nearest_correct([earlier] if earlier else []) or self._tune()
                 self._store.save(self._identity, pick)
-                self._report(pick, outcome)
-        return Choice(self._config_with(pick["config"]))
+                self._store.save(self._exact_identity, pick)
+        return pick
+
+    def _tune(self) -> Pick:
+        from gridstride.explore.api.autotuning.measuring import tune_call
+
+        outcome = tune_call(self._call, f"Autotune: {self._subject}")
+        pick = Pick(
+            key=self._key,
+            dtypes=self._dtypes,
+            device=self._device,
+            config=self._labels[outcome.best],
+            incorrect=[self._labels[index] for index in outcome.incorrect],
+            latency_us=round(outcome.latency_us, 3),
+        )
+        self._report(pick, outcome)
+        return pick
 
     def _report(self, pick: Pick, outcome: "Outcome") -> None:
         if outcome.warning:

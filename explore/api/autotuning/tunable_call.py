@@ -12,10 +12,11 @@ from gridstride.explore.api.autotuning.autotuned import (
     AutotunedKernel,
     Keywords,
 )
+from gridstride.explore.api.autotuning.nearest import key_value
 from gridstride.explore.api.autotuning.options import Config, keywords_of, pre_hook_of
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.targets.function.fingerprint import name_of
-from gridstride.kernels.targets.function.libraries import Layout, Numba, library_of
+from gridstride.kernels.targets.function.libraries import Layout, Numba, Torch, library_of
 
 _LAUNCH_KEYWORDS = ("grid", "warmup")  # Triton passes these along with a kernel's arguments.
 
@@ -35,7 +36,11 @@ class TunableCall:
         self._launch = {name: kwargs[name] for name in _LAUNCH_KEYWORDS if self._is_kernel}
         self._keyword_names = [name for name in kwargs if name not in self._launch]
         self.named = positional | {name: kwargs[name] for name in self._keyword_names}
-        self.values = tuple(self.named.values())
+        # Autograd does not see a Triton launch, so a tensor's gradient is no part of it.
+        self.values = tuple(
+            value.detach() if self._is_kernel and Torch().holds(value) else value
+            for value in self.named.values()
+        )
         self.candidates = autotuned.options.prune(autotuned.configs, positional, kwargs)
         tuned_names = {name for config in self.candidates for name in keywords_of(config)}
         if conflicts := sorted(tuned_names & self.named.keys()):
@@ -92,6 +97,15 @@ class TunableCall:
             return reference(*args, **kwargs)
 
         return call_reference
+
+    def compile_time_arguments(self) -> Keywords:
+        """Return the arguments that select code: flags, names, and a kernel's constexprs."""
+        annotations = getattr(self.autotuned.base_fn, "__annotations__", {})
+        return {
+            name: key_value(value)
+            for name, value in sorted(self.named.items())
+            if isinstance(value, bool | str | None) or "constexpr" in str(annotations.get(name))
+        }
 
     def reset_for_real_call(self, config: Config) -> None:
         self._prepare(self.named | self._launch | keywords_of(config), reset_only=True)

@@ -245,8 +245,8 @@ def snapshot_arguments(function: Callable[..., Any], args: Sequence[Any]) -> Arg
 class Arguments:
     """The arrays that a function could change, with what they held at first.
 
-    They may be guarded copies of the caller's `originals`. New contents are then written to both,
-    because a function or a reference may also read an original through a closure.
+    They may be guarded copies of the caller's `originals`. If `mirrors` is true, new contents are
+    written to both, because a function or a reference may read an original through a closure.
     """
 
     def __init__(
@@ -255,8 +255,10 @@ class Arguments:
         device: Device,
         originals: "Arguments | None" = None,
         guards: Mapping[str, Sequence[Guard]] | None = None,
+        mirrors: bool = True,
     ) -> None:
         self.device = device
+        self._mirrors = mirrors
         self.guards = guards or {}
         self.views: dict[str, ArrayView] = {}
         self.initial: dict[str, Buffer] = {}
@@ -366,7 +368,7 @@ class Arguments:
     def _write_originals(self, contents: Mapping[str, Buffer]) -> None:
         """Mirror these contents into the caller's own arrays, unless they are there already."""
         for name, flat in contents.items():
-            if name in self._originals and self._in_originals[name] is not flat:
+            if self._mirrors and name in self._originals and self._in_originals[name] is not flat:
                 self._originals[name].write(flat)
                 self._in_originals[name] = flat
 

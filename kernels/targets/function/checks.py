@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gridstride.kernels.errors import InputError, NothingRanError, UserFunctionError, quoted
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.runtime.device import Buffer, Enqueue, Runnable
@@ -18,7 +20,7 @@ from gridstride.kernels.targets.function.calling import (
 )
 from gridstride.kernels.targets.function.outputs import CheckOptions, Outputs, is_part_of
 from gridstride.kernels.targets.function.reference import Pairing, Reference
-from gridstride.kernels.verify.arrays import CheckedArray
+from gridstride.kernels.verify.arrays import CheckedArray, copy_of, on_host, sample_values
 from gridstride.kernels.verify.baseline import Arrays, NotRepeatableError, with_expected_updates
 from gridstride.kernels.verify.comparison import count_different, wrote_outside
 from gridstride.kernels.verify.coverage import Coverage, measure_coverage
@@ -28,6 +30,7 @@ from gridstride.kernels.verify.launch import BoundCall, CheckResult, InputSet, c
 # How many configurations are tried as the baseline: usually, and if they leave output unwritten.
 USUAL_BASELINE_TRIES = 8
 MAX_BASELINE_TRIES = 64
+_MAX_PROBED_INPUTS = 16
 
 _ADVICE = (
     "If the function needs particular values, such as sorted or distinct values, pass suitable "
@@ -49,12 +52,15 @@ class BaselineDoubts(NamedTuple):
     ignores_inputs: bool
     leaves_output_unwritten: bool
     changes_an_input: bool  # the reference leaves that input alone
+    # The output does not depend on the last element of this many inputs, as in a truncated sum.
+    ignored_input_ends: int
 
 
 _DOUBT_DESCRIPTIONS = {
     "writes_out_of_bounds": "writes out of bounds",
     "ignores_inputs": "gives the same output when its inputs change",
     "leaves_output_unwritten": "leaves part of its output unwritten",
+    "ignored_input_ends": "ignores the end of an input that another configuration uses",
 }
 
 
@@ -112,7 +118,19 @@ class FunctionChecks:
                 not (output.is_complete or output.is_read) for output in self.coverage.values()
             ),
             changes_an_input=bool(pairing and any(a.role == "both" for a in pairing.unpaired)),
+            ignored_input_ends=0 if reference else self._count_ignored_input_ends(),
         )
+
+    def would_gain_nothing_from(self, call: Enqueue) -> bool:
+        """Whether the only doubt is an unused input end, which another call cannot remove.
+
+        It could only if it gave other outputs, and changed no input.
+        """
+        if any(self.doubts._replace(ignored_input_ends=0)):
+            return False
+        self._arguments.restore()
+        wrong = self.caller.check_once(call, self.arrays).wrong
+        return not wrong or not all(comparison.array.is_output for comparison in wrong)
 
     def adopt(self) -> None:
         """Make this configuration the baseline, with expected outputs from any reference."""
@@ -191,6 +209,48 @@ class FunctionChecks:
             return True
         self._arguments.restore()
         return self._check_allocations(self._call) is not None
+
+    def _count_ignored_input_ends(self) -> int:
+        """Count the float inputs whose last element can change without affecting the output."""
+        views = self._arguments.views
+        inputs = [
+            array
+            for array in self.arrays
+            if array.role == "in" and array.is_float and not views[array.name].is_file_backed
+        ]
+        if self._options.only_given_inputs or len(inputs) > _MAX_PROBED_INPUTS:
+            return 0
+        ignored = 0
+        for array in inputs:
+            with (
+                suppress(UserFunctionError),
+                self._options.on_other_values(f"the end of {array.name}"),
+            ):
+                ignored += not self._depends_on_last_element(array)
+        self._arguments.restore()
+        return ignored
+
+    def _depends_on_last_element(self, array: CheckedArray) -> bool:
+        """Give an input's last element another value from that input, and see if outputs change."""
+        size = array.dtype.size
+        probe = copy_of(array.initial)
+        sample = sample_values(probe, array.dtype)
+        last = on_host(probe[-size:]).view(array.dtype.numpy)[0]
+        value = np.array(
+            [sample.min() if last >= sample.max() else sample.max()], array.dtype.numpy
+        )
+        if not np.isfinite(value[0]) or value[0] == last:
+            return True
+        probe[-size:] = self._device.arrays.asarray(value.view(np.uint8))
+        changed = replace(array, initial=probe, reference=probe)
+        with quietly():
+            result = self.caller.check_once(
+                self._call, [changed if item is array else item for item in self.arrays]
+            )
+        outputs = (item for item in self.arrays if item.is_output)
+        return bool(result.failure) or any(
+            count_different(self._device, item, item.values, item.reference) for item in outputs
+        )
 
     def _find_write_only_outputs(self) -> None:
         """Give the role "out" to each argument that is written in full and never read."""
@@ -299,7 +359,11 @@ def choose_baseline(
     errors: list[str] = []
     max_tries = USUAL_BASELINE_TRIES
     for tried, config in enumerate(configs, 1):
+        if tried - len(errors) > max_tries:
+            break
         try:
+            if best and best[0].would_gain_nothing_from(partial(call, config)):
+                continue
             checks = FunctionChecks(partial(call, config), arguments, options, reference)
             first_doubts = first_doubts or checks.doubts
             if not best or checks.doubts < best[0].doubts:
@@ -310,7 +374,7 @@ def choose_baseline(
             errors.append(str(error))
         except InputError as error:
             refusals.append(str(error))
-        if (best and not any(best[0].doubts)) or tried - len(errors) >= max_tries:
+        if best and not any(best[0].doubts):
             break
     if not best:
         if refusals:

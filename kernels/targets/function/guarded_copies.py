@@ -36,6 +36,7 @@ _SHORTEST_GUARD = 2**12
 _USUAL_GUARD = 2**16
 # Unused memory around all the copies, so that a long overrun does not reach the references.
 _MARGIN = 2**20
+_LARGEST_MARGIN = 2**30
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,14 @@ class _Region:
 
 
 @contextmanager
-def guarded_copies(function: Callable[..., Any], originals: CallInputs) -> Iterator[CallInputs]:
+def guarded_copies(
+    function: Callable[..., Any], originals: CallInputs, leaves_originals: bool
+) -> Iterator[CallInputs]:
     """Replace the arrays in the arguments with guarded copies while the block runs.
 
-    A PyTorch tensor stays the same object, and is given other memory.
+    A function may also reach an array through a closure. So a PyTorch tensor normally stays the
+    same object and is given other memory, and test values are written to the originals too. With
+    `leaves_originals`, other threads can go on using the originals instead.
     """
     device = originals.arguments.device
     named = originals.snapshot.named
@@ -98,7 +103,7 @@ def guarded_copies(function: Callable[..., Any], originals: CallInputs) -> Itera
             name, region_guards = _fill(region, memory, guard_byte(number), device)
             guards[name] = region_guards
             for _, array in region.arrays:
-                if Torch().holds(array):
+                if Torch().holds(array) and (array.requires_grad or not leaves_originals):
                     _move_tensor(array, region, memory, undo)
                     continue
                 copy = copies[id(array)] = _array_in_copy(array, region, memory)
@@ -109,7 +114,7 @@ def guarded_copies(function: Callable[..., Any], originals: CallInputs) -> Itera
         snapshot = snapshot_arguments(function, copied_args)
         undo.callback(snapshot.restore)
         leaves = [(name, writable.get(id(value), value)) for name, value in snapshot.named]
-        arguments = Arguments(leaves, device, originals.arguments, guards)
+        arguments = Arguments(leaves, device, originals.arguments, guards, not leaves_originals)
         undo.callback(arguments.keep_results, ())
         yield CallInputs(copied_args, snapshot, arguments, watched)
 
@@ -200,13 +205,26 @@ def _layout(array: Any) -> Layout:
 
 
 def _arena_bytes(regions: Sequence[_Region]) -> int:
-    return 2 * _MARGIN + sum(region.copy_bytes for region in regions)
+    return 2 * _margin_bytes(regions) + sum(region.copy_bytes for region in regions)
+
+
+def _margin_bytes(regions: Sequence[_Region]) -> int:
+    """Leave room for a kernel that uses a view as a pointer into the rest of its tensor."""
+    beyond_views = (
+        array.untyped_storage().nbytes() - len(region.span)
+        for region in regions
+        for _, array in region.arrays
+        if Torch().holds(array)
+    )
+    return _rounded_up(min(max([_MARGIN, *beyond_views]), _LARGEST_MARGIN))
 
 
 def _carve(arena: Buffer, regions: Sequence[_Region]) -> dict[int, Buffer]:
     """Give each region its part of the arena, by the region's id."""
     memories = {}
-    start = _MARGIN
+    start = _margin_bytes(regions)
+    if start > _MARGIN:
+        arena.fill(0)  # Whatever is read from there is then a valid index.
     for region in regions:
         memories[id(region)] = arena[start : start + region.copy_bytes]
         start += region.copy_bytes

@@ -50,6 +50,7 @@ class CheckOptions:
     on_other_values: Callable[[str], AbstractContextManager[object]] = lambda label: nullcontext()
     watch_reference: Callable[[], AbstractContextManager[object]] = nullcontext
     watched_memory: WatchedMemory | None = None
+    leaves_originals: bool = False  # Test values must not reach the caller's own arrays.
     only_given_inputs: bool = False  # the caller passed `check_inputs=[]`
 
     def is_output(self, name: str) -> bool:

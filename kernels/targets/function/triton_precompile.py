@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -15,6 +16,7 @@ from gridstride.kernels.runtime.device import Enqueue
 _MAX_LAUNCHES = 4  # For one call. Any later kernels are compiled when they are launched.
 _CACHED_SECONDS = 0.03  # A compile that ends this soon came from Triton's disk cache.
 
+_INTERCEPTING = threading.Lock()  # Only one thread at a time may replace Triton's launch method.
 _IS_COMPILING_AHEAD = ContextVar("is_compiling_ahead", default=False)
 
 
@@ -87,9 +89,14 @@ def compile_ahead(calls: Sequence[Enqueue]) -> bool:
             pool.shutdown(cancel_futures=True)
 
     # Ctrl-C would leave Triton's mode set, so it is set in a context that is thrown away.
-    for position in range(_MAX_LAUNCHES):
-        if not copy_context().run(compile_launch, position):
-            break
+    if not _INTERCEPTING.acquire(blocking=False):
+        return False
+    try:
+        for position in range(_MAX_LAUNCHES):
+            if not copy_context().run(compile_launch, position):
+                break
+    finally:
+        _INTERCEPTING.release()
     return True
 
 

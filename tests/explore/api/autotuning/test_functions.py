@@ -1,6 +1,7 @@
 """`autotune` on plain functions, with NumPy arrays."""
 
 import json
+import pickle
 import runpy
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 import gridstride
 from gridstride import InputError, autotune
 from gridstride.explore.api.autotuning import picking
+from gridstride.kernels.files import data_folder
 
 pytestmark = [pytest.mark.usefixtures("store"), pytest.mark.filterwarnings("error::RuntimeWarning")]
 
@@ -158,8 +160,8 @@ def test_a_pick_is_reused_until_the_code_changes_or_it_is_forgotten():
 
 def test_a_damaged_pick_is_tuned_again(store):
     call(make_double([]), 100)
-    (path,) = gridstride.kernels.files.data_folder().glob("picks/*/*.json")
-    path.write_bytes(path.read_bytes()[:40])
+    for path in data_folder().glob("picks/*/*.json"):
+        path.write_bytes(path.read_bytes()[:40])
     assert call(make_double([]), 100) == 256
     assert json.loads(path.read_text())["picks"][0]["config"] == {"width": 256}
 
@@ -253,7 +255,7 @@ def test_the_python_export_needs_no_gridstride_and_avoids_invalid_picks(exported
         (lambda: autotune({"width": [1, 2]}, []), "list of `triton.Config` objects or of dicts"),
         (lambda: autotune(WIDTHS, ["m"])(lambda n, width: 0), "`key` names 'm'"),
         (lambda: make_double([])(np.ones(3), np.ones(3), 3, width=4), "passes width"),
-        (lambda: call(make_double([], picks="missing.json"), 9), "could not be read"),
+        (lambda: call(make_double([], rtol=-1), 9), "`rtol` is -1"),
         (lambda: call(make_double([], picks=__file__), 9), "not a picks file"),
         (lambda: make_double([]).export("picks.json"), "no picks"),
     ],
@@ -272,3 +274,90 @@ def test_tune_takes_an_autotuned_function_and_a_list_of_configurations():
     assert gridstride.tune(double.fn, args, WIDTHS[:2]).best == {"width": 1024}
     rule = gridstride.tune(double, lambda n: (np.arange(float(n)), np.zeros(n), n), sizes=[99, 999])
     assert [rule(n) for n in (99, 999)] == [{"width": 256}, {"width": 1024}]
+
+
+def make_sum(offset=0, **options):
+    @autotune(WIDTHS[::-1], key=[], **options)
+    def total(x, width):
+        time.sleep(width * 1e-6)
+        return x[:width].sum() + np.sum(offset)
+
+    return total
+
+
+def test_a_first_configuration_that_ignores_part_of_its_input_is_not_trusted():
+    x = np.random.default_rng(0).random(1020)
+    with pytest.warns(RuntimeWarning, match="width=256"):
+        assert make_sum()(x) == x.sum()
+
+
+def test_a_saved_pick_is_checked_again_on_shapes_that_the_key_does_not_cover():
+    x = np.random.default_rng(0).random(1000)
+    assert make_sum()(x[:100]) == x[:100].sum()
+    with pytest.warns(RuntimeWarning, match="width=256"):
+        assert make_sum()(x) == x.sum()
+
+
+def test_closures_that_differ_do_not_share_picks():
+    offsets = [0, [1], [2], np.float32(1), np.float32(2), {"n": 1}, {"n": 2}, np.sin, np.cos]
+    identities = [make_sum(offset).code_identity for offset in offsets]
+    assert all(len(set(hashes)) == len(offsets) for hashes in zip(*identities, strict=True))
+
+
+def test_a_helpers_code_counts_but_its_comments_and_file_time_do_not(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def identity(text):
+        (tmp_path / "autotune_helper.py").write_text(text)
+        helper = __import__("autotune_helper")
+        del sys.modules["autotune_helper"]
+
+        @autotune(WIDTHS, [])
+        def wrapper(x, width):
+            return helper.scale(x)
+
+        return wrapper.code_identity
+
+    first = identity("def scale(x):\n    return 2 * x\n")
+    assert identity("def scale(x):\n    return 2 * x  # Double it.\n") == first
+    assert not set(identity("def scale(x):\n    return 30 * x\n")) & set(first)
+
+
+def test_the_callers_inputs_never_hold_test_values():
+    x = np.arange(100.0)
+    seen = set()
+
+    @autotune(WIDTHS, key=[])
+    def double(values, width):
+        seen.add(x.tobytes())
+        return 2 * values
+
+    double(x)
+    assert len(seen) == 1
+
+
+def test_the_picks_file_can_be_created_and_then_extended(tmp_path):
+    path = tmp_path / "picks.json"
+    double = make_double([], picks=path)
+    with pytest.warns(RuntimeWarning, match="does not exist"):
+        call(double, 100)
+    double.export(path)
+    call(double, 100, np.float64)
+    double.export(path)
+    assert len(json.loads(path.read_text())["picks"]) == 2
+
+
+@autotune([{"order": "C"}, {"order": "F"}], key=[])
+@autotune(WIDTHS, key=[])
+def draws_a_number(x, order, width):
+    np.random.random()
+    return x.copy(order)
+
+
+def test_stacked_decorators_pickle_and_leave_the_random_state_as_one_call_would():
+    np.random.seed(0)
+    expected = np.random.random(2)[1]
+    np.random.seed(0)
+    pickle.loads(pickle.dumps(draws_a_number))(np.arange(9.0))
+    assert np.random.random() == expected

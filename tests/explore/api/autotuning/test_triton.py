@@ -267,3 +267,31 @@ def test_a_configuration_that_cannot_fit_is_skipped_silently():
     kernel[(1,)](a, b, out, 2048)
     assert kernel.best_config.kwargs["BLOCK"] < 256
     torch.testing.assert_close(out, a.float() @ b.float(), rtol=1e-2, atol=1e-2)
+
+
+def add_rows(first_row, out, stride, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + offsets, tl.load(first_row + offsets) + tl.load(first_row + stride + offsets))
+
+
+def test_a_view_may_point_into_the_rest_of_its_tensor(device):
+    kernel = autotune(blocks(32, 64), [])(triton.jit(add_rows))
+    rows = torch.randn(2, 2**22, device=device)
+    out = torch.empty(64, device=device)
+    kernel[grid_for(64)](rows[0, :64], out, rows.stride(0))
+    torch.testing.assert_close(out, rows[:, :64].sum(0))
+
+
+@pytest.mark.gpu
+def test_a_step_may_be_tuned_while_its_backward_pass_tunes_in_another_thread():
+    scale = make_differentiable(
+        scaler(autotune(blocks(64, 128), ["width"])(triton.jit(scale_rows)))
+    )
+
+    @autotune([{"unused": 1}, {"unused": 2}], [])
+    def gradient(x, unused):
+        leaf = x.detach().requires_grad_()
+        return torch.autograd.grad(scale(leaf).square().sum(), leaf)[0]
+
+    x = torch.randn(5, 7, device="cuda")
+    torch.testing.assert_close(gradient(x), 18 * x)
