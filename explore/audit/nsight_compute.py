@@ -5,12 +5,19 @@ then one row for each launch. Numbers follow the user's locale, the program's ow
 mixed in, and a spreadsheet may have saved the file again.
 """
 
+import math
 import re
 from collections.abc import Iterator, Set
+from functools import partial
 from itertools import groupby
 
 from gridstride.explore.audit.csv_rows import CsvTable, plain_integer
 from gridstride.explore.audit.locale_numbers import DECIMAL_MARKS, values_by_decimal_mark
+from gridstride.explore.audit.nsight_compute_counters import (
+    infer_sm_count,
+    read_block_limits,
+    read_counters,
+)
 from gridstride.explore.audit.profile import Profile, build_launch
 from gridstride.explore.reading.streams import FileSource
 from gridstride.kernels.errors import InputError, quoted
@@ -47,6 +54,7 @@ _SHARED_MEMORY = re.compile("Shared Memory Per Block|launch__shared_mem_per_bloc
 _LIST_METRICS = {"Enabled TPC IDs", "launch__tpc_enabled"}  # Their commas separate items.
 # The raw page prints these ungrouped, unlike its other numbers, so they may not follow the locale.
 _SIX_DECIMALS = re.compile(r"\d+[.,]\d{6}")
+_RULE_PREFIX = "Rule: "  # The text of a rule is kept as a metric, under this and the rule's name.
 _ID_COLUMNS = ("ID", "Device", "Stream")
 _EXPORT_AGAIN = (
     "Export the profile with `LC_ALL=C ncu --csv`, and do not edit or save the file in a "
@@ -154,6 +162,8 @@ def _details_metrics(rows: list[dict[str, str]]) -> Metrics:
     """
     metrics: Metrics = {}
     for row in rows:
+        if rule := row.get("Rule Name"):
+            metrics[_RULE_PREFIX + rule] = row.get("Rule Description", ""), ""
         name = row.get("Metric Name", "")
         if match := _LABEL_AND_NAME.fullmatch(name):
             name = match[1]
@@ -187,6 +197,20 @@ def _read_metric(metrics: Metrics, label: str, decimal_marks: Set[str]) -> float
             f"or a comma. {_EXPORT_AGAIN}"
         )
     return scale * values[0]
+
+
+def _read_counter(metrics: Metrics, decimal_marks: Set[str], *names: str) -> float | None:
+    """Return the first readable value among some metrics, which are counts or percentages.
+
+    The audit can do without any of these, so an unreadable or ambiguous one counts as missing.
+    """
+    for name in filter(metrics.__contains__, names):
+        text = metrics[name][0].partition(" (")[0]
+        marks = DECIMAL_MARKS if _SIX_DECIMALS.fullmatch(text) else decimal_marks
+        values = {value for mark, value in values_by_decimal_mark(text).items() if mark in marks}
+        if len(values) == 1:
+            return values.pop()
+    return None
 
 
 def _add_launch(
@@ -224,8 +248,19 @@ def _add_launch(
         registers,
         shared_bytes,
     )
+    read_counter = partial(_read_counter, metrics, decimal_marks)
+    launch = launch._replace(block_limits=read_block_limits(read_counter))
     profile.add(launch, row.get("Stream"), 0, duration_us)
+    blocks = math.prod(launch.grid or [0])
     # A spreadsheet rewrites compute capability 9.0 as 9, so the minor version defaults to 0.
     major, minor, *_ = (*re.split("[.,]", row.get("CC", "")), "0")
-    sms = read_number("# SMs") or read_number("launch__sm_count") or 0
-    profile.add_gpu(device, row.get("device__attribute_display_name"), major, minor, int(sms))
+    reported_sms = read_number("# SMs") or read_number("launch__sm_count")
+    sms = int(reported_sms or infer_sm_count(read_counter, blocks))
+    profile.add_gpu(device, row.get("device__attribute_display_name"), major, minor, sms)
+    rules = {
+        name.removeprefix(_RULE_PREFIX): text
+        for name, (text, _) in metrics.items()
+        if name.startswith(_RULE_PREFIX)
+    }
+    counters = read_counters(read_counter, rules, duration_us, min(sms, blocks))
+    profile.counters.setdefault(launch, []).append(counters)

@@ -4,6 +4,7 @@ from array import array
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from gridstride.explore.audit.counters import LaunchCounters
 from gridstride.explore.audit.host import HostActivity
 from gridstride.kernels.errors import InputError, replace_unprintable
 from gridstride.kernels.planning.geometry import Probe
@@ -27,6 +28,8 @@ class ProfiledLaunch(NamedTuple):
     block: Dim3 | None
     registers: int = 0
     shared: int = 0  # This is static plus dynamic shared memory, in bytes.
+    # These are the blocks per SM that each resource allows, if the profiler reports them.
+    block_limits: tuple[tuple[str, int], ...] = ()
 
     @property
     def is_graph(self) -> bool:
@@ -64,6 +67,7 @@ class Profile:
         non_nvidia_gpu: The GPU's name if another vendor made it, or "".
         has_timeline: Whether the launches ran with the program's own timing and concurrency.
         notes: Caveats about how the profiler measures.
+        counters: The hardware counters of each run of a distinct launch, if they were measured.
         launch_ids: An ID for each distinct `ProfiledLaunch`, numbered in order of first appearance.
         launches, streams, starts_us, durations_us: Each launch's ID, stream, start and duration.
         callers: Each launch's caller, by the launch's index in those arrays.
@@ -77,6 +81,7 @@ class Profile:
     non_nvidia_gpu: str = ""
     has_timeline: bool = True
     notes: list[str] = field(default_factory=list)
+    counters: dict[ProfiledLaunch, list[LaunchCounters]] = field(default_factory=dict)
     launch_ids: dict[ProfiledLaunch, int] = field(default_factory=dict)
     launches: "array[int]" = field(default_factory=lambda: array("q"))
     streams: "array[int]" = field(default_factory=lambda: array("q"))

@@ -5,6 +5,7 @@ from typing import Any
 
 from gridstride.explore.report.table import Column, Table
 from gridstride.kernels.simulator.results import Finding, KernelError
+from gridstride.kernels.simulator.slow_patterns import PATTERN_TITLES
 from gridstride.kernels.targets.diagnosis import SimulatedProblem
 
 Problem = KernelError | Finding | SimulatedProblem
@@ -19,14 +20,10 @@ _TITLES = {
     "illegal_launch": "an illegal launch",
     "assert": "a failed assertion",
     "wrong_output": "incorrect output in this configuration",
-    "uncoalesced": "uncoalesced memory accesses",
-    "bank_conflicts": "shared-memory bank conflicts",
-    "divergence": "divergent branches",
+    **PATTERN_TITLES,
     "idle_blocks": "blocks that have no work",
     "imbalance": "uneven work across its blocks",
     "underfilled": "a launch that leaves most of the GPU unused",
-    "atomic_contention": "contended atomics",
-    "local_memory": "arrays or spills in local memory",
     "missing_restrict": "pointers that lack __restrict__",
 }
 

@@ -18,6 +18,7 @@ from gridstride.kernels.simulator.findings.savings import (
 )
 from gridstride.kernels.simulator.ptx.syntax import Location
 from gridstride.kernels.simulator.results import Finding, LaunchResult
+from gridstride.kernels.simulator.slow_patterns import PATTERN_TITLES
 from gridstride.kernels.units import join_words
 
 _RULES = (
@@ -32,7 +33,7 @@ _RULES = (
     grid.underfilled,
 )
 # These are worth learning about even if the launch is too small or too sparse to feel them.
-_PATTERNS = ("uncoalesced", "bank_conflicts", "atomic_contention", "local_memory", "divergence")
+_PATTERNS = tuple(PATTERN_TITLES)
 # A kind of finding is left out unless fixing all its causes would save this share of the time.
 _MIN_SHARE = 0.12
 # Bank conflicts between repeated barriers cost several times what the model says.

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Literal
 
 from gridstride.kernels.planning.specs import CACHE_LINE_BYTES, WARP_SIZE
+from gridstride.kernels.simulator import slow_patterns
 from gridstride.kernels.simulator.counters import Site
 from gridstride.kernels.simulator.findings.evidence import (
     Evidence,
@@ -28,8 +29,6 @@ Pattern = Literal[
 ]
 Sites = dict[Site, AccessCounts]
 
-# A misaligned array costs one sector more for each request, which is not worth a finding.
-_MIN_SECTOR_RATIO = 1.7
 _MIN_EXCESS_SECTORS = 1.5
 _SMALL_TABLE_BYTES = 64 * 1024  # An array of this size stays in the L1 cache.
 _ADVICE: dict[Pattern, str] = {
@@ -37,10 +36,7 @@ _ADVICE: dict[Pattern, str] = {
         "The addresses come from the data. If you can, sort the indices or reorder {array}, so "
         "that neighbouring threads use nearby elements."
     ),
-    "scattered": (
-        "Change the index or the layout of {array}, so that neighbouring threads use neighbouring "
-        "elements."
-    ),
+    "scattered": slow_patterns.COALESCING_ADVICE,
     "narrow": (
         "blockDim.x is only {block_x}, so each warp accesses short pieces of several rows. Make "
         "the block 32 threads wide."
@@ -112,7 +108,7 @@ def _coalesce(sites: Sites, pattern: Pattern, evidence: Evidence, revision: Revi
 
 def _is_wasteful(counts: AccessCounts) -> bool:
     return (
-        counts.transactions >= _MIN_SECTOR_RATIO * counts.fewest_transactions
+        counts.transactions >= slow_patterns.MIN_SECTOR_RATIO * counts.fewest_transactions
         and counts.excess >= _MIN_EXCESS_SECTORS * counts.requests
     )
 

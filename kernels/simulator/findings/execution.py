@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from gridstride.kernels.planning.specs import WARP_SIZE
+from gridstride.kernels.simulator import slow_patterns
 from gridstride.kernels.simulator.findings.evidence import Evidence, Waste
 from gridstride.kernels.simulator.findings.savings import Revision
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Location
 
-_MAX_ACTIVE_LANES = 20
 # Reordering data takes time too, so it pays only if divergence costs this share of the launch.
 _MIN_SHARE_TO_REORDER = 0.35
 
@@ -34,7 +34,7 @@ def divergence(evidence: Evidence) -> Iterator[Waste]:
         active_lanes = executions.threads / executions.warps
         # It is normal for one lane to finish a warp's work, as in `if (lane == 0) out[row] = sum`.
         is_leader = active_lanes == 1 and executions.warps <= _executions(branches, evidence)
-        if active_lanes > _MAX_ACTIVE_LANES or is_leader:
+        if active_lanes > slow_patterns.MAX_ACTIVE_LANES or is_leader:
             continue
         depends_on_data = _depends_on_data(branches, evidence)
         remainders = [] if depends_on_data else _remainders_in_conditions(branches, evidence)
@@ -110,7 +110,4 @@ def _describe(is_loop: bool, depends_on_data: bool, evidence: Evidence) -> tuple
             "The condition depends on the data. Sort the items by that condition first, so that "
             "neighbouring threads take the same side of the branch."
         )
-    return problem, (
-        "Assign the work so that neighbouring threads take the same side of the branch. For "
-        "example, test `t < n / 2` instead of `t % 2 == 0`."
-    )
+    return problem, slow_patterns.BRANCH_ADVICE

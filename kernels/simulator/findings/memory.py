@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from gridstride.kernels.planning.specs import SECTOR_BYTES, WARP_SIZE
+from gridstride.kernels.simulator import slow_patterns
 from gridstride.kernels.simulator.addresses import BANK_BYTES, BANKS
 from gridstride.kernels.simulator.counters import Site
 from gridstride.kernels.simulator.findings.evidence import (
@@ -19,7 +20,6 @@ from gridstride.kernels.simulator.findings.savings import Revision
 from gridstride.kernels.simulator.ptx.syntax import Location, Variable
 from gridstride.kernels.simulator.results import AccessCounts, WarpRequest
 
-_MIN_WAVEFRONT_RATIO = 1.7
 # Atomics are contended if at least this share of them repeat another thread's address.
 _MIN_REPEATED_SHARE = {"global": 0.02, "shared": 0.5}
 # If each warp has already combined its values, fewer atomics than this take too little time.
@@ -32,7 +32,9 @@ _ARGUMENT_REDUCTION_TABLE = "__cudart_i2opi"
 def bank_conflicts(evidence: Evidence) -> Iterator[Waste]:
     lines: dict[tuple[Location, str], dict[Site, AccessCounts]] = defaultdict(dict)
     for site, counts in evidence.sites("shared").items():
-        is_wasteful = counts.transactions >= _MIN_WAVEFRONT_RATIO * counts.fewest_transactions
+        is_wasteful = (
+            counts.transactions >= slow_patterns.MIN_WAVEFRONT_RATIO * counts.fewest_transactions
+        )
         # Addresses that depend on the data, as in a histogram, conflict whatever the layout.
         if is_wasteful and counts.worst and _follows_lanes(counts.worst):
             lines[site.instruction.location, counts.worst.array][site] = counts
@@ -82,7 +84,7 @@ def _advise_on_conflicts(array: str, accesses: list[AccessCounts]) -> str:
     if is_column:
         return (
             f"The threads access one column of {array}, and its rows are {stride:,} bytes long. "
-            "Add one element of padding to each row, as in [32][33]."
+            f"{slow_patterns.PADDING_ADVICE}"
         )
     return (
         f"Lay out {array} so that neighbouring threads use neighbouring elements: put threadIdx.x "
@@ -113,10 +115,7 @@ def atomic_contention(evidence: Evidence) -> Iterator[Waste]:
                 else f"Give each lane of a warp its own copy of {array}, and combine the copies."
             )
         elif is_one_element:
-            advice = (
-                "Combine each block's values first, with shuffles or in shared memory, and let one "
-                "thread of the block do the atomic."
-            )
+            advice = slow_patterns.COMBINING_ADVICE
         else:
             advice = (
                 f"Give each block its own copy of {array} in shared memory. Let the block handle "
@@ -167,7 +166,7 @@ def local_memory(evidence: Evidence) -> Iterator[Waste]:
             f"The kernel needs more than its {evidence.result.geometry.resources.registers} "
             f"registers, so each thread spills {evidence.spilled_bytes:,} bytes to local memory."
         )
-        advice = "Keep fewer values live at once, or loosen __launch_bounds__ or --maxrregcount."
+        advice = slow_patterns.SPILL_ADVICE
         yield Waste("local_memory", problem, advice, _remove_spills, cause="spills")
 
 
@@ -197,11 +196,7 @@ def _local_arrays(sites: dict[Site, AccessCounts], evidence: Evidence) -> Iterat
                 "An array is in local memory instead of registers, because it is indexed with a "
                 "value that the compiler does not know."
             )
-            advice = (
-                "Give the loops over the array constant bounds and unroll them, so that every "
-                "index is a constant. If the index depends on the data, keep the array in shared "
-                "memory, with threadIdx.x as its last index."
-            )
+            advice = slow_patterns.LOCAL_ARRAY_ADVICE
         requests = sum(sites[site].requests for site in line)
         fix = partial(_remove_accesses, line)
         yield Waste("local_memory", problem, advice, fix, location, advice, requests)
