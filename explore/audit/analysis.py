@@ -332,7 +332,8 @@ def _group_into_sites(
     for (launch_id, caller), count, total_us in zip(index_by_key, counts, totals_us, strict=True):
         launch = distinct_launches[launch_id]
         gpu = profile.gpus.get(launch.device, default_gpu)
-        sites.append(LaunchSite(launch, caller, gpu, count, total_us))
+        counters = profile.counters.get(launch, ())
+        sites.append(LaunchSite(launch, caller, gpu, count, total_us, counters))
     return sites, site_indices
 
 
@@ -462,6 +463,12 @@ def _describe_limitation(profile: Profile, sites: list[LaunchSite]) -> str:
             f"{count_noun(impossible_launches, 'launch')} could not have run on the selected GPU. "
             "Check that you selected the GPU that was profiled."
         )
-    if not any(site.launch.registers for site in sites):
+    if not any(site.launch.registers or site.launch.block_limits for site in sites):
         return "This profile has no register counts, so the occupancy shown may be too high."
+    counters = [counters for site in sites for counters in site.counters]
+    if counters and not any(item.is_detailed for item in counters):
+        return (
+            "This report lacks the counters that show slow memory accesses and branches. To look "
+            "for those too, profile with `ncu --set full`."
+        )
     return ""

@@ -77,6 +77,11 @@ class LaunchCounters:
     mean_atomic_busy: float | None
     max_atomic_busy: float | None
 
+    @property
+    def is_detailed(self) -> bool:
+        """Whether the profile has counters beyond the basic ones that every report has."""
+        return bool(self.global_sectors or self.shared_wavefronts or self.active_lanes)
+
     def share_of_cycles(self, cycles: float, default: float) -> float:
         """Return some SM cycles as a share of the launch's, or `default` if those are unknown."""
         return cycles / self.sm_cycles if self.sm_cycles else default

@@ -151,7 +151,7 @@ def _group_by_launch(rows: Iterator[dict[str, str]]) -> Iterator[tuple[dict[str,
         elif "Metric Name" in first_row:  # This is the details page.
             yield first_row, _details_metrics(launch_rows)
         else:
-            names = (name for name in first_row if "__" in name or name in _RAW_NAMES)
+            names = (name for name in first_row if "_" in name or name in _RAW_NAMES)
             yield first_row, {name: (first_row[name], units.get(name, "")) for name in names}
 
 

@@ -6,10 +6,11 @@ as many blocks as the GPU can run at once.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
+from gridstride.explore.audit.counters import LaunchCounters, find_counter_issues
 from gridstride.explore.audit.inputs import input_tensors
 from gridstride.explore.audit.origins import (
     PYTORCH,
@@ -18,6 +19,7 @@ from gridstride.explore.audit.origins import (
     remaining_share_after_regrid,
 )
 from gridstride.explore.audit.profile import LaunchCaller, ProfiledLaunch
+from gridstride.explore.audit.reported_occupancy import ReportedPrediction
 from gridstride.explore.limits.prediction import Prediction
 from gridstride.explore.model.calibration import reference_calibration, scaled_calibration
 from gridstride.kernels.names import COMMUNICATION, LIBRARY, kernel_category
@@ -29,6 +31,7 @@ from gridstride.kernels.planning.occupancy import (
     occupancy,
 )
 from gridstride.kernels.planning.specs import WARP_SIZE, GpuSpec, published_spec
+from gridstride.kernels.simulator.slow_patterns import PATTERN_TITLES
 from gridstride.kernels.units import count_noun, format_latency, format_percent, round_up
 
 OVERLAPPED = "overlapped"
@@ -46,6 +49,7 @@ CAUSE_LABELS = {
     "partial_warps": "partly filled warps",
     TINY_KERNELS: "sequences of tiny kernels",
     GRID_LIMIT: "a grid that could outgrow the 65,535 limit",
+    **PATTERN_TITLES,
     COMMUNICATION: "communication",
     LIBRARY: "tiled library kernels",
     OVERLAPPED: "overlapped with other streams",
@@ -92,6 +96,7 @@ class LaunchSite:
     gpu: GpuSpec | None
     launches: int
     total_us: float
+    counters: Sequence[LaunchCounters] = ()  # These are present if the profiler measured them.
     bound_us: float = 0  # This is the most time that better launches could save.
 
     @cached_property
@@ -107,7 +112,7 @@ class LaunchSite:
         """
         if not (self.gpu and self.probe):
             return None
-        prediction = _cached_prediction(self.gpu, self.probe)
+        prediction = _cached_prediction(self.gpu, self.probe, block_limits=self.launch.block_limits)
         return prediction if prediction.blocks_per_wave else None
 
     @property
@@ -165,23 +170,28 @@ class LaunchSite:
     @cached_property
     def issues(self) -> list[LaunchIssue]:
         """The issues that cost enough to report, and any warning about the grid's limit."""
-        if self.exemption or not self.prediction:
+        if self.exemption:
             return []
+        threads = self.probe.block_threads if self.probe else 0
+        issues = [LaunchIssue(*issue) for issue in find_counter_issues(self.counters, threads)]
+        if self.prediction:
+            issues += [issue for rule in _RULES for issue in rule(self, self.prediction)]
         return [
             _adapt_to_library(self, issue) if self.owner else issue
-            for rule in _RULES
-            for issue in rule(self, self.prediction)
+            for issue in issues
             if issue.share >= _MIN_REPORTED_SHARE or issue.kind == GRID_LIMIT
         ]
 
 
-_cached_prediction = lru_cache(maxsize=4096)(Prediction)
+_cached_prediction = lru_cache(maxsize=4096)(ReportedPrediction)
 
 
 def _adapt_to_library(site: LaunchSite, issue: LaunchIssue) -> LaunchIssue:
     """Replace advice that is meant for a kernel's author with what a library's user can do."""
     if issue.kind == GRID_LIMIT:
         advice = "If the call fails at that size, split the batch over several calls."
+    elif issue.kind in PATTERN_TITLES:
+        advice = f"This is {site.owner}'s kernel. Another layout, shape or call may avoid this."
     elif _GRID_FOLLOWS_CHANNELS.search(site.launch.name):
         advice = (
             "This kernel's grid size depends on the number of channels. In a 2D convolutional "
@@ -257,7 +267,18 @@ def _check_occupancy(site: LaunchSite, prediction: Prediction) -> Iterator[Launc
     if current.fraction >= 0.5 or prediction.waves == 1:
         return
     resources = prediction.probe.resources
-    if improvement := _fit_one_more_block(
+    computed = occupancy(prediction.gpu, prediction.probe.block_threads, resources)
+    if current.blocks_per_sm != computed.blocks_per_sm:
+        # The profiler knows of a limit that we cannot derive, so we cannot say what would lift it.
+        if not {"threads", "block slots"} & set(current.limited_by):
+            yield LaunchIssue(
+                "occupancy",
+                1 / (current.blocks_per_sm + 1),
+                f"The profiler reports that occupancy is {current.summary}.",
+                f"Reduce each block's use of {' and '.join(current.limited_by)}, so that an SM "
+                f"can hold more than {count_noun(current.blocks_per_sm, 'block')}.",
+            )
+    elif improvement := _fit_one_more_block(
         prediction.gpu, prediction.probe.block_threads, resources
     ):
         registers_or_shared_memory, improved = improvement

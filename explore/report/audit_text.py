@@ -15,6 +15,7 @@ from gridstride.explore.formatting import format_grid_and_block, format_provenan
 from gridstride.explore.report import audit_advice
 from gridstride.kernels.errors import replace_unprintable
 from gridstride.kernels.names import COMMUNICATION, LIBRARY
+from gridstride.kernels.simulator.slow_patterns import PATTERN_TITLES
 from gridstride.kernels.units import count_noun, format_latency, format_percent
 
 _MIN_HEADLINE_SAVING = 0.01  # The headline ignores savings below this share of the kernel time.
@@ -78,6 +79,8 @@ def has_large_saving(audit: Audit) -> bool:
     """Tell whether any one change could save a noticeable share of the time."""
     if audit.step:
         return audit_advice.has_large_step_saving(audit)
+    if any(finding.kind in PATTERN_TITLES for item in audit.kernels for finding in item.findings):
+        return True  # A profile of hardware counters is made to find these, however small they are.
     if not audit.kernel_us or audit.underfilled_us is None:
         return False
     return _largest_bound_share(audit) >= _MIN_HEADLINE_SAVING

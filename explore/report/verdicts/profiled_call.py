@@ -42,7 +42,7 @@ def with_profiled_time(verdict: Verdict, profiled_us: float) -> Verdict:
     """Make the profiled time the baseline of a tuning verdict, in place of the starting preset."""
     profiled = format_latency(profiled_us)
     help_text = "This is the profiled kernel's time. The other figures are for gridstride's kernel."
-    baseline = Metric("profiled_us", "In your profile (recorded)", profiled_us, profiled, help_text)
+    baseline = Metric("profiled_us", "Your profile (recorded)", profiled_us, profiled, help_text)
     kept = [metric for metric in verdict.metrics if metric.id not in ("start_us", "speed_up")]
     verdict = replace(verdict, metrics=[baseline, *kept])
     tuned_us = next((metric.value for metric in kept if metric.id == "latency_us"), None)
@@ -50,7 +50,8 @@ def with_profiled_time(verdict: Verdict, profiled_us: float) -> Verdict:
         return verdict
     ratio = profiled_us / tuned_us
     if ratio >= MIN_GAIN_OVER_PROFILE:
-        speed_up = Metric("speed_up", "Speed-up over your profile", ratio, f"about {ratio:,.1f}×")
+        help_text = "This is the time in your profile, divided by the tuned latency."
+        speed_up = Metric("speed_up", "Speed-up", ratio, f"about {ratio:,.1f}×", help_text)
         note = "These results are for gridstride's own kernel, not the one in your profile."
         advice = f"{note} {verdict.advice}".strip()
         return replace(verdict, metrics=[baseline, *kept[:1], speed_up], advice=advice)

@@ -38,7 +38,7 @@ def localized(cell, locale):
 
 def in_locale(rows, locale):
     """Only metrics follow the locale: an ID and a compute capability do not."""
-    is_metric = [name == "Metric Value" or "__" in name for name in rows[0]]
+    is_metric = [name == "Metric Value" or "_" in name for name in rows[0]]
     return [
         [
             localized(cell, locale) if follows else cell
