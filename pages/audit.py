@@ -15,6 +15,7 @@ from gridstride.explore.reading.documents import MAX_BYTES
 from gridstride.explore.report import audit_text as audit_text
 from gridstride.explore.report.audit_report import audit_report
 from gridstride.explore.report.exports.audit import WRITERS
+from gridstride.explore.report.report import Report
 from gridstride.explore.report.table import Table
 from gridstride.explore.report.verdict import Verdict
 from gridstride.explore.report.verdicts.audit import audit_verdict
@@ -32,7 +33,7 @@ from gridstride.pages.widgets.page import show_page
 from gridstride.pages.widgets.report import show_picture, show_table
 from gridstride.pages.widgets.tab_state import preserved_control
 from gridstride.pages.widgets.table import show_sortable_table
-from gridstride.pages.widgets.uploads import upload_control
+from gridstride.pages.widgets.uploads import ParsedUpload, upload_control
 from gridstride.pages.widgets.verdict import show_verdict
 
 # A function that audits one profile, given its file's name and the GPU that the user named, if any.
@@ -109,14 +110,6 @@ def audit_page(headline: DeltaGenerator) -> None:
         st.caption("A link to this page does not include the uploaded files.")
     auditor = upload.read() if upload else example_auditor()
     audit = auditor(upload.name if upload else EXAMPLE_NAME, read_gpu())
-    earlier_audit = None
-    if earlier_upload and not upload:
-        st.info("To compare it with the earlier profile, upload your current profile.")
-    elif earlier_upload:
-        try:
-            earlier_audit = earlier_upload.read()(earlier_upload.name, read_gpu())
-        except InputError as error:
-            st.warning(escape_markdown(f"The earlier profile was not compared. {error}"))
     verdict = audit_verdict(audit)
     if not upload:
         verdict = replace(verdict, advice=f"Example profile. {verdict.advice}")
@@ -124,18 +117,37 @@ def audit_page(headline: DeltaGenerator) -> None:
     if not upload:
         card.actions.popover("How to record a profile").code(PROFILING_EXAMPLE, "python")
     with headline:
+        earlier_audit = None
+        if earlier_upload and not upload:
+            st.info("Upload your current profile, to compare it with the earlier one.")
+        elif earlier_upload:
+            earlier_audit = audit_earlier_upload(earlier_upload, read_gpu())
+        report = audit_report(audit, earlier_audit, MAX_ROWS)
+        if earlier_audit and audit.kernels:
+            show_comparison(report)
         show_advice(audit)
     if audit.kernels:
-        show_audit(audit, earlier_audit)
+        show_audit(audit, earlier_audit, report)
 
 
-def show_audit(audit: Audit, earlier_audit: Audit | None) -> None:
-    """Show an audit's charts, tables and downloads, and its changes since an earlier audit."""
-    report = audit_report(audit, earlier_audit, MAX_ROWS)
-    if earlier_audit:
-        show_verdict(Verdict.from_finding("neutral", report.finding), key="compared")
-        show_table(report.table("changed_launches"))
-        show_table(report.table("changes"))
+def audit_earlier_upload(upload: ParsedUpload[Auditor], gpu: GpuSpec | None) -> Audit | None:
+    """Audit the earlier profile. If it cannot be read, show a warning and return None."""
+    try:
+        return upload.read()(upload.name, gpu)
+    except InputError as error:
+        st.warning(escape_markdown(f"The earlier profile was not compared. {error}"))
+        return None
+
+
+def show_comparison(report: Report) -> None:
+    """Show what has changed since the earlier profile."""
+    show_verdict(Verdict.from_finding("neutral", report.finding), key="compared")
+    show_table(report.table("changed_launches"))
+    show_table(report.table("changes"))
+
+
+def show_audit(audit: Audit, earlier_audit: Audit | None, report: Report) -> None:
+    """Show an audit's charts, tables and downloads."""
     for picture in report.pictures:
         show_picture(picture)
     show_ranked_kernels(audit, report.table("kernels"))
