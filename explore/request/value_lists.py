@@ -99,9 +99,9 @@ def _first_number(item: str) -> float:
 def _ambiguous_unit_message(items: Sequence[str], counts: Sequence[str]) -> str:
     all_per_sm = ",".join(f"{item}/sm" if item in counts else item for item in items)
     return (
-        f"The list is ambiguous: {quoted(','.join(counts))} could mean blocks per SM or blocks in "
-        f"total. For blocks per SM, write {quoted(all_per_sm)}. For blocks in total, put the /sm "
-        f"value first: {quoted(','.join(_per_sm_first(items)))}."
+        f"It is unclear whether /sm also applies to {quoted(','.join(counts))}. If it does, write "
+        f"{quoted(all_per_sm)}. If it does not, put the /sm value first: "
+        f"{quoted(','.join(_per_sm_first(items)))}."
     )
 
 

@@ -46,9 +46,9 @@ def naming_knob_on_error(knob: str, language: str) -> Iterator[None]:
         yield
     except NotExportableError as error:
         raise InputError(
-            f"The knob {quoted(knob)} cannot be exported as {language}, because it holds {error}. "
-            "Tune again with numbers or strings as the knob's values. Inside your function, "
-            "convert each number or string to the object that you need."
+            f"The knob {quoted(knob)} cannot be exported as {language}, because one of its "
+            f"values is {error}. Tune again with numbers or strings as its values. Inside your "
+            "function, convert each number or string to the object that you need."
         ) from None
 
 

@@ -46,9 +46,9 @@ def find_full_size_problem(
     if probe.result.sampled:
         return SimulatedVerdict(
             "unchecked",
-            f"At the described sizes, the baseline accesses {name}[{index:,}], but none of the "
-            f"{probe.result.simulated_blocks:,} simulated blocks of this configuration does. The "
-            "launch may not cover the whole array.",
+            "This configuration may not cover the whole array. At the full problem size, the "
+            f"baseline accesses {name}[{index:,}]. This configuration did not access that element "
+            f"in any of the {probe.result.simulated_blocks:,} blocks that were simulated.",
         )
     return SimulatedVerdict(
         "wrong",
@@ -106,10 +106,10 @@ def _confirm_error(candidate: Plan, error: KernelError) -> SimulatedVerdict:
         if not result.errors:
             return SimulatedVerdict(
                 "unchecked",
-                "The simulator found a possible error at the described sizes, and could not "
+                "The simulator found a possible error at the full problem size, and could not "
                 f"confirm it. {error.message}",
             )
         error = result.errors[0]
     return SimulatedVerdict(
-        "wrong", f"The simulator found an error at the described sizes. {error.message}"
+        "wrong", f"The simulator found an error at the full problem size. {error.message}"
     )
