@@ -18,6 +18,8 @@ from gridstride.kernels.errors import InputError
 from gridstride.kernels.targets.function.fingerprint import name_of
 from gridstride.kernels.targets.function.libraries import Layout, Numba, Torch, library_of
 
+Heuristics = Sequence[tuple[str, Callable[[Keywords], Any]]]
+
 _LAUNCH_KEYWORDS = ("grid", "warmup")  # Triton passes these along with a kernel's arguments.
 
 
@@ -27,8 +29,16 @@ class TunableCall:
     The tuner swaps arrays for guarded copies, so even the keyword arguments are among `values`.
     """
 
-    def __init__(self, autotuned: Autotuned, args: Arguments, kwargs: Keywords) -> None:
+    def __init__(
+        self,
+        autotuned: Autotuned,
+        args: Arguments,
+        kwargs: Keywords,
+        outer_heuristics: Heuristics = (),
+    ) -> None:
+        """Pruning and hooks also see the values of any `outer_heuristics`, as they do in Triton."""
         self.autotuned = autotuned
+        self._outer_heuristics = outer_heuristics
         self._args = args
         self._kwargs = kwargs
         self._is_kernel = isinstance(autotuned, AutotunedKernel)
@@ -41,7 +51,8 @@ class TunableCall:
             value.detach() if self._is_kernel and Torch().holds(value) else value
             for value in self.named.values()
         )
-        self.candidates = autotuned.options.prune(autotuned.configs, positional, kwargs)
+        computed = self._heuristic_values(positional | kwargs) if args else {}
+        self.candidates = autotuned.options.prune(autotuned.configs, positional, kwargs | computed)
         tuned_names = {name for config in self.candidates for name in keywords_of(config)}
         if conflicts := sorted(tuned_names & self.named.keys()):
             raise InputError(
@@ -65,7 +76,8 @@ class TunableCall:
 
         def function(*values: Any, **keywords: Any) -> Any:
             args, kwargs = self._split(values)
-            named = self._name_positional(args) | kwargs | self._launch | keywords
+            named = self._name_positional(args) | kwargs | self._launch
+            named |= self._heuristic_values(named) | keywords
             config_hook = next((hook for wanted, hook in hooks if wanted == keywords), None)
             if config_hook:
                 config_hook(named)
@@ -122,6 +134,12 @@ class TunableCall:
                 )  # This loads the kernel, and raises if it is too big.
                 return config
         return configs[0]
+
+    def _heuristic_values(self, named: Keywords) -> Keywords:
+        values: Keywords = {}
+        for name, rule in self._outer_heuristics:
+            values[name] = rule(named | values)
+        return values
 
     def _split(self, values: Arguments) -> tuple[Arguments, Keywords]:
         count = len(values) - len(self._keyword_names)

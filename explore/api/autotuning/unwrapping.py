@@ -17,7 +17,7 @@ from gridstride.explore.api.autotuning.options import (
     as_config_list,
     keywords_of,
 )
-from gridstride.explore.api.autotuning.tunable_call import TunableCall
+from gridstride.explore.api.autotuning.tunable_call import Heuristics, TunableCall
 from gridstride.explore.api.knobs import ListedKnobs, UserKnobs
 from gridstride.explore.api.session import validate_call
 
@@ -48,7 +48,8 @@ def function_and_knobs(
         options = replace(options, early_config_prune=None, perf_model=None)
     kind = AutotunedKernel if unwrapped.launch else AutotunedFunction
     autotuned = kind(unwrapped.function, configs, options)
-    call = TunableCall(autotuned, () if callable(args) else tuple(args), unwrapped.launch)
+    values = () if callable(args) else tuple(args)
+    call = TunableCall(autotuned, values, unwrapped.launch, unwrapped.outer_heuristics)
     if knobs is not None and not is_listed:
         return call.function(), UserKnobs(knobs, where)  # type: ignore[arg-type]
     return call.function(), ListedKnobs(list(map(keywords_of, call.candidates)), where)
@@ -61,6 +62,7 @@ class Unwrapped(NamedTuple):
     configs: list[Config]
     options: AutotuneOptions
     launch: Keywords  # For a Triton kernel, this holds the grid.
+    outer_heuristics: Heuristics = ()  # These were applied outside the autotuner.
 
 
 def _unwrap(function: Any) -> Unwrapped:
@@ -85,7 +87,8 @@ def without_autotuner(kernel: Any) -> Unwrapped:
     inner = without_autotuner(kernel.fn)
     wrapper = copy.copy(kernel)
     wrapper.fn = inner.function
-    return inner._replace(function=wrapper)
+    rules = getattr(kernel, "values", {}).items() if inner.configs else ()
+    return inner._replace(function=wrapper, outer_heuristics=(*rules, *inner.outer_heuristics))
 
 
 def _options_of_triton(autotuner: Any) -> AutotuneOptions:

@@ -18,6 +18,8 @@ from gridstride.kernels.runtime.statistics import Interval
 _CLEAR_ESTIMATE = 1.05  # For a built-in op, an estimated speed-up below this is within the error.
 # An estimate with no error band must be this many times another before it is called slower.
 CLEAR_RATIO_WITHOUT_BAND = 1.3
+# A user's kernel is estimated no better on an untested GPU than on the H100, whose band ends here.
+_CLEAR_RATIO_ON_UNTESTED_GPU = 1.65
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def recommend(sweep: BaseRun) -> Recommendation | None:
 
 def clear_estimated_ratio(error_band: tuple[float, float] | None) -> float:
     """Return the estimated speed-up that it takes to replace a user's own configuration."""
-    return error_band[1] if error_band else CLEAR_RATIO_WITHOUT_BAND
+    return error_band[1] if error_band else _CLEAR_RATIO_ON_UNTESTED_GPU
 
 
 def _clearly_beats(sweep: SweepRun, winner: Point, start: Point) -> bool:

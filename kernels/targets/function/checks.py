@@ -21,7 +21,12 @@ from gridstride.kernels.targets.function.calling import (
 from gridstride.kernels.targets.function.outputs import CheckOptions, Outputs, is_part_of
 from gridstride.kernels.targets.function.reference import Pairing, Reference
 from gridstride.kernels.verify.arrays import CheckedArray, copy_of, on_host, sample_values
-from gridstride.kernels.verify.baseline import Arrays, NotRepeatableError, with_expected_updates
+from gridstride.kernels.verify.baseline import (
+    Arrays,
+    NotRepeatableError,
+    with_contents,
+    with_expected_updates,
+)
 from gridstride.kernels.verify.comparison import count_different, wrote_outside
 from gridstride.kernels.verify.coverage import Coverage, measure_coverage
 from gridstride.kernels.verify.input_sets import ExtraInputs, InputSetBuilder, quietly
@@ -242,15 +247,9 @@ class FunctionChecks:
         if not np.isfinite(value[0]) or value[0] == last:
             return True
         probe[-size:] = self._device.arrays.asarray(value.view(np.uint8))
-        changed = replace(array, initial=probe, reference=probe)
         with quietly():
-            result = self.caller.check_once(
-                self._call, [changed if item is array else item for item in self.arrays]
-            )
-        outputs = (item for item in self.arrays if item.is_output)
-        return bool(result.failure) or any(
-            count_different(self._device, item, item.values, item.reference) for item in outputs
-        )
+            changed = with_contents(self.arrays, {array.name: probe})
+            return bool(self.baseline.differences_on_repeat(changed))
 
     def _find_write_only_outputs(self) -> None:
         """Give the role "out" to each argument that is written in full and never read."""

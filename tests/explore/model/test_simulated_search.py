@@ -10,7 +10,7 @@ from gridstride.explore.model.calibration import reference_calibration
 from gridstride.explore.model.simulated_search import simulated_search
 from gridstride.explore.report.sweep_findings import near_miss_note
 from gridstride.explore.request.source_request import source_tuning_request
-from gridstride.explore.runs.records.recommendation import recommend
+from gridstride.explore.runs.records.recommendation import clear_estimated_ratio, recommend
 from gridstride.explore.workloads.kernel_file import description_to_toml
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.targets.simulating import SimulatedVerdict
@@ -50,6 +50,10 @@ def test_the_start_is_kept_unless_the_gain_exceeds_the_error_band():
         best = recommend(search(small_blocks(), replace(MODEL, error_band=(0.9, high))))
         assert best.changes_anything == changes
         assert ("512" in near_miss_note(best)) != changes
+
+
+def test_an_untested_gpu_needs_at_least_the_gain_that_a_tested_one_does():
+    assert clear_estimated_ratio(None) >= clear_estimated_ratio(MODEL.error_band)
 
 
 def test_a_configuration_that_is_fast_because_it_is_wrong_is_never_ranked():

@@ -211,6 +211,16 @@ def test_tune_takes_an_autotuned_kernel_and_a_list_of_configs(device, decorator)
         assert gridstride.tune(function, args, knobs).best["BLOCK"] == block
 
 
+def test_tune_shows_outer_heuristics_to_pruning_and_hooks(device):
+    pruning = {"early_config_prune": lambda configs, _, **kwargs: configs[kwargs["IS_EVEN"] :]}
+    configs = blocks(128, 64, pre_hook=lambda args: args["IS_EVEN"])
+    tuned = triton.autotune(configs, [], pruning)(triton.jit(scale_rows))
+    kernel = triton.heuristics({"IS_EVEN": lambda args: args["width"] == 64})(tuned)
+    x = torch.randn(3, 64, device=device)
+    table = gridstride.tune(kernel[(3,)], (x, torch.empty_like(x), 64, 3.0)).table()
+    assert list(zip(table.BLOCK, table.status, strict=True)) == [(64, "ok")]
+
+
 def test_an_autotuned_kernel_may_be_launched_by_a_function_that_is_being_tuned(device):
     scale = scaler(autotune(blocks(64, 128), ["width"])(triton.jit(scale_rows)))
     outer = autotune([{"copies": 1}, {"copies": 2}], [])(lambda x, copies: scale(x))
