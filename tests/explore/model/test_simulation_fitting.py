@@ -21,7 +21,10 @@ TRUE_COSTS = InstructionCosts(shared_wavefront=2, memory_wait=900)
 def kernel(name, slowdown=1, **counts):
     """Invent a kernel whose latencies follow TRUE_COSTS, at three grid sizes."""
     launches = [
-        SimulatedDemands(100, 1000, blocks, blocks, 8, 8, **counts) for blocks in (100, 800, 8000)
+        SimulatedDemands(
+            100, 1000, blocks, blocks, 8, 8, issue_cycles=1e3, bytes_read=1e3, **counts
+        )
+        for blocks in (100, 800, 8000)
     ]
     return MeasuredKernel(
         name, launches, slowdown * estimate_latencies(launches, DEVICE, TRUE_COSTS)
