@@ -44,7 +44,9 @@ def identify_code(autotuned: "Autotuned") -> CodeIdentity:
         *code,
         repr(label_configs(list(map(keywords_of, autotuned.configs)))),
         *map(pre_hook_of, autotuned.configs),
-        repr((autotuned.keys, options.reset_to_zero, options.tuning)),
+        repr(
+            (autotuned.keys, options.reset_to_zero, options.checking, options.searching.get("cold"))
+        ),
         options.reference,
         dependencies=partial(_dependencies, package, False),
     )

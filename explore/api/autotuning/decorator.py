@@ -33,7 +33,9 @@ def autotune(
     outputs: str | Iterable[str] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    check_inputs: Sequence[Sequence[Any]] | None = None,
     cold: bool = True,
+    resume: bool = True,
     time_limit: float | None = None,
     picks: str | PathLike[str] | None = None,
 ) -> Callable[[Any], Any]:
@@ -56,8 +58,8 @@ def autotune(
         These have no effect, because gridstride uses its own timer and always saves its picks.
     reference : callable, optional
         A function that takes the call's arguments, and returns the correct outputs or writes them.
-    outputs, rtol, atol, cold, time_limit : optional
-        As in `gridstride.tune`.
+    outputs, rtol, atol, check_inputs, cold, resume, time_limit : optional
+        As in `gridstride.tune`. With `check_inputs=[]`, only the call's own values are checked.
     picks : str or path-like, optional
         A JSON file written by the decorated function's `export` method. A key that is not in the
         file then takes the nearest pick that gives correct output, instead of being tuned.
@@ -87,7 +89,8 @@ def autotune(
     """
     listed = as_config_list(() if configs is None else configs)
     pruning = prune_configs_by or {}
-    tuning = {"outputs": outputs, "rtol": rtol, "atol": atol, "time_limit": time_limit}
+    checking = {"outputs": outputs, "rtol": rtol, "atol": atol, "check_inputs": check_inputs}
+    searching = {"cold": cold, "resume": resume, "time_limit": time_limit}
     options = AutotuneOptions(
         key=_names(key),
         early_config_prune=pruning.get("early_config_prune"),
@@ -98,8 +101,8 @@ def autotune(
         pre_hook=pre_hook,
         post_hook=post_hook,
         reference=reference,
-        tuning={name: value for name, value in tuning.items() if value is not None}
-        | {"cold": cold},
+        checking=_without_none(checking),
+        searching=_without_none(searching),
         picks=Path(picks).absolute() if picks else None,
     )
 
@@ -119,3 +122,7 @@ def autotune(
 
 def _names(names: Iterable[str] | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def _without_none(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -68,7 +68,7 @@ def _knobs_of(call: TunableCall) -> ListedKnobs:
 
 
 def _tuner_for(call: TunableCall, knobs: ListedKnobs) -> FunctionTuner:
-    options = call.autotuned.options.tuning
+    options = {**call.autotuned.options.checking, **call.autotuned.options.searching}
     return FunctionTuner.validated(
         call.function(), knobs, reference=call.reference(), leaves_originals=True, **options
     )

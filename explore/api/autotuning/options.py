@@ -58,7 +58,8 @@ class AutotuneOptions:
     post_hook: Callable[..., object] | None = None
     reference: Callable[..., Any] | None = None
     # These are passed on to the tuner. They have the same names as in `gridstride.tune`.
-    tuning: Mapping[str, Any] = field(default_factory=dict)
+    checking: Mapping[str, Any] = field(default_factory=dict)
+    searching: Mapping[str, Any] = field(default_factory=dict)
     picks: Path | None = None
 
     def check_names(self, parameters: Sequence[str]) -> None:

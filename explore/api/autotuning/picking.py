@@ -135,7 +135,7 @@ class _Picker:
             if not all(all(layout.shape) for layout in self._layouts):  # The call may be empty.
                 return self._provisional(shipped)
             options = self._call.autotuned.options
-            if options.reference or options.tuning.keys() - {"cold"}:
+            if options.reference or options.checking:
                 raise  # The user has said how to check the output, and may have made a mistake.
             return self._untuned(str(error))
 

@@ -337,6 +337,18 @@ def test_the_callers_inputs_never_hold_test_values():
     assert len(seen) == 1
 
 
+def test_generated_inputs_can_be_turned_off():
+    seen = set()
+
+    @autotune(WIDTHS, key=[], check_inputs=[])
+    def double(x, width):
+        seen.add(x.tobytes())
+        return 2 * x
+
+    double(np.arange(100.0))
+    assert len(seen) == 1
+
+
 def test_the_picks_file_can_be_created_and_then_extended(tmp_path):
     path = tmp_path / "picks.json"
     double = make_double([], picks=path)
