@@ -1,11 +1,13 @@
-"""Rendering a report in Python: as text for `repr`, and as HTML and charts in a notebook."""
+"""Rendering a report in Python: as text for `repr`, and as HTML and charts in a notebook.
+
+The HTML renderer is imported on first use, because it loads every other export format with it.
+"""
 
 import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from gridstride.explore.report.exports.html import html_heading, html_summary, html_table
 from gridstride.explore.report.report import Report
 from gridstride.explore.report.table import Table
 from gridstride.kernels.errors import replace_unprintable
@@ -23,6 +25,8 @@ class ReportDisplay:
         return report_text(self._build_report())
 
     def _repr_html_(self) -> str:
+        from gridstride.explore.report.exports.html import html_summary
+
         report = self._build_report()
         return html_summary(report) + _html_tables(report)
 
@@ -31,6 +35,8 @@ class ReportDisplay:
         if "ipykernel" not in sys.modules:  # IPython is running in a terminal.
             print(repr(self))
             return
+        from gridstride.explore.report.exports.html import html_heading, html_summary
+
         display = importlib.import_module("IPython.display").display
         report = self._build_report()
         display({"text/html": html_summary(report), "text/plain": report_text(report)}, raw=True)
@@ -62,4 +68,6 @@ def _table_lines(table: Table[Any]) -> list[str]:
 
 
 def _html_tables(report: Report) -> str:
+    from gridstride.explore.report.exports.html import html_table
+
     return "".join(html_table(table, "h4", can_fold=True) for table in report.shown_tables)

@@ -8,6 +8,7 @@ function is called. `where` is the user's optional filter on configurations.
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, islice, product
 from random import Random
 from typing import Any
@@ -62,10 +63,11 @@ class UserKnobs:
 
         This undoes `as_knobs`, which turns a float label into a string.
         """
-        labels = {}
-        for name, axis in self.axes.items():
-            labels[name] = next(label for label in axis if str(label) == str(knobs[name]))
-        return labels
+        return {name: labels[str(knobs[name])] for name, labels in self._labels_by_text.items()}
+
+    @cached_property
+    def _labels_by_text(self) -> dict[str, dict[str, Value]]:
+        return {name: {str(label): label for label in axis} for name, axis in self.axes.items()}
 
     def allows(self, labels: Mapping[str, Value]) -> bool:
         """Return whether the user's `where` filter accepts a configuration."""

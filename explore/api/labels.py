@@ -11,6 +11,7 @@ from gridstride.kernels.errors import InputError, quoted, replace_unprintable
 from gridstride.kernels.planning.knobs import PRESET, Value
 
 _MAX_LABEL_LENGTH = 60
+_SIMPLE_TYPES = (int, float, str, tuple)  # Values of other types are compared by identity.
 
 
 class _Absent:
@@ -33,44 +34,65 @@ def label_configs(configs: Sequence[Mapping[str, Any]]) -> list[dict[str, Value]
     """Return each configuration with its values replaced by their labels."""
     rows: list[dict[str, Value]] = [{} for _ in configs]
     for name, column in knob_columns(configs).items():
-        value_by_label = label_values(name, column)
-        for row, value in zip(rows, column, strict=True):
+        for row, value, label in zip(rows, column, _label_each(name, column), strict=True):
             if value is not ABSENT:
-                row[name] = next(
-                    label for label, known in value_by_label.items() if _is_duplicate(value, known)
-                )
+                row[name] = label
     return rows
 
 
 def label_values(name: object, values: Any) -> dict[Value, Any]:
     """Return one knob's values by unique label, without duplicates. One bare value is accepted."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        values = [values]
+    values = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    value_by_label: dict[Value, Any] = {}
+    for label, value in zip(_label_each(name, values), values, strict=True):
+        value_by_label.setdefault(label, value)
+    return value_by_label
+
+
+def _label_each(name: object, values: Sequence[Any]) -> list[Value]:
+    """Return a label for each of one knob's values. Only duplicates share a label."""
     if not isinstance(name, str):
         raise InputError(
             f"The knob name {name!r} must be a string, because knobs are passed by keyword."
         )
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        values = [values]
-    elif isinstance(values, np.ndarray):
-        values = values.tolist()
-    value_by_label: dict[Value, Any] = {}
+    if not values:
+        raise InputError(f"The knob {quoted(name)} has no values. Give it at least one.")
+    labels = []
+    used_labels = set[Value]()
     used_texts = {PRESET}  # A search gives this label a meaning of its own.
+    # Each value is compared only with those that have the same plain label and the same hash.
+    groups: dict[tuple[Value, int], dict[Value, Any]] = {}
     for value in values:
         label = _label(value)
-        is_label_taken = label in value_by_label or str(label) in used_texts
-        if is_label_taken and any(_is_duplicate(value, known) for known in value_by_label.values()):
+        group = groups.setdefault((label, _duplicate_hash(value)), {})
+        duplicates = [known for known, earlier in group.items() if _is_duplicate(value, earlier)]
+        if duplicates:
+            labels.append(duplicates[0])
             continue
-        if is_label_taken:
-            label = f"{label} #{len(value_by_label) + 1}"
-        value_by_label[label] = value
+        if label in used_labels or str(label) in used_texts:
+            label = f"{label} #{len(used_labels) + 1}"
+        group[label] = value
+        used_labels.add(label)
         used_texts.add(str(label))
-    if not value_by_label:
-        raise InputError(f"The knob {quoted(name)} has no values. Give it at least one.")
-    return value_by_label
+        labels.append(label)
+    return labels
+
+
+def _duplicate_hash(value: Any) -> int:
+    """Return a number that is the same for any two values that are duplicates."""
+    if not isinstance(value, _SIMPLE_TYPES):
+        return id(value)
+    try:
+        return hash(value)
+    except TypeError:  # A tuple may hold a list.
+        return 0
 
 
 def _is_duplicate(value: Any, earlier: Any) -> bool:
     """Return whether two values are the same object, or equal values of the same simple type."""
-    is_comparable = type(value) is type(earlier) and isinstance(value, int | float | str | tuple)
+    is_comparable = type(value) is type(earlier) and isinstance(value, _SIMPLE_TYPES)
     return value is earlier or (is_comparable and value == earlier)
 
 

@@ -1,4 +1,8 @@
-"""The result classes of `tune` and `measure`."""
+"""The result classes of `tune` and `measure`.
+
+Reports, charts and exports are imported when they are first used, so that a script that only needs
+the best configuration does not wait for them.
+"""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,12 +20,7 @@ from gridstride.explore.formatting import (
     format_latency_with_interval,
     format_provenance,
 )
-from gridstride.explore.report import dispatch, dispatch_code
-from gridstride.explore.report.exports import EXPORTS
-from gridstride.explore.report.plots.sweep import sweep_figure
 from gridstride.explore.report.report import Report
-from gridstride.explore.report.run_report import run_report
-from gridstride.explore.report.views import SweepView, default_views
 from gridstride.explore.runs.autosave import SavedRun
 from gridstride.explore.runs.file import relabel_as_recorded
 from gridstride.explore.runs.records.recommendation import recommend
@@ -103,6 +102,8 @@ def latency_from_timing(timing: SampledLatency, device: Device, cold: bool) -> L
 
 def _saved_run_report(run: Run, outcome: str) -> Report:
     """Build a run's report, with the sentence that says whether it was saved."""
+    from gridstride.explore.report.run_report import run_report
+
     return run_report(run).with_remark(outcome)
 
 
@@ -194,6 +195,9 @@ class Tuned(ReportDisplay):
         --------
         >>> figure = result.plot("chunk")
         """
+        from gridstride.explore.report.plots.sweep import sweep_figure
+        from gridstride.explore.report.views import SweepView, default_views
+
         for name in (x, y):
             if name and name not in self.run.axes:
                 raise InputError(
@@ -217,6 +221,8 @@ class Tuned(ReportDisplay):
         >>> result.export("double.csv").name
         'double.csv'
         """
+        from gridstride.explore.report.exports import EXPORTS
+
         export_by_suffix = {export.suffix: export for export in EXPORTS.values()}
         export = format_for_path(Path(path), export_by_suffix)
         return write_new_file(Path(path), export.content(relabel_as_recorded(self.run)))
@@ -296,7 +302,9 @@ class Dispatched(ReportDisplay):
         """
         import pandas as pd
 
-        return pd.DataFrame(dispatch_code.rule_as_json(self._rule)["sizes"])
+        from gridstride.explore.report.dispatch_code import rule_as_json
+
+        return pd.DataFrame(rule_as_json(self._rule)["sizes"])
 
     def plot(self) -> "Figure":
         """Return a Plotly chart of how the rule's configurations perform across the sizes.
@@ -305,7 +313,9 @@ class Dispatched(ReportDisplay):
         --------
         >>> figure = rule.plot()
         """
-        return dispatch.dispatch_figure(self._rule).to_plotly()
+        from gridstride.explore.report.dispatch import dispatch_figure
+
+        return dispatch_figure(self._rule).to_plotly()
 
     def export(self, path: str | PathLike[str]) -> Path:
         """Write the rule to a new file as code or data, and return its path.
@@ -326,7 +336,9 @@ class Dispatched(ReportDisplay):
         >>> rule.export("choose_chunk.py").name
         'choose_chunk.py'
         """
-        exports = dispatch_code.rule_code_formats(self._rule)
+        from gridstride.explore.report.dispatch_code import rule_code_formats
+
+        exports = rule_code_formats(self._rule)
         export_by_suffix = {Path(export.file_name).suffix: export for export in exports}
         export = format_for_path(Path(path), export_by_suffix)
         return write_new_file(Path(path), export.generate(self._rule))

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, Self
 from gridstride.explore.api.checkpoint import Checkpoint, Checksums, open_checkpoint
 from gridstride.explore.api.function_setup import FunctionToTune, is_about_inputs
 from gridstride.explore.api.knobs import UserKnobs, as_knobs
-from gridstride.explore.api.results import Dispatched
 from gridstride.explore.api.session import (
     NamedValues,
     device_for,
@@ -152,7 +151,7 @@ class FunctionTuner:
         sizes: list[int],
         run_name: str,
         progress: Progress,
-    ) -> Dispatched:
+    ) -> tuple[RuleRun, SavedRun]:
         """Build a dispatch rule over the sizes, saving it as a run while it is measured."""
         build_rule = partial(self._build_rule, make_args, sizes, progress)
         saved = save_while_measuring(
@@ -160,7 +159,7 @@ class FunctionTuner:
         )
         if not (isinstance(saved.run, RuleRun) and saved.run.finished):
             raise InputError("The search stopped, because its run was deleted. Call `tune` again.")
-        return Dispatched(saved.run, self.knobs, saved)
+        return saved.run, saved
 
     def _build_rule(
         self,

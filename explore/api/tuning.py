@@ -173,7 +173,8 @@ def tune(
     )
     with progress_line(name_of(fn)) as progress:
         if callable(args):
-            return tuner.tune_sizes(args, _integer_sizes(sizes), run_name, progress)
+            rule, saved = tuner.tune_sizes(args, _integer_sizes(sizes), run_name, progress)
+            return Dispatched(rule, user_knobs, saved)
         return Tuned(tuner.tune_once(args, run_name, progress), user_knobs)
 
 

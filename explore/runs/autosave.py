@@ -1,4 +1,8 @@
-"""Measuring and tuning, with every result saved as soon as it is known."""
+"""Measuring and tuning, with every result saved as soon as it is known.
+
+The simulator and the recordings are imported only where they are used, because tuning a Python
+function needs neither, and its first call would wait for them.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
@@ -13,16 +17,13 @@ from gridstride.explore.execution.jobs import Progress
 from gridstride.explore.execution.point import Point
 from gridstride.explore.execution.worker.process import CancelledError
 from gridstride.explore.execution.worker.queue import QUEUES
-from gridstride.explore.model.causes import with_cause
 from gridstride.explore.request.request import Request
 from gridstride.explore.runs.file import clean_run_name, truncate_run_name
-from gridstride.explore.runs.library import imported_calibration
 from gridstride.explore.runs.records.knob_value import KnobValues
 from gridstride.explore.runs.records.launch_run import LaunchRun, as_launch
 from gridstride.explore.runs.records.rule_run import RuleRun
 from gridstride.explore.runs.records.run import Run, request_of
 from gridstride.explore.runs.store import FileStamp, Store, new_id
-from gridstride.explore.search.diagnosing import BackgroundDiagnosis
 from gridstride.explore.search.measuring import SearchOptions, measure
 from gridstride.explore.search.recorder import Listeners
 from gridstride.explore.search.sizes import RuleSizes, make_dispatch_rule
@@ -100,6 +101,8 @@ def measure_and_save(
     def work(listeners: Listeners) -> Run:
         if not request.target.can_be_simulated or not (gpu := installed_gpu()):
             return measure(request, progress, listeners, executor, options)
+        from gridstride.explore.search.diagnosing import BackgroundDiagnosis
+
         with closing(BackgroundDiagnosis(request, gpu)) as diagnosis:
             run = measure(request, progress, diagnosis.following(listeners), executor, options)
             run = diagnosis.add_to(run)
@@ -147,6 +150,9 @@ def save_while_measuring(
         if not (run.finished or run.evaluated):
             return
         if isinstance(run, LaunchRun):
+            from gridstride.explore.model.causes import with_cause
+            from gridstride.explore.runs.library import imported_calibration
+
             run = with_cause(run, imported_calibration(store, run.spec, run.request.mix.op))
         else:
             run = run.with_changes(knob_values=knob_values or {})

@@ -59,5 +59,9 @@ class SearchSpace:
             for name, values in self.axes.items()
         }
 
+    @cached_property
+    def _value_sets(self) -> dict[str, set[Value]]:
+        return {name: set(values) for name, values in self.axes.items()}
+
     def _is_on_axes(self, config: Config) -> bool:
-        return all(value in self.axes[name] for name, value in config.items())
+        return all(value in self._value_sets[name] for name, value in config.items())

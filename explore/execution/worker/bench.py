@@ -88,6 +88,7 @@ class _Loaded:
     prepared: PreparedTarget
     size: int  # In bytes on the device.
     passed: dict[str, _Passed] = field(default_factory=dict)  # By the candidate's repr.
+    is_held: bool = False  # A held target serves only one search, so it keeps all its checks.
 
 
 class Bench:
@@ -105,7 +106,7 @@ class Bench:
 
     def hold(self, target: Target, prepared: PreparedTarget) -> None:
         """Use a target that its caller has prepared, as `gridstride.tune` does with a function."""
-        self._loaded.append(_Loaded(target, prepared, 0))
+        self._loaded.append(_Loaded(target, prepared, 0, is_held=True))
 
     def answer(self, request: WorkerRequest, on_step: OnStep) -> Reply:
         """Carry out one request from the app, and return its reply."""
@@ -213,7 +214,8 @@ class Bench:
                 plan = variant.plan
                 registers = self._device.registers(plan) if plan and plan.launches else 0
                 passed[index] = loaded.passed[keys[index]] = _Passed(result, registers)
-        _forget_oldest_checks(loaded)
+        if not loaded.is_held:
+            _forget_oldest_checks(loaded)
         return passed
 
     def _check(self, prepared: PreparedTarget, variant: Variant) -> CheckResult | Point:

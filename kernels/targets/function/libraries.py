@@ -339,7 +339,10 @@ def cupy_stream(handle: int) -> Any:
 
 def library_of(value: object) -> ArrayLibrary | None:
     """Return the library that this array belongs to, or None if it is not a supported array."""
-    return next((library for library in LIBRARIES if library.holds(value)), None)
+    for library in LIBRARIES:  # Every check calls this often, and a generator would be slower.
+        if library.holds(value):
+            return library
+    return None
 
 
 def is_records(value: object) -> bool:

@@ -636,3 +636,14 @@ def test_its_copies_are_freed_with_no_help_from_the_collector(monkeypatch):
         assert (wrong_ones(result), len(alive)) == ({(0,)}, 0)
     finally:
         gc.enable()
+
+
+def test_tuning_imports_neither_the_reports_nor_the_simulator():
+    script = (
+        "import sys, gridstride, numpy as np\n"
+        "gridstride.tune(lambda x, k: 2 * x, (np.arange(8.0),), {'k': [1, 2]})\n"
+        "print(*sys.modules)"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    slow = ("gridstride.explore.report.run_report", "gridstride.kernels.simulator", "plotly")
+    assert not set(slow) & set(result.stdout.decode().split())
