@@ -7,6 +7,7 @@ folders, and guesses the constants and template arguments that its build system 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from gridstride.explore.limits.inspection import Inspection, inspect_source
@@ -25,6 +26,7 @@ from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.targets.source.building import BuildResult, build_kernel
 from gridstride.kernels.targets.source.description import LAUNCH_KNOBS
+from gridstride.kernels.targets.source.instances import build_instances
 from gridstride.kernels.targets.source.source_unit import SourceUnit
 
 MAX_LISTED_KERNELS = 20
@@ -64,7 +66,8 @@ class CompiledFile:
     @property
     def kernels(self) -> list[ListedKernel]:
         """The file's kernels. A template that it never instantiates gets guessed arguments."""
-        return list_kernels(self.source, self.inspection.built, self.build_kernel)
+        select = partial(self.source.specialize, constants=self.constants)
+        return list_kernels(self.source, self.inspection.built, select, self.gpu)
 
     def first_kernel(self, file_name: str) -> str:
         """Return the first kernel's name. Raises InputError if the file has none or is invalid."""
@@ -140,28 +143,30 @@ class CompiledFile:
 def list_kernels(
     source: SourceUnit,
     whole_file: BuildResult,
-    build: Callable[[str], BuildResult],
+    select: Callable[[str], SourceUnit],
+    gpu: GpuSpec,
     chosen: str = "",
 ) -> list[ListedKernel]:
     """List the kernels that compiling a whole file gave, and the templates that it did not use.
 
-    `build` compiles one kernel. An unused template is listed as the instance `chosen` if that is
-    one of its instances, and otherwise with guessed arguments.
+    `select` returns the source to compile for one kernel. An unused template is listed as the
+    instance `chosen` if that is one of its instances, and otherwise with guessed arguments.
     """
     kernels = [ListedKernel(name, registers) for name, registers in whole_file.kernels]
     if not source.is_cpp:
         return kernels
     instantiated = {kernel.name.partition("<")[0] for kernel in kernels}
+    names = []
     for guess in find_kernel_declarations(source.code):
         template = guess.kernel.partition("<")[0]
-        if not guess.template_arguments or template in instantiated:
-            continue
-        is_chosen = chosen.startswith(f"{template}<")
-        name = chosen if is_chosen else guess.kernel
-        built = build(name)
+        if guess.template_arguments and template not in instantiated:
+            names.append(chosen if chosen.startswith(f"{template}<") else guess.kernel)
+    builds = build_instances(list(map(select, names)), gpu.architecture)
+    for name, built in zip(names, builds, strict=True):
         if built.errors:
             kernels.append(ListedKernel(name, None, str(built.errors[0])))
         else:
+            is_chosen = name == chosen
             note = "never launched in this file" if is_chosen else "with guessed template arguments"
             kernels.append(ListedKernel(name, built.registers, note))
     return kernels

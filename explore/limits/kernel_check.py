@@ -1,5 +1,6 @@
 """Check a user's compiled kernel against a GPU's limits, for the launch that is planned for it."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from gridstride.kernels.targets.source.legality import (
     kernel_resources,
     launch_probe,
 )
+from gridstride.kernels.targets.source.source_unit import source_for_plan
 from gridstride.kernels.units import count_noun, format_dimensions
 
 
@@ -48,10 +50,23 @@ class KernelCheck:
         if self.built.spilled_bytes:
             registers_and_spills += f" and spills {count_noun(self.built.spilled_bytes, 'byte')}"
         return (
-            f"On the {prediction.gpu.name} the kernel uses {registers_and_spills}. A block of "
-            f"this kernel can have up to {prediction.max_block_threads:,} threads. With a block "
-            f"size of {self.plan.block_threads:,}, occupancy is {prediction.occupancy.summary}."
+            f"On the {prediction.gpu.name} the kernel uses {registers_and_spills}. "
+            f"{self._block_limit} With a block size of {self.plan.block_threads:,}, occupancy is "
+            f"{prediction.occupancy.summary}."
         )
+
+    @property
+    def _block_limit(self) -> str:
+        """A sentence about the largest block, which may differ between instances of a template."""
+        threads = self.prediction.max_block_threads
+        kernel = source_for_plan(self.plan).kernel
+        has_numeric_argument = re.search(r"[<,]\s*\d", kernel)
+        if has_numeric_argument and threads == self.built.max_threads:
+            return (
+                f"The `__launch_bounds__` of the instance `{kernel}` limits a block to "
+                f"{threads:,} threads. Other template arguments may allow more."
+            )
+        return f"A block of this kernel can have up to {threads:,} threads."
 
     @property
     def rows(self) -> list[Row]:

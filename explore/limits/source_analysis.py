@@ -112,11 +112,10 @@ def program_call(
 
 
 def _list(source: SourceUnit, constants: Knobs, chosen: str, gpu: GpuSpec) -> KernelList:
-    def build(kernel: str) -> BuildResult:
-        specialized = source.specialize(kernel, constants, LAUNCH_KNOBS)
-        return build_kernel(with_line_info(specialized), gpu.architecture)
+    def select(kernel: str) -> SourceUnit:
+        return with_line_info(source.specialize(kernel, constants, LAUNCH_KNOBS))
 
-    built = build("")
+    built = build_kernel(select(""), gpu.architecture)
     if built.errors:
         return KernelList((), built)
     declared = [declaration.kernel for declaration in find_kernel_declarations(source.code)]
@@ -128,7 +127,7 @@ def _list(source: SourceUnit, constants: Knobs, chosen: str, gpu: GpuSpec) -> Ke
 
     kernels = [
         replace(kernel, name=kernel.name.replace("(anonymous namespace)::", ""))
-        for kernel in list_kernels(source, built, build, chosen)
+        for kernel in list_kernels(source, built, select, gpu, chosen)
     ]
     text = source.specialize("", constants).text
     names = [kernel.name for kernel in kernels]

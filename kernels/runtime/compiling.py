@@ -18,6 +18,7 @@ from gridstride.kernels.runtime.user_programs import compile_user_program
 # The compiles that were submitted to the background pool, by program and architecture.
 _BACKGROUND: dict[tuple[Program, int], Future[CompileResult]] = {}
 _MAX_BACKGROUND = 512
+_STOPPED_PREFIX = "nvrtc: fatal: "  # This starts the log of a compile that did not finish.
 
 
 @dataclass
@@ -74,6 +75,11 @@ def compile_or_raise(program: Program, architecture: int) -> CompileResult:
     return result
 
 
+def was_compiler_stopped(result: CompileResult) -> bool:
+    """Return whether a compile crashed, or reached its limit on time or memory."""
+    return result.log.startswith(_STOPPED_PREFIX)
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cpu_spec().cores)
@@ -114,4 +120,4 @@ def _compile(program: Program, architecture: int) -> CompileResult:
     try:
         return run_in_reused_subprocess(compile_user_program, program, architecture)
     except (DeviceError, InputError) as error:
-        return CompileResult(f"nvrtc: error: {error}")
+        return CompileResult(f"{_STOPPED_PREFIX}{error}")

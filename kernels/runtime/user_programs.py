@@ -109,10 +109,11 @@ def _compile_with_nvrtc(program: UserProgram, architecture: int, folder: Path) -
 
 
 def _compile_with_nvcc(program: UserProgram, architecture: int, folder: Path) -> CompileResult:
-    """Compile to PTX with nvcc, and then assemble the requested kernel."""
+    """Compile to PTX with nvcc, and then assemble the requested kernels."""
     # Taking the kernel's address instantiates a template and puts its symbol in the PTX.
     address_code = "".join(
-        f"\n__device__ auto gridstride_kernel = {entry};\n" for entry in program.entries
+        f"\n__device__ auto gridstride_kernel_{number} = {entry};\n"
+        for number, entry in enumerate(program.entries)
     )
     source_file = folder / SOURCE_FILE_NAME
     source_file.write_text(program.files[0][1] + address_code, "utf-8", "replace")
@@ -131,7 +132,8 @@ def _compile_with_nvcc(program: UserProgram, architecture: int, folder: Path) ->
         return CompileResult(log)
 
     if program.entries:
-        symbols = re.findall(r"gridstride_kernel = (?:generic\()?([\w$]+)", ptx)
+        addresses = re.findall(r"gridstride_kernel_(\d+) = (?:generic\()?([\w$]+)", ptx)
+        symbols = [symbol for _, symbol in sorted(addresses, key=lambda found: int(found[0]))]
     else:
         symbols = ptx_entries(ptx)
     ptx = re.sub(r"(?m)^.*gridstride_kernel.*\n", "", ptx)
@@ -142,7 +144,7 @@ def _compile_with_nvcc(program: UserProgram, architecture: int, folder: Path) ->
 def _assemble(
     ptx: str, symbols: list[str], program: UserProgram, architecture: int, folder: Path
 ) -> CompileResult:
-    """Assemble PTX into a cubin. If the program names a kernel, `symbols` must be just that one."""
+    """Assemble PTX into a cubin. If the program names kernels, `symbols` must have one for each."""
     if not find_nvcc():
         return CompileResult(
             f"nvcc: error: Assembling PTX needs nvcc, which was not found. {NVCC_INSTALL_HINT}"
@@ -150,9 +152,10 @@ def _assemble(
     entry_symbol = ""
     if program.entries:
         available = ptx_entries(ptx)
-        if len(symbols) != 1 or symbols[0] not in available:
+        if len(symbols) != len(program.entries) or not set(symbols) <= set(available):
             return _ambiguous_name_result(program, available)
-        entry_symbol = symbols[0]
+        if len(symbols) == 1:
+            entry_symbol = symbols[0]
     options = with_default_options(program.options, architecture)
     cubin, log = assemble_ptx(ptx, folder, options, entry_symbol)
     return CompileResult(log, cubin, ptx, tuple(symbols))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import PurePath
 
 from gridstride.kernels.runtime.nvcc import NVCC_INSTALL_HINT
@@ -85,6 +86,14 @@ def parse_log(log: str) -> list[tuple[str, CompilerMessage]]:
     for _, text in _ASSEMBLER_ERROR.findall(log):
         messages.append(("", CompilerMessage(None, True, _with_hint(text))))
     return messages
+
+
+def split_errors(log: str) -> list[str]:
+    """Return each error in a log, together with the lines of context that follow it."""
+    matches = [*_MESSAGE.finditer(log), *_ASSEMBLER_ERROR.finditer(log)]
+    starts = sorted(match.start() for match in matches)
+    entries = [log[start:end] for start, end in pairwise([*starts, len(log)])]
+    return [entry for entry in entries if any(message.is_error for _, message in parse_log(entry))]
 
 
 def compile_errors(log: str, code: str, kernel: str) -> tuple[CompilerMessage, ...]:
