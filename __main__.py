@@ -1,5 +1,7 @@
 """The entry point of the `gridstride` command and of `python -m gridstride`."""
 
+import atexit
+import gc
 import sys
 
 from gridstride import _why_unsupported
@@ -13,6 +15,7 @@ def main() -> None:
         sys.exit(2)  # This is the exit status for any device that cannot be used.
     start_early(sys.argv[1:])
     reduce_garbage_collection()
+    atexit.register(gc.freeze)  # Otherwise Python scans every object at exit, which takes 0.1 s.
     from gridstride import cli
 
     # The output contains µ and ≈, which cannot be encoded in an ASCII locale.

@@ -3,6 +3,8 @@
 The command has two independent modes. With --gpu, it estimates latencies instead of measuring them.
 With --sizes, it builds a dispatch rule, which gives a configuration for each range of sizes. A mix
 is a set of workloads that are tuned together.
+
+The code generators are slow to import, so they are imported only for --export.
 """
 
 import math
@@ -46,8 +48,6 @@ from gridstride.explore.execution.worker.queue import QUEUES
 from gridstride.explore.model.forecast import describe_forecast
 from gridstride.explore.model.replay import make_estimating_search, replay_search
 from gridstride.explore.model.simulated_search import simulated_search
-from gridstride.explore.report.codegen import code_formats_for
-from gridstride.explore.report.dispatch_code import rule_code_formats
 from gridstride.explore.report.sweep_tables import mix_notes
 from gridstride.explore.request.axes import parse_axis_name
 from gridstride.explore.request.default_values import build_search_axes, default_sweep_values
@@ -354,6 +354,8 @@ def _prepare_export_folder(request: Request, folder: Path) -> None:
 
 def _export_search(sweep: SweepRun, folder: Path) -> str:
     """Write the recommended configuration's files, and return a message for the user."""
+    from gridstride.explore.report.codegen import code_formats_for
+
     best = recommend(sweep)
     if not best:
         return f"No configuration gave correct output, so nothing was written to {folder}."
@@ -363,6 +365,8 @@ def _export_search(sweep: SweepRun, folder: Path) -> str:
 
 def _export_rule(rule: RuleRun, folder: Path) -> str:
     """Write a dispatch rule in every format, and return a message for the user."""
+    from gridstride.explore.report.dispatch_code import rule_code_formats
+
     if not rule.finished:
         return f"The search did not finish, so nothing was written to {folder}."
     texts = {export.file_name: export.generate(rule) for export in rule_code_formats(rule)}

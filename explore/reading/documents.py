@@ -9,7 +9,7 @@ import io
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +24,11 @@ _MAX_KEY_LENGTH = 40  # Longer keys are truncated in error messages.
 
 def decode_text(content: bytes) -> str:
     """Decode text that an editor or a spreadsheet saved as UTF-8, UTF-16 or Windows-1252."""
-    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+    with suppress(UnicodeDecodeError):
+        return content.decode("utf-8-sig")
+    if content in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return ""  # UnicodeDammit would log an empty result as a failure to decode.
-    from bs4 import UnicodeDammit  # It is slow to import, and most commands read no file.
+    from bs4 import UnicodeDammit  # It is slow to import, and most files are UTF-8.
 
     return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 

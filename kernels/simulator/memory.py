@@ -130,8 +130,9 @@ class PagedAllocation(Allocation):
         if content is None:
             self.initialized = np.zeros(0, bool)
             content = np.zeros(page_bytes, np.uint8)
-        pages = np.resize(content, (ceil_div(len(content), page_bytes), page_bytes))
-        self._content = np.roll(pages, padding)
+        if len(content) % page_bytes:
+            content = np.resize(content, ceil_div(len(content), page_bytes) * page_bytes)
+        self._content = content.reshape(-1, page_bytes)
 
     def locate(self, pattern: AddressPattern, start: int, unit: int) -> tuple[np.ndarray, int]:
         offsets = self._add_page_positions(pattern.offsets + (self.padding + start))
@@ -151,7 +152,9 @@ class PagedAllocation(Allocation):
         pages = offsets >> self._page_bits
         entries = self._table.take(pages)
         if not entries.all():
-            self._add_pages(np.unique(pages[entries == 0]))
+            missing = pages[entries == 0]
+            # Neighbouring threads mostly share a page, and it is quicker to drop those first.
+            self._add_pages(np.union1d(missing[:1], missing[1:][missing[1:] != missing[:-1]]))
             entries = self._table.take(pages)
         offsets += (entries - pages - 1) << self._page_bits
         return offsets
@@ -168,8 +171,13 @@ class PagedAllocation(Allocation):
             self.data = grown(self.data, 2 * end)
             if self.initialized is not None:
                 self.initialized = grown(self.initialized, 2 * end)
-        content = self._content.take(pages % len(self._content), axis=0)
-        self.data[first << self._page_bits : end] = content.ravel()
+        # The padding shifts the content, so a stored page has parts of two of the content's pages.
+        content_pages, page_bytes = self._content.shape
+        shifted_pages, shift = divmod(self.padding, page_bytes)
+        sources = (pages - shifted_pages) % content_pages
+        stored = self.data[first << self._page_bits : end].reshape(-1, page_bytes)
+        stored[:, :shift] = self._content[sources - 1, page_bytes - shift :]
+        stored[:, shift:] = self._content[sources, : page_bytes - shift]
 
 
 class ComputedAllocation(Allocation):

@@ -9,7 +9,6 @@ from gridstride.explore.commands.terminal.output import (
 )
 from gridstride.explore.commands.terminal.report import print_report
 from gridstride.explore.model.calibration import Calibration
-from gridstride.explore.report import dispatch_code
 from gridstride.explore.report.findings import plan_finding
 from gridstride.explore.report.json_output import launch_json, sweep_json
 from gridstride.explore.report.plan_text import (
@@ -66,5 +65,8 @@ def _run_json(run: Run, timelines: Mapping[str, Timeline | str]) -> dict[str, ob
     if isinstance(run, LaunchRun):
         return launch_json(run, timelines)
     if isinstance(run, RuleRun):
-        return {**sweep_json(run, True), **dispatch_code.rule_as_json(run)}
+        # This import is slow, because it loads every code generator.
+        from gridstride.explore.report.dispatch_code import rule_as_json
+
+        return {**sweep_json(run, True), **rule_as_json(run)}
     return sweep_json(run, True)

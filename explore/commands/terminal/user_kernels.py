@@ -6,7 +6,7 @@ names the source and gives the kernel's arguments, grid and knobs.
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
@@ -15,12 +15,14 @@ from gridstride.explore.commands.terminal.op_flags import Flags
 from gridstride.explore.commands.terminal.output import print_status
 from gridstride.explore.execution.devices import installed_gpu, unavailable_reason
 from gridstride.explore.formatting import as_flag
-from gridstride.explore.limits.compiled_file import CompiledFile, compile_cuda_file
 from gridstride.explore.workloads.kernel_declarations import launch_warnings
 from gridstride.explore.workloads.kernel_file import read_description_file
 from gridstride.kernels.errors import DeviceError, InputError
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.targets.source.description import KernelDescription
+
+if TYPE_CHECKING:
+    from gridstride.explore.limits.compiled_file import CompiledFile
 
 
 def source_flags(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,8 +51,11 @@ def compiler_options(flags: Flags) -> list[str]:
     return [*flags["option"], *(f"-D{definition}" for definition in flags["define"])]
 
 
-def compile_source_file(file: Path, gpu: GpuSpec, flags: Flags) -> CompiledFile:
+def compile_source_file(file: Path, gpu: GpuSpec, flags: Flags) -> "CompiledFile":
     """Compile a source file with the command's compiler flags, and print any notes about it."""
+    # This import is slow, and a command that is given a description does not need it.
+    from gridstride.explore.limits.compiled_file import compile_cuda_file
+
     compiled = compile_cuda_file(file, flags["include"], compiler_options(flags), gpu)
     for note in compiled.remarks:
         print_status(note)
