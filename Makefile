@@ -41,6 +41,7 @@ bench-app: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.estimates docs/estimates.png
 	$(BIN)/python -m benchmarks.own_kernel_estimates
 	$(BIN)/python -m benchmarks.size_limits
+	$(BIN)/python -m benchmarks.large_inputs
 	$(BIN)/python -m benchmarks.redraw
 	$(BIN)/python -m benchmarks.classroom
 	$(BIN)/python -m benchmarks.noisy_machine
