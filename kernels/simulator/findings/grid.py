@@ -27,6 +27,7 @@ _ADVISED_BLOCK_THREADS = 256
 # These findings are reported only if their advice would save this share of the time.
 _MIN_SHARE_TO_BALANCE = 0.5
 _MIN_SHARE_TO_MERGE_BLOCKS = 1 / 3
+_MIN_SHARE_TO_FILL_WAVE = 1 / 3
 # A launch takes several microseconds in any case, so a shorter wait than this is not felt.
 _NOTICEABLE_US = 20
 _NOTICEABLE_IDLE_BLOCKS = 4_000
@@ -41,6 +42,10 @@ _PER_WARP = (
 
 def _idle_blocks(evidence: Evidence) -> float:
     return sum(block.weight for block in evidence.result.blocks if block.is_idle)
+
+
+def _has_grid_stride_loop(evidence: Evidence) -> bool:
+    return any(Name("%nctaid.x") in item.sources for item in evidence.kernel.instructions)
 
 
 def idle_blocks(evidence: Evidence) -> Iterator[Waste]:
@@ -59,9 +64,7 @@ def idle_blocks(evidence: Evidence) -> Iterator[Waste]:
         "takes time to start each one."
     )
     advice = "Launch only as many blocks as the data needs"
-    sources = (source for item in evidence.kernel.instructions for source in item.sources)
-    has_grid_stride_loop = Name("%nctaid.x") in sources
-    if not has_grid_stride_loop:
+    if not _has_grid_stride_loop(evidence):
         advice += ", or cap the grid and cover the rest with a grid-stride loop"
     advice += "."
     if evidence.result.geometry.grid[1] > 1:
@@ -99,13 +102,20 @@ def imbalance(evidence: Evidence) -> Iterator[Waste]:
 
 
 def underfilled(evidence: Evidence) -> Iterator[Waste]:
+    """Find a long launch of less than one wave, or else blocks that are too small.
+
+    A grid with clearly more than one block for each SM may have been sized on purpose, so it is
+    reported only if the kernel accepts any grid, and more blocks would save much of the time.
+    """
     geometry = evidence.result.geometry
     gpu = evidence.gpu
     threads = geometry.block_threads
     resident = resident_blocks(gpu, geometry)
     share = min(geometry.blocks, resident) * threads / (gpu.sms * gpu.threads_per_sm)
-    is_sparse = geometry.blocks < gpu.sms * 0.75 or share < _MAX_UNDERFILLED_SHARE
-    if is_sparse and geometry.blocks < resident and evidence.running_time_us > _NOTICEABLE_US:
+    is_sparse = geometry.blocks < 1.5 * gpu.sms or share < _MAX_UNDERFILLED_SHARE
+    is_easy_to_spread = threads >= WARP_SIZE and _has_grid_stride_loop(evidence)
+    needs_more_blocks = geometry.blocks < resident and (is_sparse or is_easy_to_spread)
+    if needs_more_blocks and evidence.running_time_us > _NOTICEABLE_US:
         problem = (
             f"The launch has only {count_noun(geometry.blocks, 'block')} of "
             f"{count_noun(threads, 'thread')}, and each thread has a lot to do. That is "
@@ -115,7 +125,9 @@ def underfilled(evidence: Evidence) -> Iterator[Waste]:
         advice = "Spread the work over more blocks, so that each thread has less to do."
         if threads < WARP_SIZE:
             advice = "Spread the work over many blocks of 128 or 256 threads."
-        yield Waste("underfilled", problem, advice, adjusting(partial(spread_out, evidence)))
+        fix = adjusting(partial(spread_out, evidence))
+        min_share = 0 if is_sparse else _MIN_SHARE_TO_FILL_WAVE
+        yield Waste("underfilled", problem, advice, fix, min_share=min_share)
     elif not evidence.result.is_cut_short:
         yield from _small_blocks(evidence)
 

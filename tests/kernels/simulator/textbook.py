@@ -92,6 +92,12 @@ CASES = [
     flat("vector_add", {"underfilled": "256"}, n=2**18, block=1),
     Case("vector_add", 16 * BLOCKS, 256, N, {"idle_blocks": ""}),
     Case("vector_add_loop", 1056, 256, N),
+    Case("vector_add_loop", 528, 256, N),
+    Case("vector_add_loop", 264, 1024, N),
+    *(
+        Case("vector_add_loop", blocks, threads, N, {"underfilled": "more blocks"})
+        for blocks, threads in [(96, 1024), (100, 512), (132, 256), (141, 512), (264, 256)]
+    ),
     Case("vector_add_loop", 1, 256, 2**18, {"underfilled": "more blocks"}),
     Case("vector_add_loop", 1, 1, 2**11, {"underfilled": "128"}),
     Case("vector_add_chunks", 1024, 256, N, {"uncoalesced": "grid-stride"}),
