@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.runtime.device import Buffer, Device
 from gridstride.kernels.runtime.tensors import RANDOM_PERIOD, repeat_to_size
@@ -249,46 +251,68 @@ def _not_repeatable(comparison: ArrayComparison, has_atomics: bool) -> str:
 def _require_meaningful_check(
     baseline: Baseline, description: KernelDescription, arrays: Arrays
 ) -> None:
-    """Refuse an output of one value, or one that does not change with an input's values."""
+    """Refuse an output that does not change with an input's values, or that has one value.
+
+    One value is accepted from a kernel that broadcasts a value that it computes from its inputs.
+    """
     device = baseline.device
     inputs = [array for array in description.arrays if array.role == "in"]
     outputs = [array for array in arrays if array.is_output]
-    if inputs and all(_is_constant(device, output) for output in outputs):
+    is_constant = all(_is_constant(device, output, output.reference) for output in outputs)
+    effects = {}
+    is_broadcast = is_constant
+    for described in inputs:
+        effects[described.name] = _affects_output(baseline, description, described, arrays)
+        if is_broadcast and effects[described.name]:
+            is_broadcast = all(_is_constant(device, output, output.values) for output in outputs)
+    if inputs and is_constant and not (is_broadcast and any(effects.values())):
         raise InputError(
             f"The baseline writes the same value to every element of `{outputs[0].name}`, "
             f"{_PROVES_NOTHING} Choose input and scalar values that make the output elements "
             "differ from each other."
         )
-    by_name = {array.name: array for array in arrays}
-    for described in inputs:
-        if (other := _regenerate(device, description, described, by_name[described.name])) is None:
-            continue
-        differences = baseline.differences_on_repeat(with_contents(arrays, {described.name: other}))
-        if not differences:
+    for name, has_effect in effects.items():
+        if has_effect is False:
             raise InputError(
-                f"Changing the values in the input array `{described.name}` did not change the "
+                f"Changing the values in the input array `{name}` did not change the "
                 f"output, {_PROVES_NOTHING} Give that array initial values that affect the output, "
                 "such as `normal` or a wider range. If the array is not used, set its role to "
                 "`scratch`."
             )
 
 
-def _regenerate(
-    device: Device,
+def _affects_output(
+    baseline: Baseline,
     description: KernelDescription,
     described: ArgumentDescription,
-    array: CheckedArray,
-) -> Buffer | None:
-    """Generate other contents from an input's distribution, or None if they might be the same."""
+    arrays: Arrays,
+) -> bool | None:
+    """Tell whether other values in an input change the output. Return None if it has no others."""
+    device = baseline.device
+    array = next(array for array in arrays if array.name == described.name)
     kind, _ = parse_initial_distribution(described, description) or ("", [])
     if kind in ("", "index") or (not array.is_float and array.elements < _MIN_REGENERATED_INTEGERS):
         return None
+
+    def changes_output(values: np.ndarray) -> bool:
+        content = repeat_to_size(device, device.to_device(values.view(np.uint8)), len(array.values))
+        return bool(baseline.differences_on_repeat(with_contents(arrays, {array.name: content})))
+
     count = array.elements if kind in _STRUCTURED else min(array.elements, RANDOM_PERIOD)
-    drawn = device.to_device(initial_bytes(described, count, description, draw=1))
-    return repeat_to_size(device, drawn, len(array.values))
+    drawn = initial_bytes(described, count, description, draw=1).view(described.type.numpy)
+    # The kernel may read only elements that are equal in both draws. That happens by chance to
+    # integers, and always to the first and last elements of some distributions.
+    return changes_output(drawn) or changes_output(_with_other_values(drawn, kind))
 
 
-def _is_constant(device: Device, array: CheckedArray) -> bool:
+def _with_other_values(values: np.ndarray, kind: str) -> np.ndarray:
+    """Replace each element with another of the array's values. Offsets change only at the ends."""
+    distinct, ranks = np.unique(values, return_inverse=True)
+    if kind == "offsets":  # These must stay sorted.
+        return distinct[np.minimum(np.maximum(ranks, 1), len(distinct) - 2)]
+    return np.roll(distinct, len(distinct) // 2)[ranks]
+
+
+def _is_constant(device: Device, array: CheckedArray, values: Buffer) -> bool:
     size = array.dtype.size
-    values = array.reference
     return array.elements > 1 and not count_different(device, array, values[size:], values[:-size])

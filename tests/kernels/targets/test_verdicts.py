@@ -148,6 +148,38 @@ def test_an_input_that_never_matters_is_refused_unless_it_is_scratch():
     assert tuned(kernel(x={"role": "scratch"}), counting).ranking.groups
 
 
+@pytest.mark.parametrize("index", [0, 7, -1])
+@pytest.mark.parametrize(
+    ("initial", "dtype"),
+    [("random", "float32"), ("uniform(2, 3)", "float32"), ("uniform(0, 2)", "int32")],
+)
+def test_an_input_matters_even_if_only_one_element_is_read(initial, dtype, index):
+    def shifted(plan, x, y):
+        y[:] = np.arange(len(y)) + x[index]
+
+    kind = "int" if dtype == "int32" else "float"
+    description = kernel(x={"initial": initial, "dtype": dtype}, y={"dtype": dtype}, kind=kind)
+    assert set(statuses(tuned(description, shifted)).values()) == {"ok"}
+
+
+@pytest.mark.parametrize("index", [0, -1])
+def test_offsets_matter_even_if_only_one_end_is_read(index):
+    def shifted(plan, x, y):
+        assert np.diff(x).min() >= 0
+        y[:] = np.arange(len(y)) + x[index]
+
+    x = {"initial": "offsets(n)", "dtype": "int32"}
+    description = kernel(x=x, y={"dtype": "int32"}, kind="int")
+    assert set(statuses(tuned(description, shifted)).values()) == {"ok"}
+
+
+def test_a_broadcast_of_one_element_is_checked():
+    def broadcast(plan, x, y):
+        y[: len(y) - (plan.block_threads == 128)] = x[0]
+
+    assert statuses(tuned(kernel(), broadcast)) == {(128,): "wrong", (256,): "ok"}
+
+
 def copying(plan, x, y):
     y[:] = x
 
