@@ -44,6 +44,8 @@ _STOPPED = (
 )
 _LAUNCH_REGISTERS = re.compile(r"%n?(?:tid|ctaid)\.[xyz]|\.extern \.shared")
 _INDEX_VARIABLE = re.compile(r"\b(?:threadIdx|blockIdx|blockDim|gridDim)\b")
+# These functions can return NaN, so the inferred launch may need other initial values.
+_NEEDS_SUITABLE_INPUTS = re.compile(r"(sqrt|log|pow|acos|asin|atanh|gamma|nan)\w*\s*\(")
 _CONDITION = re.compile(r"\b(?:if|for|while) \([^){]*")
 _LINE_INFO = re.compile(r"(?m)^\s*\.(?:loc|file)\s.*\n|^\s*\.section\s+\.debug[^}]*\}")
 
@@ -169,6 +171,7 @@ def _compile(source: SourceUnit, gpu: GpuSpec) -> CompiledKernel:
         sorted({word.replace("%n", "%") for word in _LAUNCH_REGISTERS.findall(built.ptx)}),
         [(line.grid, line.block, line.shared, line.arguments) for line in lines],
         _indexing_code(declaration.body),
+        sorted(set(_NEEDS_SUITABLE_INPUTS.findall(declaration.body))),
     )
     return CompiledKernel(built, repr(signature), names)
 

@@ -34,8 +34,10 @@ SHOWN_FILE = "workbench.shown_file"  # The header in the editor, or "" for the m
 SELECTED_LINE = "workbench.selected_line"
 SIMULATE_IN_FULL = "workbench.simulate_in_full"
 OFFERS_TO_RUN = "workbench.offers_to_run"  # The page says that Ctrl+Enter runs the host code.
+GUESSED_ACCESSES = "workbench.guessed_accesses"  # How the guessed launch used its arrays.
 _SOURCE_KEYS = (
     LAST_RESULT,
+    GUESSED_ACCESSES,
     EARLIER_TEXTS,
     EARLIER_KERNELS,
     SHOWN_FILE,

@@ -138,7 +138,7 @@ class _Analyser:
         if compiled.built.errors:
             return
         analysis.compiled = compiled
-        if launch.needs_describing(compiled):
+        if launch.needs_describing(compiled) or self._has_outgrown_guess(compiled):
             launch.fill_in_launch(self._infer_launch(), compiled)
             self._draw_soon()
             analysis.source = kernel_source_from_form(whole_form())
@@ -149,14 +149,32 @@ class _Analyser:
             return
         analysis.description = _description()
         self._must_wait = False
-        in_full = bool(st.session_state.get(SIMULATE_IN_FULL))
-        call_to_simulate = steps.simulate_call(analysis.description, gpu, in_full)
-        result = self._take("Simulating", call_to_simulate)
+        result = self._simulate(analysis.description)
+        if not launch.is_guessed_for_other_code(compiled):
+            launch.remember_accesses(result)
         analysis.result = launch.without_advice_on_guessed_sizes(result)
         if compiled.built.never_reads_grid_dim and _is_capped(analysis.description, gpu):
             analysis.launch_problems.append(_CAP_SKIPS_WORK)
         elif launch.has_typed_shape():
             analysis.launch_problems += _unreached_outputs(result, compiled.built)
+
+    def _has_outgrown_guess(self, compiled: CompiledKernel) -> bool:
+        """Simulate an edited kernel with the earlier guess, and tell whether that no longer fits.
+
+        If the guess fits, the page shows this same simulation, so an ordinary edit takes no longer.
+        """
+        if not launch.is_guessed_for_other_code(compiled):
+            return False
+        try:
+            result = self._simulate(_description())
+        except InputError:
+            return True
+        return not launch.still_fits_guess(result)
+
+    def _simulate(self, description: KernelDescription) -> LaunchResult:
+        in_full = bool(st.session_state.get(SIMULATE_IN_FULL))
+        call = steps.simulate_call(description, self.analysis.gpu, in_full)
+        return self._take("Simulating", call)
 
     def _infer_launch(self) -> InferredDescription:
         form = whole_form()

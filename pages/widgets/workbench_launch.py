@@ -23,6 +23,7 @@ from gridstride.pages.widgets.kernel_controls import (
     COMPILE_ENABLED,
     EARLIER_KERNELS,
     EARLIER_TEXTS,
+    GUESSED_ACCESSES,
     LAST_GUESS,
     fill_form,
     source_texts,
@@ -161,14 +162,40 @@ def _has_edited_arguments() -> bool:
     return rows_as_text(whole_form()["arguments"]) != rows_as_text(guessed_rows)
 
 
+def is_guessed_for_other_code(compiled: CompiledKernel) -> bool:
+    """Return whether the kernel has been edited since the form's arguments were guessed."""
+    return is_guessed() and st.session_state[LAST_GUESS].get("ptx_digest") != _ptx_digest(compiled)
+
+
+def remember_accesses(result: LaunchResult) -> None:
+    """Record how the kernel for which the launch was guessed uses its arrays."""
+    st.session_state[GUESSED_ACCESSES] = _accesses(result)
+
+
+def still_fits_guess(result: LaunchResult) -> bool:
+    """Return whether an edited kernel has no errors, and uses its arrays as it did before.
+
+    If so, guessing again would give the same roles and lengths, and can be skipped.
+    """
+    return not result.errors and _accesses(result) == st.session_state.get(GUESSED_ACCESSES)
+
+
+def _accesses(result: LaunchResult) -> tuple[object, ...]:
+    """Summarize which part of each array a launch reads or writes."""
+    kinds_of_error = sorted(error.kind for error in result.errors)
+    has_atomics = bool(result.counts.get("atomic_requests"))
+    uses = sorted(result.arrays.values(), key=lambda use: use.name)
+    return (*uses, *kinds_of_error, has_atomics)
+
+
 def needs_describing(compiled: CompiledKernel) -> bool:
-    """Return whether the form's launch should be replaced by one that is worked out anew."""
+    """Return whether the form's launch should be worked out anew, before it is simulated."""
     rows = rows_as_text(whole_form()["arguments"])
     last_guess = st.session_state.get(LAST_GUESS, {})
     if st.session_state.get(_GUESS_REQUESTED):
         return True
     is_doubtful = last_guess.get("problems") or last_guess.get("has_no_output")
-    if is_doubtful and is_guessed() and last_guess["ptx_digest"] != _ptx_digest(compiled):
+    if is_doubtful and is_guessed_for_other_code(compiled):
         return True  # Any edit may have removed the cause.
     if not rows:
         return bool(compiled.built.parameters or last_guess.get("signature") != compiled.signature)
@@ -187,6 +214,7 @@ def fill_in_launch(inferred: InferredDescription, compiled: CompiledKernel) -> N
     last_guess = st.session_state.get(LAST_GUESS, {})
     is_requested = st.session_state.pop(_GUESS_REQUESTED, False)
     st.session_state.pop(_KERNEL_SWITCHED, None)
+    st.session_state.pop(GUESSED_ACCESSES, None)
     guess: dict[str, Any] = {name: BLANK_FORM[name] for name in GUESSED_FIELDS}
     guess |= inferred_fields(inferred.keys)
     edited = {

@@ -1,5 +1,7 @@
 """A launch that the workbench guesses gives the answer that `gridstride simulate` would."""
 
+import pytest
+
 from tests.pages.driving import opened, press, text_of
 from tests.pages.test_kernel import ADD, analysed, edit, open_tab, pasted, result_of
 
@@ -35,11 +37,43 @@ def test_a_launch_that_fitted_a_wrong_index_is_not_held_against_the_right_one():
     assert not any(block.is_idle for block in result.blocks)
 
 
-def test_an_edit_that_breaks_the_bounds_check_or_a_subscript_is_caught():
+def test_an_edit_that_breaks_the_bounds_check_is_caught():
     page = pasted(ADD)
     assert error_kinds(edit(page, code=ADD.replace("i < n", "i <= n"))) == {"out_of_bounds"}
     assert not error_kinds(edit(page, code=ADD))
-    assert error_kinds(edit(page, code=ADD.replace("x[i]", "x[i + 1]"))) == {"out_of_bounds"}
+
+
+def launch_and_verdict(page):
+    fields = [page.session_state[f"custom.{name}"] for name in ("arguments", "values", "grid")]
+    return fields, error_kinds(page), launch_problems(page)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("y[i] += x[i / 2]", "y[i] += x[i]"),
+        ("y[i / 2] = 1", "y[i] = 1"),
+        ("y[i] += x[i]", "y[i] += x[i / 2]"),
+        ("y[i] += x[i]", "y[i] += x[i + 1]"),
+        ("y[i] = x[i]", "y[i] += x[i]"),
+        ("y[i] = x[i]", "y[i] = logf(x[i])"),
+    ],
+)
+def test_an_edited_kernel_gets_the_same_launch_and_verdict_as_a_pasted_one(before, after):
+    earlier_code = ADD.replace("y[i] += x[i]", before)
+    code = ADD.replace("y[i] += x[i]", after)
+    page = pasted(earlier_code)
+    edited = launch_and_verdict(edit(page, code=code))
+    edit(page, code="__global__ void other(int* z) { *z = 1; }")
+    assert edited == launch_and_verdict(edit(page, code=code))
+
+
+def test_an_edit_of_the_arithmetic_does_not_infer_the_launch_again():
+    page = pasted(ADD)
+    guess = page.session_state["custom.last_guess"]
+    for factor in (2, 3):
+        edit(page, code=ADD.replace("x[i]", f"{factor} * x[i]"))
+        assert page.session_state["custom.last_guess"] == guess
 
 
 def test_a_block_typed_for_another_kernel_is_kept_and_one_click_replaces_it():
