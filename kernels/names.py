@@ -9,6 +9,9 @@ from typing import Any
 _MAX_SYMBOL_LENGTH = 20_000  # Characters beyond this are ignored.
 _MAX_NAME_LENGTH = 200
 _MAX_BRACKET_DEPTH = 12
+# A return type can compare two values, as in `enable_if<((8)>(0)), void>::type`. The sign must not
+# be taken for a bracket.
+_COMPARISON = re.compile(r"(?<=\))\s*[<>]=?\s*(?=\([^()]*\)\))")
 _TOKEN = re.compile(
     r"\(anonymous namespace\)|(?<!\w)<unnamed>|unnamed>|\{lambda|->|[<>(){}]|[A-Za-z_]\w*|::|\S"
 )
@@ -49,6 +52,19 @@ def demangle_symbol(symbol: str) -> str:
     return text
 
 
+def _signature(symbol: str) -> str:
+    """Return a demangled symbol in which the brackets are balanced."""
+    return _COMPARISON.sub(" ", demangle_symbol(symbol)[:_MAX_SYMBOL_LENGTH])
+
+
+def bare_kernel_name(symbol: str) -> str:
+    """Return a kernel's name with its namespaces, but with no template arguments or parameters."""
+    name = _signature(symbol)
+    for _ in range(_MAX_BRACKET_DEPTH):
+        name = re.sub(r"<[^<>]*>|\([^()]*\)", "", name)
+    return name
+
+
 @lru_cache(maxsize=4096)
 def short_kernel_name(symbol: str) -> str:
     """Return a kernel's short name, without its return type, namespaces or parameters.
@@ -56,7 +72,7 @@ def short_kernel_name(symbol: str) -> str:
     A generic wrapper keeps the name of the functor that it runs, as in
     `vectorized_elementwise_kernel<MulFunctor>`.
     """
-    tokens = _TOKEN.findall(demangle_symbol(symbol)[:_MAX_SYMBOL_LENGTH])
+    tokens = _TOKEN.findall(_signature(symbol))
     if "(" not in tokens and "<" not in tokens:
         return demangle_symbol(symbol)[:_MAX_NAME_LENGTH]
     name, template_names = _function_and_template_names(tokens)
@@ -134,10 +150,7 @@ def kernel_category(name: str) -> str:
     The libraries behind such kernels choose their grids deliberately. Template arguments and
     parameter types are ignored, because a user's kernel can use a library's types.
     """
-    bare_name = demangle_symbol(name)[:_MAX_SYMBOL_LENGTH]
-    for _ in range(_MAX_BRACKET_DEPTH):
-        bare_name = re.sub(r"<[^<>]*>|\([^()]*\)", "", bare_name)
-    text = f"{bare_name} {short_kernel_name(name)}"
+    text = f"{bare_kernel_name(name)} {short_kernel_name(name)}"
     for category, pattern in _CATEGORY_PATTERNS.items():
         if pattern.search(text):
             return category

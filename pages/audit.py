@@ -12,7 +12,7 @@ from gridstride.explore.audit.analysis import Audit, audit_profile
 from gridstride.explore.audit.formats import READABLE_FORMATS, read_profile
 from gridstride.explore.audit.profile import Profile
 from gridstride.explore.reading.documents import MAX_BYTES
-from gridstride.explore.report import audit_text as audit_text
+from gridstride.explore.report import audit_text
 from gridstride.explore.report.audit_report import audit_report
 from gridstride.explore.report.exports.audit import WRITERS
 from gridstride.explore.report.report import Report
@@ -112,7 +112,7 @@ def audit_page(headline: DeltaGenerator) -> None:
     audit = auditor(upload.name if upload else EXAMPLE_NAME, read_gpu())
     verdict = audit_verdict(audit)
     if not upload:
-        verdict = replace(verdict, advice=f"Example profile. {verdict.advice}")
+        verdict = replace(verdict, advice=f"Example profile (upload yours below). {verdict.advice}")
     card = show_verdict(verdict, headline)
     if not upload:
         card.actions.popover("How to record a profile").code(PROFILING_EXAMPLE, "python")

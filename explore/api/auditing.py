@@ -131,7 +131,7 @@ class Audited(ReportDisplay):
 def audit(
     profile: Any, *, gpu: str | tuple[int, int] | None = None, against: Any = None
 ) -> Audited:
-    """Find the launches in a profile that waste the GPU. No GPU is needed.
+    """Say what to change in a profiled program, and which launches waste the GPU. Needs no GPU.
 
     Parameters
     ----------
@@ -147,7 +147,7 @@ def audit(
     Returns
     -------
     Audited
-        The findings, with `table()`, `plot()`, `script()` and `export()`.
+        The advice and the findings, with `table()`, `plot()`, `script()` and `export()`.
 
     Raises
     ------

@@ -454,8 +454,8 @@ def _describe_limitation(profile: Profile, sites: list[LaunchSite]) -> str:
         )
     if not all(site.gpu for site in sites):
         return (
-            "This profile does not describe its GPU, so its grids cannot be analysed. Choose the "
-            'GPU on the page, or name it with `--gpu a100` (in Python, `gpu="a100"`).'
+            "This profile does not describe its GPU, so its grids cannot be analysed. Enter the "
+            'GPU on the page, or name it as in `--gpu a100` (in Python, `gpu="a100"`).'
         )
     impossible_launches = sum(site.launches for site in sites if site.probe and not site.occupancy)
     if impossible_launches:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from gridstride.explore.audit.inputs import input_tensors
 from gridstride.explore.audit.profile import LaunchCaller
+from gridstride.kernels.names import bare_kernel_name
 
 PYTORCH = "PyTorch"
 INDUCTOR_KERNELS = r"^triton_(poi|red|per|tem|for|spl|unk)_"  # `torch.compile` generates these.
@@ -20,6 +21,8 @@ _OTHER_LIBRARIES = {
     "Transformer Engine": re.compile(r"\btransformer_engine::"),
     "vLLM": re.compile(r"\bvllm::"),
 }
+# Each of these operator namespaces belongs to a library, which launches the operator's kernels.
+_OPERATOR_OWNERS = {"aten": PYTORCH, "fbgemm": "FBGEMM", "torchvision": "torchvision"}
 # `benchmarks.regridding` found faster grids for these operators' kernels. Each operator has a part
 # of its kernel's name, and the share of the GPU time that remained.
 _REGRIDDED_OPERATORS = {
@@ -34,13 +37,14 @@ _MIN_CAT_IMBALANCE = 8  # A cat gains only if its largest input is this many tim
 
 def launch_owner(kernel: str, caller: LaunchCaller) -> str:
     """Name the library that chose a launch's grid and block, or return "" if the user may have."""
-    return PYTORCH if caller.operator.startswith("aten::") else _owner_by_name(kernel)
+    namespace, separator, _ = caller.operator.partition("::")
+    return (separator and _OPERATOR_OWNERS.get(namespace)) or _owner_by_name(kernel)
 
 
 @lru_cache(maxsize=4096)
 def _owner_by_name(kernel: str) -> str:
     # A user's kernel can take a library's types, so arguments are ignored.
-    name = re.split("[<(]", kernel.replace("(anonymous namespace)::", ""), maxsplit=1)[0]
+    name = bare_kernel_name(kernel)
     if _PYTORCH_KERNELS.search(name):
         return PYTORCH
     return next((owner for owner, prefix in _OTHER_LIBRARIES.items() if prefix.search(name)), "")
@@ -61,3 +65,10 @@ def remaining_share_after_regrid(kernel: str, caller: LaunchCaller) -> float:
         if max(sizes, default=0) * len(sizes) <= _MIN_CAT_IMBALANCE * sum(sizes):
             return 1
     return remaining
+
+
+def may_gain_from_regrid(kernel: str, caller: LaunchCaller) -> bool:
+    """Tell whether `regrid` is known to help this kernel, unless its shapes rule that out."""
+    if input_tensors(caller):
+        return remaining_share_after_regrid(kernel, caller) < 1
+    return any(name_part in kernel for name_part, _ in _REGRIDDED_OPERATORS.values())

@@ -16,7 +16,7 @@ from gridstride.explore.audit.origins import (
     PYTORCH,
     is_cpp_kernel,
     launch_owner,
-    remaining_share_after_regrid,
+    may_gain_from_regrid,
 )
 from gridstride.explore.audit.profile import LaunchCaller, ProfiledLaunch
 from gridstride.explore.audit.reported_occupancy import ReportedPrediction
@@ -182,6 +182,13 @@ class LaunchSite:
             if issue.share >= _MIN_REPORTED_SHARE or issue.kind == GRID_LIMIT
         ]
 
+    @property
+    def suits_regrid(self) -> bool:
+        """Whether `regrid` is known to help this library kernel, or the user's grid is huge."""
+        if self.owner:
+            return may_gain_from_regrid(self.launch.name, self.caller)
+        return any(issue.kind == "block_starts" for issue in self.issues)
+
 
 _cached_prediction = lru_cache(maxsize=4096)(ReportedPrediction)
 
@@ -197,10 +204,10 @@ def _adapt_to_library(site: LaunchSite, issue: LaunchIssue) -> LaunchIssue:
             "This kernel's grid size depends on the number of channels. In a 2D convolutional "
             "network, `memory_format=torch.channels_last` makes a different kernel do this work."
         )
-    elif remaining_share_after_regrid(site.launch.name, site.caller) < 1:
+    elif may_gain_from_regrid(site.launch.name, site.caller):
         advice = "PyTorch chooses this launch, but `gridstride.regrid` can try other grid sizes."
     else:
-        advice = f"{site.owner} chooses this launch. Only another call, shape or layout changes it."
+        advice = f"{site.owner} chooses this launch, so try another operator, shape or layout."
     return replace(issue, advice=advice)
 
 
@@ -249,7 +256,7 @@ def _check_block_overhead(site: LaunchSite, prediction: Prediction) -> Iterator[
         yield LaunchIssue(
             "block_starts",
             min(overhead_us / mean_us, 1) * (1 - wave_size / blocks),
-            f"The kernel takes {format_latency(mean_us)}. An estimated "
+            f"One launch takes {format_latency(mean_us)}. An estimated "
             f"{format_latency(min(overhead_us, mean_us))} of that time is spent starting its "
             f"{blocks:,} blocks. With so many blocks, the profiler itself slows the kernel by up "
             "to 10%.",

@@ -20,7 +20,7 @@ from gridstride.kernels.files import write_new_file
 from gridstride.kernels.planning.specs import find_gpu
 
 
-@click.command(short_help="Find the launches in a profile that waste the GPU.")
+@click.command(short_help="Read a profile, and say what to change.")
 @click.argument("file", type=FILE)
 @partial(gpu_flag, extra_help="This flag is used only if the profile does not identify its GPU.")
 @click.option("--against", type=FILE, help="Compare each kernel with this earlier profile.")
@@ -39,7 +39,7 @@ from gridstride.kernels.planning.specs import find_gpu
 def command(
     file: Path, gpu: str | None, against: Path | None, top: int, export: Path | None, as_json: bool
 ) -> None:
-    """Find the launches in a profile that waste the GPU. No GPU is needed.
+    """Say what to change in a profiled program, and which launches waste the GPU. Needs no GPU.
 
     FILE is a PyTorch profiler trace, an Nsight Compute CSV file, or an Nsight Systems SQLite export
     or cuda_gpu_trace CSV file.

@@ -1,5 +1,6 @@
 """Describes an audit's advice: as a headline, as a table, and as JSON."""
 
+from functools import partial
 from typing import Any
 
 from gridstride.explore.audit.advice.advice import Advice
@@ -136,11 +137,14 @@ def _describe(audit: Audit, advice: Advice) -> str:
     return f"{advice.action} to save {saving}. {advice.evidence} {advice.caveat}".strip()
 
 
-def advice_table(audit: Audit) -> Table[Advice]:
-    def as_line(advice: Advice) -> str:
-        text = _describe(audit, advice).replace("`", "")
-        return f"{text}\n    {advice.code}" if advice.code else text
+def advice_as_text(audit: Audit, advice: Advice) -> str:
+    """Describe a piece of advice in plain text, with its code on a line of its own."""
+    text = _describe(audit, advice).replace("`", "")
+    return f"{text}\n    {advice.code}" if advice.code else text
 
+
+def advice_table(audit: Audit) -> Table[Advice]:
+    as_line = partial(advice_as_text, audit)
     columns: list[Column[Advice]] = [
         Column("action", "change", lambda advice: advice.action.replace("`", "")),
         Column("saving", "saving", lambda advice: describe_saving(audit, advice)),

@@ -5,8 +5,7 @@ from typing import Any
 
 from gridstride.explore.audit.analysis import Audit, AuditedKernel, Finding
 from gridstride.explore.audit.comparison import compare_audits
-from gridstride.explore.report import audit_changes
-from gridstride.explore.report import audit_text as audit_text
+from gridstride.explore.report import audit_changes, audit_text
 from gridstride.explore.report.audit_advice import advice_table
 from gridstride.explore.report.plots.audit import causes_figure
 from gridstride.explore.report.report import Note, Picture, Report, make_notes

@@ -67,12 +67,20 @@ def _kernels_finding(audit: Audit) -> str:
     if has_large_saving(audit):
         return _largest_cause_finding(audit)
     verdict = "No launch here wastes much of the GPU."
-    unjudged_us = sum(audit.causes.get(kind, (0, 0))[0] for kind in (COMMUNICATION, LIBRARY))
-    if audit.share(unjudged_us) > 0.5:
-        verdict += " gridstride does not analyse communication kernels or tiled library kernels."
+    if is_mostly_exempt(audit):
+        verdict = (
+            "Most of the time is in kernels that gridstride does not analyse. These are "
+            "communication kernels and tiled library kernels, whose grids are chosen on purpose."
+        )
     longest = max(_real_kernels(audit), key=lambda kernel: kernel.total_us)
     share = format_percent(audit.share(longest.total_us))
     return f"{audit.limitation or verdict} {longest.label} takes {share} of the {total}."
+
+
+def is_mostly_exempt(audit: Audit) -> bool:
+    """Tell whether communication and tiled library kernels take most of the kernel time."""
+    exempt_us = sum(audit.causes.get(kind, (0, 0))[0] for kind in (COMMUNICATION, LIBRARY))
+    return audit.share(exempt_us) > 0.5
 
 
 def has_large_saving(audit: Audit) -> bool:

@@ -68,10 +68,9 @@ def show_kernel_details(kernel: AuditedKernel) -> None:
                 "Occupancy",
                 prediction.occupancy.summary,
             )
-    st.markdown(
-        "**Regrid this call.** To time the same call with other grid sizes, run this code on a GPU."
-    )
-    st.code(regrid_script_for_caller(site.caller, kernel.name), "python", height="content")
+    if site.suits_regrid:
+        st.markdown("**Regrid this call.** To time it with other grid sizes, run this on a GPU.")
+        st.code(regrid_script_for_caller(site.caller, kernel.name), "python", height="content")
     with st.expander("Full kernel name"):
         st.code(replace_unprintable(kernel.name[:_MAX_NAME_CHARS]), None, wrap_lines=True)
 

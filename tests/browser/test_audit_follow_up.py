@@ -38,6 +38,7 @@ def test_a_bad_earlier_profile_leaves_the_audit_and_a_good_one_is_compared(visit
 def test_tune_shows_the_profiled_time_until_the_workload_changes(visit):
     page = visit("audit")
     pick(page, "Kernel", "CatArrayBatchedCopy")
+    expect(page.get_by_text("Regrid this call")).to_be_visible()
     expect(page.get_by_text("own cat kernel, which is not the profiled one")).to_be_visible()
     press(page, "Open in Tune")
     expect(page.get_by_text("Speed-up", exact=True)).to_be_visible()
@@ -57,6 +58,7 @@ def test_a_fill_opens_without_a_warning_and_only_a_slow_one_can_be_tuned(visit):
     pick(page, "Kernel", "fast")
     expect(page.get_by_text("not clearly faster than the 31.0 µs")).to_be_visible()
     expect(page.get_by_role("button", name="Open in Tune")).to_have_count(0)
+    expect(page.get_by_text("Regrid this call")).to_have_count(0)
     pick(page, "Kernel", "slow")
     press(page, "Open in Tune")
     expect(page.get_by_text("Speed-up", exact=True)).to_be_visible()

@@ -16,6 +16,8 @@ from gridstride.kernels.names import demangle_symbol, short_kernel_name
             "float, float, at::native::MulFunctor<float> >, std::array<char*, 3ul> >(int)",
             "vectorized_elementwise_kernel<MulFunctor>",
         ),
+        ("std::enable_if<(((8)>(0)))&&T<half>::ok, void>::type ns::norm<half, 8>(int)", "norm"),
+        ("std::enable_if<((8)<(16)), void>::type norm<8>(int)", "norm"),
         ("void unnamed>::copy<unnamed>::Opaque<4>, 1>(T1, T2)", "copy"),
         ("_Znot mangled", "_Znot mangled"),
         ("<<<(", "<<<("),

@@ -73,7 +73,7 @@ def advise_channels_last(step: StepModel) -> Advice | None:
         return None
     evidence = f"The model runs channels-first, and the GPU spends {join_words(costs)}."
     if step.summary.is_host_bound:
-        evidence += " The host limits the saving."
+        evidence += " The saving is less than that, because the GPU also waits for the host."
     has_depthwise = step.named(_DEPTHWISE).any()
     return Advice(
         "channels_last",

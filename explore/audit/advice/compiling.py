@@ -31,8 +31,8 @@ _MIN_GAIN_FROM_GRAPHS = 0.05  # Graphs restrict a program, so they must save thi
 _MAX_SYNCHRONIZATIONS_FOR_GRAPHS = 8  # Each synchronization inside a model splits its graph.
 _MIN_COMPILED_SHARE = 0.1  # A model counts as compiled if this share of its launches is.
 _GRAPH_CAVEAT = (
-    "This mode replays CUDA graphs. It needs input shapes that seldom change, and each call "
-    "overwrites the previous call's outputs."
+    "The mode `reduce-overhead` replays CUDA graphs. It needs input shapes that seldom change, and "
+    "each call overwrites the previous call's outputs."
 )
 _GRAPH_CODE = 'model = torch.compile(model, mode="reduce-overhead")'
 _WARM_UP_CAVEAT = "The first steps are slow while the model compiles."
@@ -71,11 +71,15 @@ def advise_compiling(step: StepModel) -> Advice | None:
         saving_us = saving_with_graphs_us
         code = _GRAPH_CODE
         caveat += f" {_GRAPH_CAVEAT}"
-    if any(site.owner == "vLLM" for site in step.sites):
-        code = ""
-        caveat = "vLLM does this itself, unless it is started with `enforce_eager`."
-    evidence = _describe_waiting(step) + _describe_fusable(step, is_fusable)
     action = "Compile the model with `torch.compile`"
+    if any(site.owner == "vLLM" for site in step.sites):
+        action = "Let vLLM compile the model"
+        code = ""
+        caveat = (
+            "Do not call `torch.compile` yourself. vLLM compiles the model and replays CUDA graphs "
+            "by default, so remove `enforce_eager` or any other option that turns those off."
+        )
+    evidence = _describe_waiting(step) + _describe_fusable(step, is_fusable)
     return Advice("compile", action, evidence.strip(), saving_us, code, caveat)
 
 

@@ -25,10 +25,10 @@ def advise_on_pauses(step: StepModel) -> Advice | None:
         )
     return Advice(
         "host_pauses",
-        "Find out why the host stops launching kernels",
+        "Remove the host's long pauses between launches",
         f"The host spends {format_latency(pause_us)} in pauses of over {PAUSE_US / 1e3:g} ms "
         "between launches. No change to a kernel can shorten them.",
         step.saving_us(pause=0),
-        caveat="Profile with `with_stack=True`, and look at the pauses in a trace viewer.",
+        caveat="To find their cause, profile with `with_stack=True` and use a trace viewer.",
         is_upper_bound=True,
     )

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from gridstride.explore.audit.analysis import Audit, AuditedKernel
 from gridstride.explore.audit.comparison import KernelChange, compare_audits
-from gridstride.explore.report import audit_text as audit_text
+from gridstride.explore.report import audit_text
+from gridstride.explore.report.audit_advice import advice_as_text
 from gridstride.explore.report.audit_changes import describe_launch_change, describe_status
 from gridstride.explore.report.audit_report import audit_report
 from gridstride.explore.report.exports.html import report_html
@@ -61,15 +62,21 @@ def _compared_record(change: KernelChange) -> dict[str, object]:
 
 
 def _csv(audit: Audit, earlier: Audit | None) -> str:
-    """Write one row per kernel, with the same fields as the JSON output and the files' names."""
+    """Write one row per kernel, with the same fields as the JSON output and the files' names.
+
+    The advice is about the whole profile, and is written only in the first row.
+    """
     files = {"file": replace_unprintable(audit.file_name)}
     if earlier:
         files["earlier_file"] = replace_unprintable(earlier.file_name)
         records = list(map(_compared_record, compare_audits(earlier, audit)))
     else:
         records = list(map(_kernel_record, audit.kernels))
-    header: list[object] = [*(records[0] if records else ["name"]), *files]
-    return rows_as_csv([header, *([*record.values(), *files.values()] for record in records)])
+    header: list[object] = [*(records[0] if records else ["name"]), *files, "profile_advice"]
+    rows = [[*record.values(), *files.values(), ""] for record in records]
+    if rows:
+        rows[0][-1] = "\n".join(advice_as_text(audit, advice) for advice in audit.advice)
+    return rows_as_csv([header, *rows])
 
 
 WRITERS: dict[str, Writer] = {".html": _html, ".csv": _csv, ".md": _markdown}

@@ -5,7 +5,12 @@ from dataclasses import replace
 from gridstride.explore.audit.analysis import Audit
 from gridstride.explore.audit.step_time import StepSummary
 from gridstride.explore.report.audit_advice import format_rounded, is_fully_judged
-from gridstride.explore.report.audit_text import audit_finding, audit_notes, has_large_saving
+from gridstride.explore.report.audit_text import (
+    audit_finding,
+    audit_notes,
+    has_large_saving,
+    is_mostly_exempt,
+)
 from gridstride.explore.report.report import Metric, count_metric
 from gridstride.explore.report.verdict import Tone, Verdict
 from gridstride.kernels.units import format_latency
@@ -14,11 +19,11 @@ from gridstride.kernels.units import format_latency
 def audit_verdict(audit: Audit) -> Verdict:
     """Name the best change, or else the largest cause of wasted time and its first kernel."""
     is_wasteful = has_large_saving(audit)
-    is_step_in_doubt = audit.step and not is_fully_judged(audit, audit.step)
+    is_in_doubt = not is_fully_judged(audit, audit.step) if audit.step else is_mostly_exempt(audit)
     tone: Tone
     if is_wasteful:
         tone = "warning"
-    elif audit.limitation or audit.graph_launches or not audit.kernel_us or is_step_in_doubt:
+    elif audit.limitation or audit.graph_launches or not audit.kernel_us or is_in_doubt:
         tone = "unknown"
     else:
         tone = "good"

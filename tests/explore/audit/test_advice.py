@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -161,6 +162,29 @@ def test_regrid_is_advised_for_a_cat_only_if_its_inputs_are_unequal(first_size, 
     assert ("regrid" in Timeline().launch(CAT, 325, by=cat).advice()) == is_advised
 
 
+@pytest.mark.parametrize(
+    ("launch", "is_offered"),
+    [
+        (kernel(CAT, by=operator("aten::cat", [[[2**25]] + [[1024]] * 23, []])), True),
+        (kernel(CAT, by=operator("aten::cat", [[[1024]] * 24, []])), False),
+        (kernel(CAT), True),
+        (kernel("cunn_SpatialSoftMaxForward"), True),
+        (kernel(ADD, by=operator("aten::add", [[9], [9]])), False),
+        (kernel(MATMUL, (422_400, 1, 1)), False),
+        (kernel("mine"), False),
+        (kernel("mine", (422_400, 1, 1)), True),
+    ],
+)
+def test_regrid_is_offered_only_for_kernels_that_it_may_help(launch, is_offered):
+    (site,) = audit_profile(read_profile(trace([launch]))).sites
+    assert site.suits_regrid == is_offered
+
+
+def test_a_profile_of_kernels_that_are_not_analysed_is_not_called_good():
+    audit = audit_profile(read_profile(trace([kernel("multimem_all_reduce_kernel")])))
+    assert audit_verdict(audit).tone == "unknown"
+
+
 def test_a_step_of_matrix_multiplications_has_little_to_gain():
     audit = Timeline().launch(MATMUL, 1000, 9).launch(ADD, 100, 10).audit()
     assert audit_finding(audit).startswith("There is little to gain")
@@ -211,6 +235,8 @@ def findings_of(launch):
         kernel("void (anonymous namespace)::k<float>(int)", by=operator("aten::sum", [[9]])),
         kernel("triton_red_fused_sum_0"),
         kernel("void cub::DeviceScanKernel<int>(int)"),
+        kernel("std::enable_if<((8)>(0)), void>::type vllm::norm_kernel<8>(int)"),
+        kernel("void recat_copy<float>(int)", by=operator("fbgemm::recat", [[9]])),
     ],
 )
 def test_a_librarys_user_is_not_told_to_launch_more_blocks(launch):
@@ -263,6 +289,11 @@ def test_the_command_python_and_exports_give_the_same_advice(tmp_path):
     assert best["code"] in repr(result)
     result.export(tmp_path / "audit.md")
     assert best["code"] in (tmp_path / "audit.md").read_text()
+    result.export(tmp_path / "audit.csv")
+    with (tmp_path / "audit.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == len(result.kernels)
+    assert best["code"] in rows[0]["profile_advice"]
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def summary(content):
         ("llama_generate_h100", (1701, 95, 17_003), (0, 0.289), "torch.compile"),
         ("hta_alexnet_a100", (79, 16, 10_692), (0, 0.001), "start-up work"),
         ("hta_distributed_v100", (9876, 131, 801_858), (0.313, 0.051), "Communication"),
-        ("tracelens_vllm_b200", (768, 29, 10_863), (0.197, ANY), "torch.compile"),
+        ("tracelens_vllm_b200", (768, 29, 10_863), (0.197, ANY), "Let vLLM compile"),
         ("hta_no_device_properties", (1154, 194, 606_519), (0.653, None), "does not describe"),
         ("hta_amd_no_grids", (14, 12, 111), (0, None), "no grids"),
         ("hta_no_kernels", (0, 0, 0), (0, None), "no kernels"),
