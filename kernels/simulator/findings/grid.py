@@ -48,6 +48,13 @@ def _has_grid_stride_loop(evidence: Evidence) -> bool:
     return any(Name("%nctaid.x") in item.sources for item in evidence.kernel.instructions)
 
 
+def _strides_over_outputs(evidence: Evidence) -> bool:
+    """Tell whether a grid-stride loop gives each thread several outputs, which could be shared."""
+    warps = evidence.result.geometry.blocks * evidence.demands.warps_per_block
+    stores = evidence.result.counts.get("store_requests", 0)
+    return _has_grid_stride_loop(evidence) and stores >= 2 * warps
+
+
 def idle_blocks(evidence: Evidence) -> Iterator[Waste]:
     geometry = evidence.result.geometry
     blocks = geometry.blocks
@@ -113,7 +120,7 @@ def underfilled(evidence: Evidence) -> Iterator[Waste]:
     resident = resident_blocks(gpu, geometry)
     share = min(geometry.blocks, resident) * threads / (gpu.sms * gpu.threads_per_sm)
     is_sparse = geometry.blocks < 1.5 * gpu.sms or share < _MAX_UNDERFILLED_SHARE
-    is_easy_to_spread = threads >= WARP_SIZE and _has_grid_stride_loop(evidence)
+    is_easy_to_spread = threads >= WARP_SIZE and _strides_over_outputs(evidence)
     needs_more_blocks = geometry.blocks < resident and (is_sparse or is_easy_to_spread)
     if needs_more_blocks and evidence.running_time_us > _NOTICEABLE_US:
         problem = (
