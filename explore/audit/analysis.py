@@ -28,7 +28,7 @@ from gridstride.explore.audit.rules import (
 from gridstride.explore.audit.step_time import StepModel, StepSummary
 from gridstride.kernels.errors import replace_unprintable
 from gridstride.kernels.names import COMMUNICATION, short_kernel_name
-from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.planning.specs import CAPABILITIES, GpuSpec
 from gridstride.kernels.units import count_noun
 
 _MAX_LABEL_LENGTH = 60
@@ -331,10 +331,18 @@ def _group_into_sites(
     sites = []
     for (launch_id, caller), count, total_us in zip(index_by_key, counts, totals_us, strict=True):
         launch = distinct_launches[launch_id]
-        gpu = profile.gpus.get(launch.device, default_gpu)
+        gpu = _gpu_of_device(profile, launch.device, default_gpu)
         counters = profile.counters.get(launch, ())
         sites.append(LaunchSite(launch, caller, gpu, count, total_us, counters))
     return sites, site_indices
+
+
+def _gpu_of_device(profile: Profile, device: int, default_gpu: GpuSpec | None) -> GpuSpec | None:
+    """Return the profile's GPU, or else the default unless its compute capability is another."""
+    if device in profile.gpus or not default_gpu:
+        return profile.gpus.get(device)
+    recorded = CAPABILITIES.get(profile.capabilities.get(device, ""), default_gpu)
+    return default_gpu if recorded.architecture == default_gpu.architecture else None
 
 
 def _analyse_timeline(profile: Profile, devices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -452,6 +460,14 @@ def _describe_limitation(profile: Profile, sites: list[LaunchSite]) -> str:
         return (
             f"The hardware limits of the {gpu_name} are not known, so only durations can be shown."
         )
+    for site in sites:
+        capability = profile.capabilities.get(site.launch.device)
+        if capability and not site.gpu:
+            return (
+                f"This profile gives its GPU's compute capability, {capability}, but not its "
+                "number of SMs, so its grids cannot be analysed. Enter a GPU of that capability on "
+                "the page, or name one with `--gpu` (in Python, `gpu=`)."
+            )
     if not all(site.gpu for site in sites):
         return (
             "This profile does not describe its GPU, so its grids cannot be analysed. Enter the "

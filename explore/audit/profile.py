@@ -64,6 +64,7 @@ class Profile:
         file_name: The name of the file that was read, or "" if it is unknown.
         no_kernels_advice: What to tell the user if the profile has no launches.
         gpus: The GPUs that the profile describes, by device number.
+        capabilities: The compute capability of each device for which it is known, such as "9.0".
         non_nvidia_gpu: The GPU's name if another vendor made it, or "".
         has_timeline: Whether the launches ran with the program's own timing and concurrency.
         notes: Caveats about how the profiler measures.
@@ -78,6 +79,7 @@ class Profile:
     file_name: str = ""
     no_kernels_advice: str = "Profile a program that launches at least one kernel."
     gpus: dict[int, GpuSpec] = field(default_factory=dict)
+    capabilities: dict[int, str] = field(default_factory=dict)
     non_nvidia_gpu: str = ""
     has_timeline: bool = True
     notes: list[str] = field(default_factory=list)
@@ -116,6 +118,8 @@ class Profile:
         not in that table, or the SM count is invalid, the GPU stays unknown.
         """
         spec = CAPABILITIES.get(f"{major}.{minor}")
+        if spec:
+            self.capabilities[device] = f"{major}.{minor}"
         if spec and 0 < count_or_zero(sms) <= MAX_SMS:
             label = replace_unprintable(str(name or f"{spec.name} ({sms} SMs)"))
             self.gpus[device] = replace(spec, name=label[:MAX_GPU_NAME_LENGTH], sms=sms)

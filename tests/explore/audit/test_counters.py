@@ -10,7 +10,7 @@ from gridstride.explore.audit.analysis import audit_profile
 from gridstride.explore.audit.formats import read_profile
 from gridstride.explore.report.audit_text import audit_json
 from gridstride.explore.report.verdicts.audit import audit_verdict
-from gridstride.kernels.planning.specs import GPUS
+from gridstride.kernels.planning.specs import GPUS, find_gpu
 from gridstride.kernels.simulator.slow_patterns import PATTERN_TITLES
 from tests.explore.audit.test_formats import RECORDED
 from tests.explore.audit.test_locales import as_csv, in_locale
@@ -139,3 +139,14 @@ def test_an_older_reports_sm_count_follows_from_its_waves(waves, gpus):
     metrics = {f"Block Limit {name}": blocks for name, blocks in limits.items()}
     blocks = round(float(waves) * 114 * 8)
     assert summary(report(("k", blocks, metrics | {"Waves Per SM": waves})))["cards"] == gpus
+
+
+@pytest.mark.parametrize(("name", "is_used"), [("H100", True), ("A100", False)])
+def test_a_named_gpu_must_have_the_reports_compute_capability(name, is_used):
+    report = (
+        "ID,Kernel Name,Block Size,Grid Size,CC,Metric Name,Metric Unit,Metric Value\n"
+        '0,k,"(128, 1, 1)","(250, 1, 1)",9.0,Duration,us,100\n'
+    )
+    audit = audit_profile(read_profile(report.encode()), find_gpu(name))
+    assert bool(audit.gpus) == is_used
+    assert ("9.0" in audit.limitation) != is_used
