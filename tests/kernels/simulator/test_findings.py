@@ -87,3 +87,16 @@ def test_the_simulator_reaches_each_lessons_diagnosis(lesson, before, after):
     assert set(lesson_problems(lesson, "before")) == before
     assert set(lesson_problems(lesson, "after")) == after
     assert lesson_problems(lesson, "best") == []
+
+
+def test_rows_that_are_already_padded_get_advice_that_removes_their_conflicts():
+    def conflicts(description):
+        result = simulate_description(description, H100, SimulationOptions(sample=True)).result
+        return [finding.advice for finding in result.findings if finding.kind == "bank_conflicts"]
+
+    matmul = read_description_file(EXAMPLES / "matmul.toml")
+    (advice,) = conflicts(matmul)
+    assert "several columns" in advice
+    # A warp covers four columns of this array.
+    padded = matmul.code.replace("[TILE + 1]", "[TILE + 4]")
+    assert not conflicts(matmul.model_copy(update={"code": padded}))
