@@ -25,7 +25,6 @@ from gridstride.explore.runs.records.native import NativeRun
 from gridstride.explore.runs.records.rule_run import RuleRun
 from gridstride.explore.runs.records.run import Run
 from gridstride.explore.runs.records.sweep_run import SweepRun
-from gridstride.explore.runs.version_1 import migrate_run_document, resolve_presets
 from gridstride.explore.runs.version_2 import migrate_saved_rule
 from gridstride.kernels.errors import InputError, replace_unprintable
 from gridstride.kernels.planning.specs import CpuSpec, DeviceSpec
@@ -60,6 +59,9 @@ def run_from_document(document: Any) -> Run:
     with report_as_damaged("run"):
         version = check_format_version(document, FORMAT, VERSION)
         if version == 1:
+            # This import is slow, because the migration also loads the latency model.
+            from gridstride.explore.runs.version_1 import migrate_run_document, resolve_presets
+
             migrated = validate_run(_typed_run(migrate_run_document(document)), version=1)
             return validate_run(resolve_presets(migrated))
         if version == 2:

@@ -152,9 +152,9 @@ class PagedAllocation(Allocation):
         pages = offsets >> self._page_bits
         entries = self._table.take(pages)
         if not entries.all():
-            missing = pages[entries == 0]
-            # Neighbouring threads mostly share a page, and it is quicker to drop those first.
-            self._add_pages(np.union1d(missing[:1], missing[1:][missing[1:] != missing[:-1]]))
+            missing = _without_repeats(pages[entries == 0])
+            # Neighbouring threads mostly share a page, so this is much quicker than `np.unique`.
+            self._add_pages(_without_repeats(np.sort(missing)))
             entries = self._table.take(pages)
         offsets += (entries - pages - 1) << self._page_bits
         return offsets
@@ -176,8 +176,9 @@ class PagedAllocation(Allocation):
         shifted_pages, shift = divmod(self.padding, page_bytes)
         sources = (pages - shifted_pages) % content_pages
         stored = self.data[first << self._page_bits : end].reshape(-1, page_bytes)
-        stored[:, :shift] = self._content[sources - 1, page_bytes - shift :]
-        stored[:, shift:] = self._content[sources, : page_bytes - shift]
+        stored[:, shift:] = self._content.take(sources, axis=0)[:, : page_bytes - shift]
+        if shift:
+            stored[:, :shift] = self._content[sources - 1, -shift:]
 
 
 class ComputedAllocation(Allocation):
@@ -243,6 +244,13 @@ def grown(array: np.ndarray, length: int) -> np.ndarray:
     longer = np.zeros(length, array.dtype)
     longer[: len(array)] = array
     return longer
+
+
+def _without_repeats(values: np.ndarray) -> np.ndarray:
+    """Drop each value that equals the one before it."""
+    is_new = np.ones(len(values), bool)
+    is_new[1:] = values[1:] != values[:-1]
+    return values[is_new]
 
 
 def _slot_of(address: int) -> int:

@@ -1,15 +1,16 @@
 """A call that is captured as a CUDA graph, as a target. Its knobs are its kernels' grids."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from gridstride.kernels.runtime.device import Device
 from gridstride.kernels.targets.function.target import PythonCall, Signature
 from gridstride.kernels.targets.graph.library_calls import LibraryChoice
-from gridstride.kernels.targets.graph.prepared import PreparedGraph
-from gridstride.kernels.targets.graph.serialization import load_call
 from gridstride.kernels.targets.target import PreparableTarget, Preparation
 from gridstride.kernels.workload import Workload, validate_settings
+
+if TYPE_CHECKING:
+    from gridstride.kernels.targets.graph.prepared import PreparedGraph
 
 _COPIES = 20  # each of six input sets has its contents, its references and the graph's memory
 _IMPORT_SECONDS = 120  # for its library to import and to compile
@@ -35,7 +36,11 @@ class GraphTarget(PythonCall, PreparableTarget):
             validate_settings(GraphSignature, stored.settings, "A captured call's signature")
         )
 
-    def prepare(self, device: Device) -> PreparedGraph:
+    def prepare(self, device: Device) -> "PreparedGraph":
+        # Only the worker needs these, but every command that reads a recording loads this module.
+        from gridstride.kernels.targets.graph.prepared import PreparedGraph
+        from gridstride.kernels.targets.graph.serialization import load_call
+
         choice = self.signature.choice
         function, args = (
             choice.function_and_arguments(device) if choice else load_call(self.signature.parcel)
