@@ -133,10 +133,26 @@ class PagedAllocation(Allocation):
         if len(content) % page_bytes:
             content = np.resize(content, ceil_div(len(content), page_bytes) * page_bytes)
         self._content = content.reshape(-1, page_bytes)
+        self._latest_access: tuple[AddressPattern, int, int] | None = None
+        self._latest_indices = np.zeros(0, np.int64)
 
     def locate(self, pattern: AddressPattern, start: int, unit: int) -> tuple[np.ndarray, int]:
-        offsets = self._add_page_positions(pattern.offsets + (self.padding + start))
-        return offsets >> (unit.bit_length() - 1), 0
+        # An update in place stores to the addresses that it has just loaded from.
+        if self._latest_access != (pattern, start, unit):
+            offsets = self._add_page_positions(pattern.offsets + (self.padding + start))
+            self._latest_access = pattern, start, unit
+            self._latest_indices = offsets >> (unit.bit_length() - 1)
+        return self._latest_indices, 0
+
+    def gather(self, pattern: AddressPattern, start: int, dtype: np.dtype) -> np.ndarray:
+        if self._used_pages or start % dtype.itemsize:
+            return super().gather(pattern, start, dtype)
+        # Nothing has been written, so the values come straight from the repeated content.
+        elements = self._content.ravel().view(dtype)
+        indices = pattern.indices(dtype.itemsize) + start // dtype.itemsize
+        indices -= indices // len(elements) * len(elements)  # NumPy's `%` is slower than this.
+        values: np.ndarray = elements.take(indices)
+        return values
 
     def stored_elements(self, element_bytes: int) -> np.ndarray:
         page_starts = np.flatnonzero(self._table)[:, None] << self._page_bits
