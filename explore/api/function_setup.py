@@ -68,7 +68,7 @@ class FunctionToTune:
         with ExitStack() as copies:
             try:
                 copied = copies.enter_context(
-                    guarded_copies(self.function, originals, self.options.leaves_originals)
+                    guarded_copies(self.function, originals, self.options.is_unattended)
                 )
                 tensors = self._build_tensors(
                     bytes_moved, copied, configs, checkpoint, extra_inputs

@@ -98,7 +98,7 @@ class FunctionTuner:
         budget: float | None = None,
         resume: bool = True,
         time_limit: float = DEFAULT_TIME_LIMIT,
-        leaves_originals: bool = False,
+        is_unattended: bool = False,
     ) -> Self:
         """Make a tuner from the options of `tune`. Raises InputError if one is invalid."""
         require_function("reference", reference, example="lambda x, out: 2 * x")
@@ -114,7 +114,7 @@ class FunctionTuner:
             reference,
             _output_names(outputs),
             UserTolerance(rtol, atol),
-            leaves_originals=leaves_originals,
+            is_unattended=is_unattended,
         )
         return cls(function, knobs, options, check_inputs, cold, budget, resume, time_limit)
 

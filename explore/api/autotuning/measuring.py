@@ -70,7 +70,7 @@ def _knobs_of(call: TunableCall) -> ListedKnobs:
 def _tuner_for(call: TunableCall, knobs: ListedKnobs) -> FunctionTuner:
     options = {**call.autotuned.options.checking, **call.autotuned.options.searching}
     return FunctionTuner.validated(
-        call.function(), knobs, reference=call.reference(), leaves_originals=True, **options
+        call.function(), knobs, reference=call.reference(), is_unattended=True, **options
     )
 
 
@@ -79,5 +79,6 @@ def _skipped_warning(skipped: Sequence[Point], total: int, save_message: str) ->
     return (
         f"gridstride skipped {len(skipped):,} of {count_noun(total, 'configuration')} for "
         f"incorrect output or an error. One of them is {format_config(example.values)}. "
-        f"{example.reason} {save_message}"
+        f"{example.reason} If that configuration is right, pass `reference` to say what the output "
+        f"should be. {save_message}"
     )

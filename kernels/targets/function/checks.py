@@ -20,7 +20,7 @@ from gridstride.kernels.targets.function.calling import (
 )
 from gridstride.kernels.targets.function.outputs import CheckOptions, Outputs, is_part_of
 from gridstride.kernels.targets.function.reference import Pairing, Reference
-from gridstride.kernels.verify.arrays import CheckedArray, copy_of, on_host, sample_values
+from gridstride.kernels.verify.arrays import CheckedArray, copy_of, sample_values
 from gridstride.kernels.verify.baseline import (
     Arrays,
     NotRepeatableError,
@@ -223,7 +223,14 @@ class FunctionChecks:
             for array in self.arrays
             if array.role == "in" and array.is_float and not views[array.name].is_file_backed
         ]
-        if self._options.only_given_inputs or len(inputs) > _MAX_PROBED_INPUTS:
+        options = self._options
+        if (
+            options.only_given_inputs
+            or not options.is_unattended
+            or len(inputs) > _MAX_PROBED_INPUTS
+        ):
+            return 0
+        if not self.outputs.are_informative:
             return 0
         ignored = 0
         for array in inputs:
@@ -236,20 +243,22 @@ class FunctionChecks:
         return ignored
 
     def _depends_on_last_element(self, array: CheckedArray) -> bool:
-        """Give an input's last element another value from that input, and see if outputs change."""
-        size = array.dtype.size
+        """Move an input's last element past its other values, and see if the outputs change.
+
+        Both directions are tried, because a maximum or a minimum responds to only one.
+        """
+        sample = sample_values(array.initial, array.dtype)
+        beyond = 2 * float(np.abs(sample).max()) + 1
         probe = copy_of(array.initial)
-        sample = sample_values(probe, array.dtype)
-        last = on_host(probe[-size:]).view(array.dtype.numpy)[0]
-        value = np.array(
-            [sample.min() if last >= sample.max() else sample.max()], array.dtype.numpy
-        )
-        if not np.isfinite(value[0]) or value[0] == last:
-            return True
-        probe[-size:] = self._device.arrays.asarray(value.view(np.uint8))
         with quietly():
-            changed = with_contents(self.arrays, {array.name: probe})
-            return bool(self.baseline.differences_on_repeat(changed))
+            for value in np.array([[beyond], [-beyond]], array.dtype.numpy):
+                if not np.isfinite(value[0]):
+                    return True
+                probe[-array.dtype.size :] = self._device.arrays.asarray(value.view(np.uint8))
+                changed = with_contents(self.arrays, {array.name: probe})
+                if self.baseline.differences_on_repeat(changed):
+                    return True
+        return False
 
     def _find_write_only_outputs(self) -> None:
         """Give the role "out" to each argument that is written in full and never read."""

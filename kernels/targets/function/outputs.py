@@ -50,7 +50,9 @@ class CheckOptions:
     on_other_values: Callable[[str], AbstractContextManager[object]] = lambda label: nullcontext()
     watch_reference: Callable[[], AbstractContextManager[object]] = nullcontext
     watched_memory: WatchedMemory | None = None
-    leaves_originals: bool = False  # Test values must not reach the caller's own arrays.
+    # The search runs inside a user's program, and nobody reads its report first. Test values must
+    # not reach the program's own arrays, and the first configuration is trusted less.
+    is_unattended: bool = False
     only_given_inputs: bool = False  # the caller passed `check_inputs=[]`
 
     def is_output(self, name: str) -> bool:
@@ -83,10 +85,11 @@ class Outputs:
         on_given = {name: arguments.views[name].copy() for name in changed}
         on_given |= {view.name: view.copy() for view in arguments.outside(returned, changed)}
         self.ignores_inputs = False
+        self.are_informative = self._are_informative(on_given, returned)
         may_probe = not (options.only_given_inputs and on_given)
         if may_probe:
             changed += self._written_on_other_floats(changed, on_given)
-            self.ignores_inputs &= self._are_informative(on_given, returned)
+            self.ignores_inputs &= self.are_informative
         output_count = len(changed) + len(arguments.outside(returned, changed))
         if options.outputs is not None:
             changed += filter(options.is_output, arguments.views)

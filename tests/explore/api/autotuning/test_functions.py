@@ -291,6 +291,18 @@ def test_a_first_configuration_that_ignores_part_of_its_input_is_not_trusted():
         assert make_sum()(x) == x.sum()
 
 
+@pytest.mark.parametrize("right", [np.max, np.min, np.median, lambda x: (abs(x) > 1e4).sum()])
+def test_a_first_configuration_is_trusted_though_most_elements_do_not_affect_it(right):
+    @autotune([{"is_right": True}, {"is_right": False}], key=[])
+    def reduce(x, is_right):
+        result = right(x)
+        return result if is_right else (result + x[-1] * 9).astype(result.dtype)
+
+    x = np.random.default_rng(0).normal(size=1000)
+    with pytest.warns(RuntimeWarning, match="is_right=False"):
+        assert reduce(x) == right(x)
+
+
 def test_a_saved_pick_is_checked_again_on_shapes_that_the_key_does_not_cover():
     x = np.random.default_rng(0).random(1000)
     assert make_sum()(x[:100]) == x[:100].sum()
