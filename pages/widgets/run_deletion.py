@@ -39,9 +39,11 @@ def delete_control(run_id: str, catalogue: Catalogue, section: str) -> None:
     file_id, file_label = file
 
     def delete() -> None:
+        # A second click can stop this callback at any use of the session state. The deletion is
+        # therefore noted first, so that no file is deleted without an offer to undo that.
+        st.session_state.update({COMPARED_RUN_KEY: None, _DELETED: _Deletion(*file)})
         with toast_on_failure("The file could not be deleted."):
             catalogue.store.delete(file_id)
-            st.session_state.update({_DELETED: _Deletion(*file), COMPARED_RUN_KEY: None})
 
     key = f"delete.{section}.{file_id}"
     with st.popover("Delete", icon=":material/delete:", key=key):
@@ -63,7 +65,7 @@ def undo_control(catalogue: Catalogue, view: object) -> bool:
     """
     preserve_keys(_DELETED)
     deletion: _Deletion | None = st.session_state.get(_DELETED)
-    if not deletion:
+    if not deletion or catalogue.store.has_file(deletion.file_id):  # Deleting may have failed.
         return False
     deletion.view = deletion.view or view
     if deletion.view != view or time.monotonic() - deletion.deleted_at > _UNDO_SECONDS:
