@@ -124,10 +124,10 @@ class ListedKnobs(UserKnobs):
             {name: row.get(name, str(ABSENT)) for name in self.axes}
             for row in label_configs(configs)
         ]
-        self._indices = {
-            self._row_key(row): index for index, row in reversed([*enumerate(self.rows)])
-        }
-        distinct = (self.rows[index] for index in sorted(self._indices.values()))
+        self._indices: dict[tuple[str, ...], int] = {}
+        for index, row in enumerate(self.rows):
+            self._indices.setdefault(self._row_key(row), index)
+        distinct = (self.rows[index] for index in self._indices.values())
         self.listed = list(filter(self.allows, distinct))
 
     def index_of(self, labels: Mapping[str, Value]) -> int:
@@ -142,8 +142,9 @@ class ListedKnobs(UserKnobs):
         return self._row_key(labels) in self._indices and super().allows(labels)
 
     def varied_configs(self, limit: int) -> list[dict[str, Value]]:
+        """Return up to `limit` configurations: the first, and then the rest from the last."""
         listed = self.listed or []
-        return [*listed[:1], *listed[:0:-1]][:limit]
+        return [*listed[:1], *reversed(listed[1:])][:limit]
 
     def _row_key(self, labels: Mapping[str, Value]) -> tuple[str, ...]:
         return tuple(str(labels[name]) for name in self.axes)

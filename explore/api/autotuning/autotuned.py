@@ -1,4 +1,4 @@
-"""The objects that `autotune` returns. A call whose key has been seen runs only this file."""
+"""The objects that `autotune` returns. They launch directly once a key has a pick."""
 
 import inspect
 import sys
@@ -60,7 +60,7 @@ class Autotuned(ABC):
 
     @cached_property
     def code_identity(self) -> CodeIdentity:
-        """The hashes of the code. They wait for the first call, when its helpers are defined."""
+        """The code's hashes. They are computed on first use, once its helpers have been defined."""
         return identify_code(self)
 
     @abstractmethod
@@ -162,10 +162,7 @@ class AutotunedKernel(Autotuned):
     @property
     def layers(self) -> list[Any]:
         """The wrappers from `@triton.heuristics`, outermost first, and then the kernel itself."""
-        layers = [self.fn]
-        while not inspect.isfunction(layers[-1].fn):
-            layers.append(layers[-1].fn)
-        return layers
+        return layers_of(self.fn)
 
     @property
     def base_fn(self) -> Any:
@@ -230,6 +227,14 @@ class AutotunedFunction(Autotuned):
 
     def call_with(self, args: Arguments, kwargs: Keywords, keywords: Keywords) -> Any:
         return self.fn(*args, **kwargs, **keywords)
+
+
+def layers_of(kernel: Any) -> list[Any]:
+    """Return a kernel's decorators, outermost first, and then the `triton.jit` function itself."""
+    layers = [kernel]
+    while hasattr(layers[-1], "fn") and not inspect.isfunction(layers[-1].fn):
+        layers.append(layers[-1].fn)
+    return layers
 
 
 def _is_compiling() -> bool:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gridstride.explore.api.autotuning.nearest import Labels
+from gridstride.explore.api.labels import label_configs
 from gridstride.kernels.errors import InputError, quoted
 
 Config = Any  # This is a `triton.Config`, or a dict of keyword arguments.
@@ -18,6 +20,21 @@ def keywords_of(config: Config) -> dict[str, Any]:
 
 def pre_hook_of(config: Config) -> Callable[[dict[str, Any]], object] | None:
     return None if isinstance(config, dict) else config.pre_hook
+
+
+def label_pruned_configs(declared: Sequence[Config], pruned: Sequence[Config]) -> list[Labels]:
+    """Label the pruned configurations. New ones from pruning never take a declared one's label."""
+    labels = label_configs([keywords_of(config) for config in [*declared, *pruned]])
+    return labels[len(declared) :]
+
+
+def refuse_conflicts(tuned_names: Iterable[str], passed_names: Iterable[str]) -> None:
+    """Raise InputError if a call passes an argument that the configurations also set."""
+    if conflicts := sorted(set(tuned_names) & set(passed_names)):
+        raise InputError(
+            f"The call passes {', '.join(conflicts)}, which the configurations also set. "
+            "Remove it from the call or from the configurations."
+        )
 
 
 def as_config_list(configs: Iterable[Config]) -> list[Config]:

@@ -23,13 +23,12 @@ from gridstride.explore.api.autotuning.nearest import (
     key_value,
     nearest_valid,
 )
-from gridstride.explore.api.autotuning.options import Config, keywords_of
+from gridstride.explore.api.autotuning.options import Config, label_pruned_configs
 from gridstride.explore.api.autotuning.pick_store import (
     PickStore,
     read_picks_file,
 )
 from gridstride.explore.api.autotuning.tunable_call import TunableCall
-from gridstride.explore.api.labels import label_configs
 from gridstride.kernels.errors import InputError, NothingRanError
 from gridstride.kernels.targets.function.fingerprint import name_of
 from gridstride.kernels.targets.function.libraries import library_of
@@ -54,7 +53,7 @@ def choose_config(autotuned: Autotuned, args: Arguments, kwargs: Keywords) -> Ch
     if len(call.candidates) == 1:
         return Choice(call.candidates[0])
     choice = _Picker(call).choose()
-    # Triton does this after it has tuned, which is on each key's first call in a process.
+    # Triton resets the arguments once after tuning, and it tunes on each key's first call.
     if choice.is_final and not is_capturing_graph():
         call.reset_for_real_call(choice.config)
     return choice
@@ -93,9 +92,7 @@ class _Picker:
         ]
         self._dtypes = {name: dtype_name(array.dtype) for name, array in arrays.items()}
         self._device = device_name(self._layouts)
-        # Pruning may make new configurations, and must not change the labels of the declared ones.
-        labels = label_configs(list(map(keywords_of, [*autotuned.configs, *call.candidates])))
-        self._labels = labels[len(autotuned.configs) :]
+        self._labels = label_pruned_configs(autotuned.configs, call.candidates)
         versions = versions_behind([autotuned.fn, *arrays.values()])
         self._identity = (
             self._key,

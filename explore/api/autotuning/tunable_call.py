@@ -13,8 +13,12 @@ from gridstride.explore.api.autotuning.autotuned import (
     Keywords,
 )
 from gridstride.explore.api.autotuning.nearest import key_value
-from gridstride.explore.api.autotuning.options import Config, keywords_of, pre_hook_of
-from gridstride.kernels.errors import InputError
+from gridstride.explore.api.autotuning.options import (
+    Config,
+    keywords_of,
+    pre_hook_of,
+    refuse_conflicts,
+)
 from gridstride.kernels.targets.function.fingerprint import name_of
 from gridstride.kernels.targets.function.libraries import Layout, Numba, Torch, library_of
 
@@ -46,7 +50,7 @@ class TunableCall:
         self._launch = {name: kwargs[name] for name in _LAUNCH_KEYWORDS if self._is_kernel}
         self._keyword_names = [name for name in kwargs if name not in self._launch]
         self.named = positional | {name: kwargs[name] for name in self._keyword_names}
-        # Autograd does not see a Triton launch, so a tensor's gradient is no part of it.
+        # A Triton launch never touches `.grad`, so detaching keeps gradients out of the checks.
         self.values = tuple(
             value.detach() if self._is_kernel and Torch().holds(value) else value
             for value in self.named.values()
@@ -54,11 +58,7 @@ class TunableCall:
         computed = self._heuristic_values(positional | kwargs) if args else {}
         self.candidates = autotuned.options.prune(autotuned.configs, positional, kwargs | computed)
         tuned_names = {name for config in self.candidates for name in keywords_of(config)}
-        if conflicts := sorted(tuned_names & self.named.keys()):
-            raise InputError(
-                f"The call passes {', '.join(conflicts)}, which the configurations also set. "
-                "Remove it from the call or from the configurations."
-            )
+        refuse_conflicts(tuned_names, self.named)
 
     def function(self) -> Callable[..., Any]:
         """Return a function of `values` and a configuration. It runs the hooks as Triton does."""
@@ -81,7 +81,7 @@ class TunableCall:
             config_hook = next((hook for wanted, hook in hooks if wanted == keywords), None)
             if config_hook:
                 config_hook(named)
-            self._prepare(named)
+            self._reset_arguments(named)
             try:
                 result = autotuned.call_with(args, kwargs | self._launch, keywords)
             except Exception as error:
@@ -105,7 +105,7 @@ class TunableCall:
 
         def call_reference(*values: Any) -> Any:
             args, kwargs = self._split(values)
-            self._prepare(dict(zip(self.named, values, strict=True)), reset_only=True)
+            self._reset_arguments(dict(zip(self.named, values, strict=True)), reset_only=True)
             return reference(*args, **kwargs)
 
         return call_reference
@@ -120,7 +120,7 @@ class TunableCall:
         }
 
     def reset_for_real_call(self, config: Config) -> None:
-        self._prepare(self.named | self._launch | keywords_of(config), reset_only=True)
+        self._reset_arguments(self.named | self._launch | keywords_of(config), reset_only=True)
 
     def first_that_fits(self, preferred: Sequence[Config] = ()) -> Config:
         """Return the first configuration that compiles and loads. Nothing is launched."""
@@ -129,9 +129,8 @@ class TunableCall:
             with suppress(sys.modules["triton"].TritonError):
                 kwargs = self._kwargs | {"warmup": True}
                 compiled = self.autotuned.call_with(self._args, kwargs, keywords_of(config))
-                getattr(
-                    compiled, "run", None
-                )  # This loads the kernel, and raises if it is too big.
+                # Reading `run` loads the kernel, which raises if the GPU has no room for it.
+                getattr(compiled, "run", None)
                 return config
         return configs[0]
 
@@ -150,7 +149,7 @@ class TunableCall:
         extra_names = (f"args_{index}" for index in range(len(names), len(args)))
         return dict(zip([*names, *extra_names], args, strict=False))
 
-    def _prepare(self, named: Keywords, **hook_options: bool) -> None:
+    def _reset_arguments(self, named: Keywords, **hook_options: bool) -> None:
         """Call the user's `pre_hook`, or else zero the arrays that `reset_to_zero` names."""
         options = self.autotuned.options
         if options.pre_hook:

@@ -6,8 +6,9 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from gridstride.explore.api.autotuning.autotuned import layers_of
 from gridstride.explore.api.autotuning.options import Config, as_config_list, keywords_of
-from gridstride.explore.api.config_checking.launch import Candidate, Launch, layers_of
+from gridstride.explore.api.config_checking.launch import Candidate, Launch
 from gridstride.explore.api.config_checking.stand_ins import private_to_a_fork, triton_target
 from gridstride.explore.api.display import ReportDisplay
 from gridstride.explore.api.labels import label_configs

@@ -1,20 +1,24 @@
 """Taking a launch of a Triton kernel as far as the compiler, for one GPU, in a forked process."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from gridstride.explore.api.autotuning.autotuned import AutotunedKernel, Keywords
-from gridstride.explore.api.autotuning.options import Config, keywords_of, pre_hook_of
+from gridstride.explore.api.autotuning.autotuned import AutotunedKernel, Keywords, layers_of
+from gridstride.explore.api.autotuning.options import (
+    Config,
+    keywords_of,
+    label_pruned_configs,
+    pre_hook_of,
+    refuse_conflicts,
+)
 from gridstride.explore.api.autotuning.unwrapping import without_autotuner
 from gridstride.explore.api.config_checking.stand_ins import (
     as_gpu_pointer,
     pretend_to_have,
     triton_target,
 )
-from gridstride.explore.api.labels import label_configs
 from gridstride.explore.limits.config_fit import CompiledResources, ConfigFit, check_fit
 from gridstride.kernels.errors import InputError, first_line
 from gridstride.kernels.planning.specs import WARP_SIZE, GpuSpec
@@ -32,14 +36,6 @@ class Candidate(NamedTuple):
 
 class _NotCached(BaseException):
     """Stops a compile whose result is not in Triton's disk cache."""
-
-
-def layers_of(kernel: Any) -> list[Any]:
-    """Return a kernel's decorators, outermost first, and then the `triton.jit` function itself."""
-    layers = [kernel]
-    while hasattr(layers[-1], "fn") and not inspect.isfunction(layers[-1].fn):
-        layers.append(layers[-1].fn)
-    return layers
 
 
 @dataclass(frozen=True)
@@ -105,20 +101,13 @@ class _LaunchOnGpu:
             options = without_autotuner(autotuner).options
             with self._running("The pruning function"):
                 self._configs = options.prune(self._configs, self._positional, self._kwargs)
-        # Pruning may make new configurations, and must not change the labels of the declared ones.
-        declared = launch.declared_configs
-        labels = label_configs(list(map(keywords_of, [*declared, *self._configs])))
-        self.labels = labels[len(declared) :]
+        self.labels = label_pruned_configs(launch.declared_configs, self._configs)
 
     def compile(self, index: int) -> ConfigFit:
         """Compile a configuration through Triton's own `run`, which specializes the arguments."""
         config = self._configs[index]
         keywords = keywords_of(config)
-        if conflicts := sorted(keywords.keys() & (self._positional | self._kwargs).keys()):
-            raise InputError(
-                f"The call passes {', '.join(conflicts)}, which the configurations also set. "
-                "Remove it from the call or from the configurations."
-            )
+        refuse_conflicts(keywords, self._positional | self._kwargs)
         kwargs = self._kwargs | keywords
         if pre_hook := pre_hook_of(config):
             with self._running("A configuration's `pre_hook`"):

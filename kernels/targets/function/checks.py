@@ -127,9 +127,10 @@ class FunctionChecks:
         )
 
     def would_gain_nothing_from(self, call: Enqueue) -> bool:
-        """Whether the only doubt is an unused input end, which another call cannot remove.
+        """Return whether another configuration can be ruled out as the baseline with one call.
 
-        It could only if it gave other outputs, and changed no input.
+        This applies only if this baseline's sole fault is that it ignores the end of an input. The
+        other configuration is then ruled out if it gives the same outputs, or changes an input.
         """
         if any(self.doubts._replace(ignored_input_ends=0)):
             return False
@@ -217,20 +218,16 @@ class FunctionChecks:
 
     def _count_ignored_input_ends(self) -> int:
         """Count the float inputs whose last element can change without affecting the output."""
+        may_probe = self._options.is_unattended and not self._options.only_given_inputs
+        if not (may_probe and self.outputs.are_informative):
+            return 0
         views = self._arguments.views
         inputs = [
             array
             for array in self.arrays
             if array.role == "in" and array.is_float and not views[array.name].is_file_backed
         ]
-        options = self._options
-        if (
-            options.only_given_inputs
-            or not options.is_unattended
-            or len(inputs) > _MAX_PROBED_INPUTS
-        ):
-            return 0
-        if not self.outputs.are_informative:
+        if len(inputs) > _MAX_PROBED_INPUTS:
             return 0
         ignored = 0
         for array in inputs:
@@ -243,9 +240,9 @@ class FunctionChecks:
         return ignored
 
     def _depends_on_last_element(self, array: CheckedArray) -> bool:
-        """Move an input's last element past its other values, and see if the outputs change.
+        """Set an input's last element to an out-of-range value, and see if the outputs change.
 
-        Both directions are tried, because a maximum or a minimum responds to only one.
+        A high and a low value are tried, because a maximum or a minimum responds to only one.
         """
         sample = sample_values(array.initial, array.dtype)
         beyond = 2 * float(np.abs(sample).max()) + 1
