@@ -126,8 +126,10 @@ def _scattered() -> Iterator[_Launch]:
 
 def _cached() -> Iterator[_Launch]:
     """Yield launches that read the same data many times, from L1 or from L2."""
-    for table in (2**10, 2**16, 2**22):
+    for table in (2**10, 2**22):
         yield _Launch("chase", 2**10, 512, table, inputs=table, outputs=4)
+    for n in (2**10, 2**11):
+        yield _Launch("chase_in_l2", n, 8, 2**10, inputs=n * 2**10, outputs=4, blocks=(128, 256))
     for element, floats, stride in (("float", 1, 1), ("float4", 4, 1), ("float", 1, 4)):
         kernel = f"reread<{element}, {stride}>"
         for width, count in ((32, 64), (2**12, 64), (2**14 // stride // floats, 256)):

@@ -86,14 +86,16 @@ class InstructionCosts(NamedTuple):
 
     launch: float = 2100
     # An SM takes this long to replace a finished block, and this much longer for each warp.
-    wave: float = 200
-    wave_per_warp: float = 10
+    wave: float = 100
+    wave_per_warp: float = 7
 
     # A block's own instructions take this many cycles for each cycle of `path_cycles`.
     path: float = 0.9
     l2_wait: float = 235
     memory_wait: float = 500
     wait_spread: float = 35
+    # A block waits for its slowest warp. Each doubling of its warps adds this to a memory wait.
+    slowest_warp: float = 40
     barrier_wait: float = 11
     barrier_wait_per_warp: float = 1
 
@@ -138,11 +140,13 @@ class InstructionCosts(NamedTuple):
 def _block_latency(demands: SimulatedDemands, costs: InstructionCosts) -> Any:
     """Compute the cycles for which an average block would hold its slot on an idle GPU."""
     barrier = costs.barrier_wait + costs.barrier_wait_per_warp * demands.warps_per_block
+    joined_waits = np.minimum(demands.memory_waits, 1 + demands.barrier_waits)
     return (
         demands.path_cycles * costs.path
         + demands.l2_waits * costs.l2_wait
         + demands.memory_waits * costs.memory_wait
         + demands.wait_spread * costs.wait_spread
+        + joined_waits * np.log2(demands.warps_per_block) * costs.slowest_warp
         + demands.barrier_waits * barrier
     )
 
@@ -192,9 +196,14 @@ def _l2_cycles(demands: SimulatedDemands, costs: InstructionCosts) -> Any:
     return np.hypot(loads, stores) / demands.sms
 
 
+def _spread_atomic_cycles(demands: SimulatedDemands, costs: InstructionCosts) -> Any:
+    """Compute the cycles for which L2 would be busy with atomics if they were spread evenly."""
+    return demands.atomic_passes * costs.atomic_pass / demands.sms
+
+
 def _atomic_cycles(demands: SimulatedDemands, costs: InstructionCosts) -> Any:
     """Compute the cycles for which L2 is busy with atomics."""
-    spread_out = demands.atomic_passes * costs.atomic_pass / demands.sms
+    spread_out = _spread_atomic_cycles(demands, costs)
     busiest_slice = demands.busiest_slice_passes * costs.busiest_slice_pass
     busiest_address = demands.busiest_float_atomics * costs.float_atomic
     return np.maximum(spread_out, np.maximum(busiest_slice, busiest_address))
@@ -232,7 +241,9 @@ def _wave_time(
     at_sm = overlapped(costs.sm_overlap, alone[ARITHMETIC] * unevenness, alone[L1_TRAFFIC])
     share = blocks / demands.busy_blocks
     link = _link_cycles(demands, costs) / demands.sms / demands.megahertz
-    at_l2 = np.maximum(alone[L2_TRAFFIC] * share, link * share_of_sm)
+    # Atomics take their turns at L2 with the loads and stores.
+    atomics = _spread_atomic_cycles(demands, costs) / demands.megahertz
+    at_l2 = np.maximum((alone[L2_TRAFFIC] + atomics) * share, link * share_of_sm)
     beyond_sm = overlapped(
         costs.memory_overlap, alone[BYTES] * share, at_l2, alone[ATOMICS] * share
     )

@@ -104,6 +104,19 @@ __global__ void chase(PARAMETERS) {
   keep(x, y, i, __uint_as_float(offset * size));
 }
 
+// Each thread follows a chain of `size` loads `count` times. A block's chains are too large for L1.
+__global__ void chase_in_l2(PARAMETERS) {
+  int i = THREAD_INDEX;
+  if (i >= n) return;
+  unsigned offset = 0;
+#pragma unroll 1
+  for (int pass = 0; pass < count; ++pass) {
+#pragma unroll 1
+    for (int step = 0; step < size; ++step) offset = x[step * n + i + offset] == 1.234567e30f;
+  }
+  keep(x, y, i, __uint_as_float(offset * size));
+}
+
 // Every block reads the same table, with STRIDE elements between neighbouring lanes.
 template <class T, int STRIDE>
 __global__ void reread(PARAMETERS) {

@@ -18,7 +18,7 @@ from gridstride.kernels.runtime.statistics import Interval
 _CLEAR_ESTIMATE = 1.05  # For a built-in op, an estimated speed-up below this is within the error.
 # An estimate with no error band must be this many times another before it is called slower.
 CLEAR_RATIO_WITHOUT_BAND = 1.3
-# A user's kernel is estimated no better on an untested GPU than on the H100, whose band ends here.
+# A user's kernel is estimated less well on an untested GPU, so the margin is twice the H100's.
 _CLEAR_RATIO_ON_UNTESTED_GPU = 1.65
 
 

@@ -56,6 +56,7 @@ _ARCHITECTURES = {
 _INTEGER_LANES = 64
 _SPECIAL_LANES = 16
 _USABLE_L1_SHARE = 0.8
+_CARVE_OUTS_KIB = (0, 8, 16, 32, 64, 100, 132, 164, 196, 228)
 _WORD_BYTES = 4
 _MIN_BARRIER_WARPS = 1.5  # A barrier takes at least as long as this many warps take to arrive.
 _MIN_BUSY_SHARE = 0.6
@@ -144,10 +145,13 @@ def _describe_caches(
     slots = resident_blocks(gpu, geometry)
     blocks_per_sm = math.ceil(busy_blocks / gpu.sms)
     shared_bytes = slots / gpu.sms * (geometry.resources.shared + gpu.shared_reserved)
+    # The driver rounds shared memory up to one of a few sizes, and leaves the rest to L1.
+    carve_outs = [kib * 1024 for kib in _CARVE_OUTS_KIB if kib * 1024 >= shared_bytes]
+    carve_out = min([*carve_outs, gpu.shared_per_sm])
     reference = GPUS[DEFAULT_GPU]
     l2_bytes = published_spec(gpu).l2_bytes or reference.l2_bytes * gpu.sms / reference.sms
     return Caches(
-        l1_bytes=_USABLE_L1_SHARE * (architecture.l1_kib * 1024 - shared_bytes),
+        l1_bytes=_USABLE_L1_SHARE * (architecture.l1_kib * 1024 - carve_out),
         l2_bytes=architecture.usable_l2_share * l2_bytes,
         blocks=busy_blocks,
         resident_per_sm=min(slots / gpu.sms, blocks_per_sm),

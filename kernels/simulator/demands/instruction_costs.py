@@ -49,6 +49,7 @@ _DIVISIONS = {
     ("rcp", "f64"): MachineCost(14, 100, logic=3, double=5, special=1, is_serial=True),
     ("sqrt", "f64"): MachineCost(18, 120, logic=3, double=8, special=1, is_serial=True),
 }
+_DOUBLE_RSQRT = MachineCost(14, 84, logic=2, double=5, special=1, is_serial=True)
 _LONG_DIVISION = MachineCost(80, 300, multiply=40, logic=25, special=3, is_serial=True)
 NEW_DIVISOR = MachineCost(20, 130, multiply=7, logic=7, special=3)
 KNOWN_DIVISOR = MachineCost(10, 56, multiply=4, logic=5)  # Its reciprocal is already worked out.
@@ -113,6 +114,8 @@ def _float_cost(instruction: Instruction) -> MachineCost:
         return FREE
     if not is_approximate and (name, element_type) in _DIVISIONS:
         return _DIVISIONS[name, element_type]
+    if (name, element_type) == ("rsqrt", "f64") and "ftz" not in instruction.parts:
+        return _DOUBLE_RSQRT
     if name in ("sin", "cos"):
         return MachineCost(2, 22, fma=1, special=1)
     if name in _TRANSCENDENTAL or is_approximate:

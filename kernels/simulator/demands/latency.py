@@ -16,7 +16,7 @@ from gridstride.kernels.simulator.ptx.syntax import Instruction
 
 _TYPICAL = InstructionCosts()
 _REGISTER_BYTES = 4
-_OTHER_REGISTERS = 12  # A thread needs about this many for things other than loaded values.
+_OTHER_REGISTERS = 8  # A thread needs about this many for addresses and partial results.
 _MIN_LOAD_REGISTERS = 4
 # To save registers, ptxas moves arithmetic up by no more than about this many instructions.
 _REORDERING_WINDOW = 28
@@ -56,7 +56,7 @@ class WarpSchedule:
         self._code = code
         self._miss_rates = miss_rates
         self._read_only_loads = read_only_loads
-        self._load_registers = max(registers - _OTHER_REGISTERS, _MIN_LOAD_REGISTERS)
+        self._free_registers = registers - _OTHER_REGISTERS
         self._now = Moment()
         self._ready: dict[str, Moment] = {}
         self._copies_done = Moment()
@@ -90,6 +90,9 @@ class WarpSchedule:
         issued = self._now  # This is when the instructions would have been issued, with no stalls.
         last_store: dict[str, Moment] = {}
         loads_in_flight: deque[Moment] = deque()
+        # Loads that follow the same waits are in flight together, and any of them may miss.
+        overlapping: dict[tuple[float, float], MissRates] = {}
+        load_registers = max(self._free_registers - _live_words(instructions), _MIN_LOAD_REGISTERS)
         recent: deque[Moment] = deque(maxlen=_REORDERING_WINDOW)
         for instruction in instructions:
             cost = self._code.costs[instruction]
@@ -99,7 +102,7 @@ class WarpSchedule:
             if instruction.addresses and not is_read_only:
                 start = max(start, last_store.get(instruction.space, start))
             if misses:
-                while len(loads_in_flight) >= self._load_registers:
+                while len(loads_in_flight) >= load_registers:
                     start = max(start, loads_in_flight.popleft())
             elif len(recent) == _REORDERING_WINDOW and instruction not in self._code.indexing:
                 start = max(start, recent[0])
@@ -108,6 +111,9 @@ class WarpSchedule:
             if cost.is_serial:
                 start = max(start, latest)
 
+            if misses:
+                waits = start.l2_waits, start.memory_waits
+                misses = overlapping[waits] = _either(misses, overlapping.get(waits))
             done = start.after(cost.latency, misses)
             ready.update(dict.fromkeys(instruction.writes, done))
             if misses and instruction.name == "cp":
@@ -123,6 +129,29 @@ class WarpSchedule:
             if cost.is_serial:
                 earliest = latest = issued = max(done, issued)
         self._now = max(latest, issued)
+
+
+def _either(misses: MissRates, earlier: MissRates | None) -> MissRates:
+    """Return the chances that a load, or one of the earlier loads that it overlaps, misses."""
+    if not earlier:
+        return misses
+    return MissRates(
+        l1=min(misses.l1 + earlier.l1, 1),
+        l2=min(misses.l2 + earlier.l2, 1),
+        spread=max(misses.spread, earlier.spread),
+    )
+
+
+def _live_words(instructions: list[Instruction]) -> int:
+    """Count the registers that hold the values which a region receives from earlier code."""
+    written: set[str] = set()
+    received: set[str] = set()
+    for instruction in instructions:
+        received |= instruction.reads - written
+        written |= instruction.writes
+    values = [name for name in received if not name.startswith("%p")]
+    wide_values = [name for name in values if name.startswith(("%rd", "%fd"))]
+    return len(values) + len(wide_values)
 
 
 def _unrolling(region: Region, counters: Counters) -> int:

@@ -291,6 +291,8 @@ def _add_loads(
     share_of_array = total.new_sectors * SECTOR_BYTES / caches.blocks / size
     # Another block on the SM may have fetched a sector, either just now or some time ago.
     not_left_in_l1 = max(1 - caches.l1_bytes / size, 0)
+    if not is_irregular:  # Reading in order evicts the data that is needed next.
+        not_left_in_l1 = float(_miss_rate(np.array(size), caches.l1_bytes))
     not_being_fetched = _distinct_share(share_of_array, caches.resident_per_sm)
     never_fetched = _distinct_share(share_of_array, caches.blocks_per_sm)
     missed = max(min(not_left_in_l1, not_being_fetched), never_fetched)
@@ -309,13 +311,15 @@ def _add_loads(
         lone_fetches = 2 * total.new_lines - total.new_fetches
         traffic.scattered_reads += lone_fetches * fetched / wanted
 
-    # In the first wave, a block waits for device memory even if another block asked first.
-    first_wave_share = min(caches.resident / caches.blocks, 1)
+    # The blocks of the first wave read a regular pattern in step with each other, so each waits for
+    # device memory even if another block asked first.
+    first_wave_share = 0 if is_irregular else min(caches.resident / caches.blocks, 1)
+    waiting_share = max(not_left_in_l1, never_fetched, first_wave_share)
     from_memory = min(fetched / max(wanted, 1) / missed, 1)
     new_from_memory = from_memory + (1 - from_memory) * first_wave_share
     evicted_from_memory = total.evicted_from_l2 / max(total.evicted_from_l1, 1e-9)
     for site, sample in sites.items():
-        new = sample.with_new * max(not_left_in_l1, never_fetched) / sample.executions
+        new = sample.with_new * waiting_share / sample.executions
         evicted = min(sample.with_evicted / sample.executions, 1 - new)
         l2_rate = new * new_from_memory + evicted * min(evicted_from_memory, 1)
         traffic.miss_rates[site.instruction] = MissRates(

@@ -135,3 +135,20 @@ def test_a_launch_that_cannot_be_counted_says_why(body, knobs, status, cause):
     assert isinstance(result, NotCounted)
     assert result.status == status
     assert cause in result.message
+
+
+def test_a_stencil_always_waits_for_the_row_that_no_other_block_has_read():
+    rows = " + ".join(f"x[i + {row * 4096}]" for row in range(5))
+    demands = count(f"y[i] = {rows};", inputs="n + 5 * 4096")
+    assert demands.memory_waits == pytest.approx(1, abs=0.05)
+
+
+def test_shared_memory_leaves_less_of_l1_for_a_table():
+    def sectors_from_l2(shared_floats):
+        body = f"""__shared__ float cached[{shared_floats}];
+        for (int k = threadIdx.x; k < 8192; k += blockDim.x) cached[k % {shared_floats}] = x[k];
+        __syncthreads();
+        y[i] = cached[i * 7 % {shared_floats}];"""
+        return count(body, inputs="8192", n=2**20).load_sectors
+
+    assert sectors_from_l2(8192) > 1.5 * sectors_from_l2(256)
