@@ -1,5 +1,6 @@
 """Support for timing gridstride against other tuners on equal terms."""
 
+import gc
 import json
 import os
 import subprocess
@@ -48,6 +49,7 @@ def tune_in_subprocess(
 
 def time_and_print(tune: Callable[[], object]) -> None:
     """Call `tune`, then print its duration and its result as JSON for `tune_in_subprocess`."""
+    gc.collect()  # Otherwise one tool may be charged for collecting what the setup left.
     started = time.perf_counter()
     best_config = tune()
     print(json.dumps([time.perf_counter() - started, best_config]))

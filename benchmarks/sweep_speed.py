@@ -2,7 +2,8 @@
 
 Each tool runs in its own processes, first with empty compile caches and then with warm ones. Its
 clock starts after it has been imported and its buffers are ready. Only gridstride checks each
-point's output. This needs a GPU, PyTorch, Triton and `kernel_tuner`.
+point's output. Kernel Tuner does not flush the L2 cache, so gridstride is timed both with and
+without the flush. This needs a GPU, PyTorch, Triton and `kernel_tuner`.
 
     python -m benchmarks.sweep_speed
 """
@@ -13,6 +14,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from statistics import median
 from typing import Any, NamedTuple
@@ -62,7 +64,7 @@ def _plan(block: int, cap: int, gpu: GpuSpec) -> Plan:
     return built_in_op("cat").plan(WORKLOAD.calls[0], _choice(block, cap), gpu)
 
 
-def _prepare_gridstride() -> Callable[[], BlockAndCap]:
+def _prepare_gridstride(flushes_l2: bool) -> Callable[[], BlockAndCap]:
     """Do gridstride's untimed setup, and return a function that runs the sweep."""
     # An empty batch makes the worker allocate the buffers.
     empty_batch = Batch(target=OpTarget(WORKLOAD), candidates=[], sampling=SamplingOptions())
@@ -73,6 +75,7 @@ def _prepare_gridstride() -> Callable[[], BlockAndCap]:
         device="gpu",
         axes={"block": [*BLOCK_SIZES], "grid_cap": [f"{cap}/sm" for cap in CAPS_PER_SM]},
         goal="sweep",
+        sampling=SamplingOptions(cold=flushes_l2),
     )
     # This imports the ops, which the other tools also do while making their buffers.
     _ = WORKLOAD.calls
@@ -144,8 +147,9 @@ def _prepare_do_bench() -> Callable[[], BlockAndCap]:
     return lambda: min(product(BLOCK_SIZES, CAPS_PER_SM), key=latency_ms)
 
 
-TOOLS = {
-    "gridstride": _prepare_gridstride,
+TOOLS: dict[str, Callable[[], Callable[[], BlockAndCap]]] = {
+    "gridstride": partial(_prepare_gridstride, flushes_l2=True),
+    "gridstride with `--warm`": partial(_prepare_gridstride, flushes_l2=False),
     "Kernel Tuner": _prepare_kernel_tuner,
     "`do_bench` loop": _prepare_do_bench,
 }
@@ -172,6 +176,20 @@ def _whole_command_seconds() -> float:
     return time.perf_counter() - started
 
 
+def _target_rows(timings: dict[str, ToolTiming]) -> list[dict[str, str]]:
+    flushed, unflushed, peer, _ = timings.values()
+    speed_ups = [
+        ("empty caches", peer.cold_seconds / flushed.cold_seconds, 20),
+        ("empty caches, `--warm`", peer.cold_seconds / unflushed.cold_seconds, 20),
+        ("warm caches", peer.warm_seconds / flushed.warm_seconds, 1),
+        ("warm caches, `--warm`", peer.warm_seconds / unflushed.warm_seconds, 2),
+    ]
+    return [
+        {"case": case, "speed-up": f"{ratio:.2f}", "target": f"{goal}×: {verdict(ratio >= goal)}"}
+        for case, ratio, goal in speed_ups
+    ]
+
+
 def main() -> None:
     timings = {tool: _time_tool(tool) for tool in TOOLS}
     executor = WorkerExecutor("gpu")
@@ -181,28 +199,21 @@ def main() -> None:
         sampling=SamplingOptions(seconds=2, precision=0.001, floor_us=0.02),
     )
     points = executor.time(batch).points
-    baseline = timings["gridstride"]
-    rows = []
-    for (tool, timing), point in zip(timings.items(), points, strict=True):
-        cold_ratio = timing.cold_seconds / baseline.cold_seconds
-        warm_ratio = timing.warm_seconds / baseline.warm_seconds
-        verdicts = f"{verdict(cold_ratio >= 20)}, {verdict(warm_ratio >= 1.5)}"
-        rows.append(
-            {
-                "tool": tool,
-                "empty caches, s": f"{timing.cold_seconds:.2f}",
-                "× gridstride's": f"{cold_ratio:.1f}",
-                "warm caches, s": f"{timing.warm_seconds:.3f}",
-                "× gridstride's, warm": f"{warm_ratio:.2f}",
-                "selected configuration": f"block {timing.block}, cap {timing.cap}/sm",
-                "latency when retimed, µs": f"{point.latency_us.value:.2f}"
-                if point.latency_us
-                else "",
-                "targets: 20× empty, 1.5× warm": verdicts if tool == "Kernel Tuner" else "",
-            }
-        )
+    rows = [
+        {
+            "tool": tool,
+            "empty compile caches, s": f"{timing.cold_seconds:.2f}",
+            "warm compile caches, s": f"{timing.warm_seconds:.3f}",
+            "selected configuration": f"block {timing.block}, cap {timing.cap}/sm",
+            "its latency when retimed, µs": f"{point.latency_us.value:.2f}"
+            if point.latency_us
+            else "",
+        }
+        for (tool, timing), point in zip(timings.items(), points, strict=True)
+    ]
     print(executor.device.spec.name, executor.device.versions)
     print_table("A 60-point sweep", rows)
+    print_table("Speed-ups over Kernel Tuner", _target_rows(timings))
 
     QUEUES["gpu"].close()
     _whole_command_seconds()  # The first run fills the caches.

@@ -117,11 +117,16 @@ def sample_bytes(buffer: Buffer) -> np.ndarray:
 
 def sample_values(buffer: Buffer, dtype: DType, most: int = 4096) -> np.ndarray:
     """Return up to `most` of a buffer's values as float64, always from the same positions."""
-    values = sample_bytes(buffer).view(dtype.numpy)
-    if len(values) > most:  # at random, because a fixed step could land on one column
-        values = values[np.random.default_rng(0).integers(len(values), size=most)]
+    values = random_sample(sample_bytes(buffer).view(dtype.numpy), most)
     with np.errstate(invalid="ignore"):
         return values.astype(float)
+
+
+def random_sample(values: np.ndarray, most: int = 4096) -> np.ndarray:
+    """Return up to `most` values. The positions are random, since a step could hit one column."""
+    if len(values) <= most:
+        return values
+    return values[np.random.default_rng(0).integers(len(values), size=most)]
 
 
 def is_constant(buffer: Buffer, dtype: DType) -> bool:

@@ -18,7 +18,13 @@ import numpy as np
 from gridstride.kernels.planning.dtypes import DType
 from gridstride.kernels.runtime.device import Buffer, Device
 from gridstride.kernels.units import ceil_div
-from gridstride.kernels.verify.arrays import CheckedArray, LocalScale, Tolerance, sample_values
+from gridstride.kernels.verify.arrays import (
+    CheckedArray,
+    LocalScale,
+    Tolerance,
+    random_sample,
+    sample_values,
+)
 from gridstride.kernels.verify.checker import MagnitudeRequest, Magnitudes
 from gridstride.kernels.verify.checker_choice import checker_for
 
@@ -195,7 +201,7 @@ def _local_scale(
     other = perturbed.values if perturbed else array.reference
     measured = checker_for(device).magnitudes(array.reference, other, array.dtype, request)
     occupied = measured.window_references[measured.window_counts > 0]
-    usual = float(np.median(occupied)) if len(occupied) else 0.0
+    usual = float(np.median(random_sample(occupied))) if len(occupied) else 0.0
     if perturbed and not len(occupied):
         # The whole reference cancelled to zero, so only its sensitivity can give it a scale.
         movements = np.abs(sample_values(perturbed.values, array.dtype))
@@ -205,8 +211,8 @@ def _local_scale(
     # A whole window can cancel, as the first rows of attention's gradients do, or it can hold only
     # a few elements of a larger row. So each takes the largest scale among its neighbours.
     padded = np.pad(scales, _NEIGHBOURS, mode="edge")
-    shifts = range(2 * _NEIGHBOURS + 1)
-    scales = np.maximum.reduce([padded[shift : shift + len(scales)] for shift in shifts])
+    for shift in range(2 * _NEIGHBOURS + 1):
+        np.maximum(scales, padded[shift : shift + len(scales)], out=scales)
     # A few columns may hold different quantities, whose scales repeated perturbations can measure.
     trusts_short_columns = bool(perturbed and perturbed.draws > 1) and columns < MIN_AVERAGED
     factors = _column_factors(measured, precision, trusts_short_columns)

@@ -2,10 +2,12 @@
 
 import ast
 import inspect
+import linecache
 import sys
 import textwrap
 from enum import Enum
 from functools import partial
+from tokenize import TokenError
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -102,11 +104,17 @@ def _with_attributes(function: FunctionType, package: str) -> list[Any]:
 
 def _source_text(function: FunctionType) -> str:
     """Return a function's source without its decorators and comments, or "" if there is none."""
-    try:
-        definition = ast.parse(textwrap.dedent(inspect.getsource(function.__code__))).body[0]
-    except (OSError, SyntaxError, IndexError):  # A lambda's lines may not be a whole statement.
+    if function.__name__ == "<lambda>":
         return ""
-    if not isinstance(definition, ast.FunctionDef) or function.__name__ == "<lambda>":
+    # `inspect.getsource` would touch every loaded module, and so finish all their lazy imports.
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    lines = linecache.getlines(code.co_filename, function.__globals__)[code.co_firstlineno - 1 :]
+    try:
+        definition = ast.parse(textwrap.dedent("".join(inspect.getblock(lines)))).body[0]
+    except (SyntaxError, IndexError, TokenError):
+        return ""
+    if not isinstance(definition, ast.FunctionDef):
         return ""
     definition.decorator_list = []
     return ast.unparse(definition)

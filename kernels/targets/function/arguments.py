@@ -328,7 +328,12 @@ class Arguments:
 
     def restore(self) -> None:
         """Give every argument its initial contents again."""
-        self.write({name: self.initial[name] for name in self.changed(self.initial)})
+        # A GPU copies an array sooner than the host could learn whether the array has changed.
+        on_gpu = () if self.device.is_cpu else self.views.values()
+        stale = {view.name for view in on_gpu if not view.is_staged}
+        others = {name: flat for name, flat in self.initial.items() if name not in stale}
+        stale.update(self.changed(others))
+        self.write({name: flat for name, flat in self.initial.items() if name in stale})
         self._write_originals(self.initial)
 
     def checksum(self, name: str) -> int:

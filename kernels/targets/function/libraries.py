@@ -313,6 +313,7 @@ class Numba(ArrayLibrary):
 
 
 LIBRARIES: list[ArrayLibrary] = [Torch(), CuPy(), Numba(), ArrayLibrary()]
+_SCALAR_TYPES = frozenset([int, float, bool, str, type(None)])
 
 
 def _offset_and_size(layout: Layout, past_boundary: int) -> tuple[int, int]:
@@ -339,7 +340,9 @@ def cupy_stream(handle: int) -> Any:
 
 def library_of(value: object) -> ArrayLibrary | None:
     """Return the library that this array belongs to, or None if it is not a supported array."""
-    for library in LIBRARIES:  # Every check calls this often, and a generator would be slower.
+    if type(value) in _SCALAR_TYPES:  # Every check calls this for each of a kernel's arguments.
+        return None
+    for library in LIBRARIES:
         if library.holds(value):
             return library
     return None

@@ -19,7 +19,10 @@ LENGTH = 1_000  # No block size divides this.
 
 @pytest.fixture(scope="module")
 def cuda():
-    return pytest.importorskip("numba.cuda", reason="Numba is optional")
+    with pytest.MonkeyPatch.context() as patch:
+        # NumPy 2.5 removed this name, and numba-cuda still uses it when it first compiles.
+        patch.setattr(np, "row_stack", np.vstack, raising=False)
+        yield pytest.importorskip("numba.cuda", reason="Numba is optional")
 
 
 @pytest.fixture(scope="module")
