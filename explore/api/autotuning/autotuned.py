@@ -24,6 +24,10 @@ from gridstride.explore.api.autotuning.options import (
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
+Heuristics = Sequence[tuple[str, Callable[[Keywords], Any]]]  # Each has a name and a rule.
+
+# Triton's own autotuner goes on to the next configuration after one of these errors.
+ERRORS_SKIPPED_BY_TRITON = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 
 # A graph made by `torch.compile` refers to a kernel by its number.
 KERNELS: "WeakValueDictionary[int, AutotunedKernel]" = WeakValueDictionary()
@@ -147,8 +151,7 @@ class AutotunedKernel(Autotuned):
         super().__init__(fn, fn.arg_names, configs or [sys.modules["triton"].Config({})], options)
         self.__name__ = self.base_fn.__name__
         self.__wrapped__ = fn
-        rules = (getattr(layer, "values", {}) for layer in self.layers)
-        self.heuristics = [item for rule in rules for item in rule.items()]
+        self.heuristics = heuristics_of(self.layers)
         self._register()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -235,6 +238,19 @@ def layers_of(kernel: Any) -> list[Any]:
     while hasattr(layers[-1], "fn") and not inspect.isfunction(layers[-1].fn):
         layers.append(layers[-1].fn)
     return layers
+
+
+def heuristics_of(layers: Sequence[Any]) -> Heuristics:
+    """Return the rules of the `@triton.heuristics` decorators among some layers, in order."""
+    return [item for layer in layers for item in getattr(layer, "values", {}).items()]
+
+
+def heuristic_values(heuristics: Heuristics, named: Keywords) -> Keywords:
+    """Apply heuristics to a launch's arguments. Each rule also sees the earlier rules' values."""
+    values: Keywords = {}
+    for name, rule in heuristics:
+        values[name] = rule({**named, **values})
+    return values
 
 
 def _is_compiling() -> bool:

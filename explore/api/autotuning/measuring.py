@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gridstride.explore.api.autotuning.autotuned import ERRORS_SKIPPED_BY_TRITON
 from gridstride.explore.api.autotuning.options import keywords_of
 from gridstride.explore.api.autotuning.tunable_call import TunableCall
 from gridstride.explore.api.knobs import ListedKnobs
@@ -14,9 +15,6 @@ from gridstride.explore.runs.file import truncate_run_name
 from gridstride.explore.runs.records.sweep_run import as_sweep
 from gridstride.kernels.errors import InputError, replace_unprintable
 from gridstride.kernels.units import count_noun
-
-# Triton expects some configurations to fail in these ways, and skips them silently.
-_EXPECTED_ERRORS = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 
 
 class Outcome(NamedTuple):
@@ -44,7 +42,8 @@ def tune_call(call: TunableCall, run_name: str) -> Outcome:
     skipped = [
         point
         for point in run.points
-        if not point.latency_us and not any(name in point.reason for name in _EXPECTED_ERRORS)
+        if not point.latency_us
+        and not any(name in point.reason for name in ERRORS_SKIPPED_BY_TRITON)
     ]
     return Outcome(
         best=knobs.index_of(winner.values),

@@ -24,6 +24,7 @@ from gridstride.explore.api.autotuning.autotuned import (
     Autotuned,
     AutotunedKernel,
     Keywords,
+    heuristic_values,
 )
 from gridstride.explore.api.autotuning.options import Config, keywords_of, pre_hook_of
 
@@ -65,9 +66,7 @@ def trace_launch(kernel: AutotunedKernel, args: Arguments, kwargs: Keywords) -> 
 def _launch_arguments(kernel: AutotunedKernel, named: Keywords, config: Config) -> Keywords:
     """Return all the arguments that the innermost kernel receives with a configuration."""
     meta = {**kernel.defaults, **named, **keywords_of(config)}
-    for name, rule in kernel.heuristics:
-        meta[name] = rule(meta)
-    return meta
+    return {**meta, **heuristic_values(kernel.heuristics, meta)}
 
 
 def _config_text(kernel: AutotunedKernel, meta: Keywords) -> str:

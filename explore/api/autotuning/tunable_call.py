@@ -10,7 +10,9 @@ from gridstride.explore.api.autotuning.autotuned import (
     Arguments,
     Autotuned,
     AutotunedKernel,
+    Heuristics,
     Keywords,
+    heuristic_values,
 )
 from gridstride.explore.api.autotuning.nearest import key_value
 from gridstride.explore.api.autotuning.options import (
@@ -21,8 +23,6 @@ from gridstride.explore.api.autotuning.options import (
 )
 from gridstride.kernels.targets.function.fingerprint import name_of
 from gridstride.kernels.targets.function.libraries import Layout, Numba, Torch, library_of
-
-Heuristics = Sequence[tuple[str, Callable[[Keywords], Any]]]
 
 _LAUNCH_KEYWORDS = ("grid", "warmup")  # Triton passes these along with a kernel's arguments.
 
@@ -55,7 +55,7 @@ class TunableCall:
             value.detach() if self._is_kernel and Torch().holds(value) else value
             for value in self.named.values()
         )
-        computed = self._heuristic_values(positional | kwargs) if args else {}
+        computed = heuristic_values(outer_heuristics, positional | kwargs) if args else {}
         self.candidates = autotuned.options.prune(autotuned.configs, positional, kwargs | computed)
         tuned_names = {name for config in self.candidates for name in keywords_of(config)}
         refuse_conflicts(tuned_names, self.named)
@@ -77,7 +77,7 @@ class TunableCall:
         def function(*values: Any, **keywords: Any) -> Any:
             args, kwargs = self._split(values)
             named = self._name_positional(args) | kwargs | self._launch
-            named |= self._heuristic_values(named) | keywords
+            named |= heuristic_values(self._outer_heuristics, named) | keywords
             config_hook = next((hook for wanted, hook in hooks if wanted == keywords), None)
             if config_hook:
                 config_hook(named)
@@ -133,12 +133,6 @@ class TunableCall:
                 getattr(compiled, "run", None)
                 return config
         return configs[0]
-
-    def _heuristic_values(self, named: Keywords) -> Keywords:
-        values: Keywords = {}
-        for name, rule in self._outer_heuristics:
-            values[name] = rule(named | values)
-        return values
 
     def _split(self, values: Arguments) -> tuple[Arguments, Keywords]:
         count = len(values) - len(self._keyword_names)

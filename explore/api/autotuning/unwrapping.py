@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from gridstride.explore.api.autotuning.autotuned import (
     AutotunedFunction,
     AutotunedKernel,
+    Heuristics,
     Keywords,
+    heuristics_of,
 )
 from gridstride.explore.api.autotuning.options import (
     AutotuneOptions,
@@ -17,7 +19,7 @@ from gridstride.explore.api.autotuning.options import (
     as_config_list,
     keywords_of,
 )
-from gridstride.explore.api.autotuning.tunable_call import Heuristics, TunableCall
+from gridstride.explore.api.autotuning.tunable_call import TunableCall
 from gridstride.explore.api.knobs import ListedKnobs, UserKnobs
 from gridstride.explore.api.session import validate_call
 
@@ -87,7 +89,7 @@ def without_autotuner(kernel: Any) -> Unwrapped:
     inner = without_autotuner(kernel.fn)
     wrapper = copy.copy(kernel)
     wrapper.fn = inner.function
-    rules = getattr(kernel, "values", {}).items() if inner.configs else ()
+    rules = heuristics_of([kernel]) if inner.configs else ()
     return inner._replace(function=wrapper, outer_heuristics=(*rules, *inner.outer_heuristics))
 
 

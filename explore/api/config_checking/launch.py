@@ -5,7 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from gridstride.explore.api.autotuning.autotuned import AutotunedKernel, Keywords, layers_of
+from gridstride.explore.api.autotuning.autotuned import (
+    ERRORS_SKIPPED_BY_TRITON,
+    AutotunedKernel,
+    Keywords,
+    heuristic_values,
+    heuristics_of,
+    layers_of,
+)
 from gridstride.explore.api.autotuning.options import (
     Config,
     keywords_of,
@@ -122,18 +129,17 @@ class _LaunchOnGpu:
             if isinstance(error, KeyError) and "unrecognised" in str(error):
                 raise self._bad_arguments(error.args[0]) from None
             failure = ConfigFit(self.labels[index], "does not compile", _reason(error))
-            stops_autotuner = self._is_tuned_by_triton and not _is_skipped_by_triton(error)
-            return replace(failure, stops_autotuner=stops_autotuner)
+            is_skipped = type(error).__name__ in ERRORS_SKIPPED_BY_TRITON
+            return replace(failure, stops_autotuner=self._is_tuned_by_triton and not is_skipped)
         return check_fit(self.labels[index], _resources_of(compiled), self._gpu)
 
     def _with_heuristics(self, layers: list[Any], kwargs: Keywords) -> Keywords:
         """Add the values that these `@triton.heuristics` decorators compute."""
-        kwargs = dict(kwargs)
-        for layer in layers:
-            for name, heuristic in layer.values.items():
-                with self._running(f"The heuristic for `{name}`"):
-                    kwargs[name] = heuristic(self._positional | kwargs)
-        return kwargs
+        rules = [
+            (name, self._running(f"The heuristic for `{name}`")(rule))
+            for name, rule in heuristics_of(layers)
+        ]
+        return kwargs | heuristic_values(rules, self._positional | kwargs)
 
     def _check_arguments(self, args: tuple[Any, ...], kwargs: Keywords) -> None:
         """Raise InputError if Triton's binder refuses the arguments, as it would on every GPU."""
@@ -165,14 +171,6 @@ class _LaunchOnGpu:
                 f"{first_line(error)}. It must work without a GPU. If it reads a tensor's values, "
                 "pass that tensor on the CPU."
             ) from None
-
-
-def _is_skipped_by_triton(error: Exception) -> bool:
-    """Return whether `triton.autotune` goes on to the next configuration after this error."""
-    from triton.compiler.errors import CompileTimeAssertionFailure
-    from triton.runtime.errors import OutOfResources, PTXASError
-
-    return isinstance(error, OutOfResources | CompileTimeAssertionFailure | PTXASError)
 
 
 def _reason(error: Exception) -> str:

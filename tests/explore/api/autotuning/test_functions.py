@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import warnings
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import pytest
 import gridstride
 from gridstride import InputError, autotune
 from gridstride.explore.api.autotuning import picking
+from gridstride.explore.api.autotuning.code_identity import _source_text
 from gridstride.kernels.files import data_folder
 
 pytestmark = [pytest.mark.usefixtures("store"), pytest.mark.filterwarnings("error::RuntimeWarning")]
@@ -314,6 +316,17 @@ def test_closures_that_differ_do_not_share_picks():
     offsets = [0, [1], [2], np.float32(1), np.float32(2), {"n": 1}, {"n": 2}, np.sin, np.cos]
     identities = [make_sum(offset).code_identity for offset in offsets]
     assert all(len(set(hashes)) == len(offsets) for hashes in zip(*identities, strict=True))
+
+
+def test_hashing_the_code_does_not_wake_a_lazily_imported_module(monkeypatch):
+    class LazyModule(ModuleType):
+        def __getattr__(self, name):
+            raise AssertionError(f"{name} was read")
+
+    double = make_double([])
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "lazy_module", LazyModule("lazy_module"))
+        assert "out[" in _source_text(double.base_fn)
 
 
 def test_a_helpers_code_counts_but_its_comments_and_file_time_do_not(tmp_path, monkeypatch):
