@@ -122,6 +122,16 @@ def qualified_kernel_name(symbol: str) -> str:
     return re.sub(r"_INTERNAL_\w+::|_GLOBAL__N_\w+::", "", text).removeprefix("void ")
 
 
+def function_name(kernel: str) -> str:
+    """Return a kernel's name without its template arguments: `ops::scale<2>` gives `ops::scale`."""
+    return kernel.partition("<")[0].strip()
+
+
+def unqualified_function_name(kernel: str) -> str:
+    """Return a kernel's name without its namespaces or its template arguments."""
+    return function_name(kernel).rpartition("::")[2].strip()
+
+
 COMMUNICATION = "communication"
 LIBRARY = "library"
 # These match only names that libraries use, so that a user's own `sgemm` is still audited.

@@ -26,7 +26,7 @@ from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.planning.call import MAX_ALIGNMENT
 from gridstride.kernels.planning.dtypes import ALL_DTYPES
 from gridstride.kernels.planning.knobs import Knobs, parse_knob_value
-from gridstride.kernels.planning.specs import Dim3, GpuSpec
+from gridstride.kernels.planning.specs import Dim3, GpuSpec, three_axes
 from gridstride.kernels.simulator.launch import DEFAULT_SECONDS, SimulationOptions
 from gridstride.kernels.simulator.memory import Allocation
 from gridstride.kernels.simulator.results import LaunchResult
@@ -199,8 +199,7 @@ def _as_dim3(label: str, value: Any) -> Dim3:
             f"`{label}` is {quoted(repr(value))}. Give up to three whole numbers, each 0 or more. "
             "To round a division up, use integer arithmetic, as in `(n + 255) // 256`."
         )
-    x, y, z = [*map(int, sizes), 1, 1][:3]
-    return x, y, z
+    return three_axes(map(int, sizes))
 
 
 def _read_source(

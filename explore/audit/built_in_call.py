@@ -39,8 +39,7 @@ class BuiltInCall:
     @property
     def choice(self) -> KernelChoice:
         """The preset that is most like PyTorch's kernel, or else the op's only kernel."""
-        presets = built_in_op(self.workload.op).gpu_presets
-        return KernelChoice("after" if "after" in presets else "best")
+        return built_in_op(self.workload.op).upstream_choice
 
     @property
     def is_tiny(self) -> bool:

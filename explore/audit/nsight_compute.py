@@ -20,7 +20,7 @@ from gridstride.explore.audit.nsight_compute_counters import (
 )
 from gridstride.explore.audit.profile import Profile, build_launch
 from gridstride.explore.reading.streams import FileSource
-from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.errors import InputError, error_context, quoted
 
 Metrics = dict[str, tuple[str, str]]  # This maps a metric's name to its value and unit.
 
@@ -72,10 +72,8 @@ def read_nsight_compute(source: FileSource) -> Profile | None:
     )
     decimal_marks = _possible_decimal_marks(source)
     for row, metrics in _group_by_launch(_read_rows(source)):
-        try:
+        with error_context(f"At launch {len(profile.launches) + 1:,}"):
             _add_launch(profile, row, metrics, decimal_marks)
-        except InputError as error:
-            raise InputError(f"At launch {len(profile.launches) + 1:,}: {error}") from None
     return profile
 
 

@@ -13,7 +13,7 @@ from gridstride.explore.audit.csv_rows import CsvTable, plain_integer
 from gridstride.explore.audit.locale_numbers import DECIMAL_MARKS, values_by_decimal_mark
 from gridstride.explore.audit.profile import Profile, build_launch
 from gridstride.explore.reading.streams import FileSource
-from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.errors import InputError, error_context, quoted
 from gridstride.kernels.planning.specs import find_gpu
 
 EXPORT_COMMAND = "nsys stats --report cuda_gpu_trace --format csv:mem=B report.nsys-rep"
@@ -61,10 +61,8 @@ class _TraceReader:
 
     def read(self) -> Profile:
         for number, row in enumerate(self._launch_rows(), 1):
-            try:
+            with error_context(f"At launch {number:,}"):
                 self._add_launch(row)
-            except InputError as error:
-                raise InputError(f"At launch {number:,}: {error}") from None
         has_shared_memory = any(launch.shared for launch in self._profile.launch_ids)
         if has_shared_memory and any(map(self._is_in_megabytes, _SHARED_COLUMNS)):
             self._profile.notes.append(_ROUNDING_NOTE)

@@ -14,8 +14,8 @@ from gridstride.kernels.planning.specs import CAPABILITIES, MAX_SMS, Dim3, GpuSp
 MAX_LAUNCHES = 5_000_000
 MAX_GPU_NAME_LENGTH = 80
 GRAPHS_NAME = "CUDA graphs"  # This replaces the kernel's name for a graph that was recorded whole.
-_MAX_DURATION_US = 1e12
-_MAX_TIMESTAMP_US = 1e19
+MAX_DURATION_US = 1e12
+MAX_TIMESTAMP_US = 1e19
 _MAX_SHARED_WITHOUT_OPT_IN = 48 * 1024
 
 
@@ -96,7 +96,7 @@ class Profile:
         self, launch: ProfiledLaunch, stream: object, start_us: float, duration_us: float
     ) -> None:
         """Append a launch. Raise InputError if its times are impossible or the profile is full."""
-        if not (0 <= duration_us < _MAX_DURATION_US and abs(start_us) < _MAX_TIMESTAMP_US):
+        if not (0 <= duration_us < MAX_DURATION_US and abs(start_us) < MAX_TIMESTAMP_US):
             raise InputError(
                 f"Launch {len(self.launches) + 1:,} has impossible times: it starts at "
                 f"{start_us:g} µs and lasts {duration_us:g} µs. Export the profile again."

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from gridstride.explore.audit.host import Interval
-from gridstride.explore.audit.profile import Profile
+from gridstride.explore.audit.profile import MAX_DURATION_US, MAX_TIMESTAMP_US, Profile
 from gridstride.explore.audit.rules import LaunchSite
 
 # On nine programs, the host took 0.45 to 0.65 of its profiled time when it was not profiled.
@@ -181,7 +181,10 @@ class StepModel:
 def _as_array(intervals: Iterable[Interval]) -> np.ndarray:
     """Return the intervals as rows of a start and a duration, without any that are impossible."""
     rows = np.array(list(intervals), float).reshape(-1, 2)
-    is_valid = (np.abs(rows[:, 0]) < 1e19) & (rows[:, 1] >= 0) & (rows[:, 1] < 1e12)
+    starts, durations = rows.T
+    is_valid = (
+        (np.abs(starts) < MAX_TIMESTAMP_US) & (durations >= 0) & (durations < MAX_DURATION_US)
+    )
     return np.asarray(rows[is_valid])
 
 

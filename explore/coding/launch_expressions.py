@@ -4,7 +4,7 @@ import re
 
 from gridstride.explore.coding.exercise import Attempt, Sizes
 from gridstride.kernels.errors import InputError, error_context, quoted
-from gridstride.kernels.planning.specs import Dim3
+from gridstride.kernels.planning.specs import Dim3, three_axes
 from gridstride.kernels.targets.source.expressions import evaluate_integer, referenced_names
 
 _MAX_VALUE = 2**32 - 1  # CUDA holds each of these numbers in an unsigned int.
@@ -51,8 +51,7 @@ def _evaluate_dimensions(text: str, names: Sizes) -> Dim3:
             f"{quoted(grouped[0])} would be read as two sizes, because commas separate the axes. "
             "Write the number without a comma."
         )
-    x, y, z = [*(_evaluate_number(part, names) for part in parts), 1, 1][:3]
-    return x, y, z
+    return three_axes(_evaluate_number(part, names) for part in parts)
 
 
 def _split_at_outer_commas(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """`gridstride export`: write a run as data, a report or code."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -9,7 +10,8 @@ from gridstride.explore.commands.terminal.options import NEW_FILE
 from gridstride.explore.report.exports import CODE_EXPORTS, EXPORTS
 from gridstride.explore.runs.catalogue import Catalogue
 from gridstride.explore.runs.store import Store
-from gridstride.kernels.files import write_new_file
+from gridstride.kernels.errors import InputError
+from gridstride.kernels.files import format_for_path, write_new_file
 
 _FORMATS = EXPORTS | CODE_EXPORTS
 _FORMAT_BY_SUFFIX = {export.suffix: name for name, export in _FORMATS.items()}
@@ -42,8 +44,7 @@ def command(run: str, format_name: str | None, output: Path | None) -> None:
 
 def _default_format(output: Path | None) -> str:
     """Return the format that the output file's extension implies, or "json" if it implies none."""
-    file_name = output.name.lower() if output else ""
-    for suffix, format_name in _FORMAT_BY_SUFFIX.items():
-        if file_name.endswith(suffix):
-            return format_name
+    if output:
+        with suppress(InputError):
+            return format_for_path(output, _FORMAT_BY_SUFFIX)
     return "json"

@@ -19,9 +19,10 @@ from gridstride.explore.limits.compiled_file import MAX_LISTED_KERNELS, Compiled
 from gridstride.explore.workloads.inference.observed import ObservedLaunch, Origin
 from gridstride.explore.workloads.inference.program_launch import observe_program
 from gridstride.explore.workloads.kernel_file import description_to_toml
+from gridstride.explore.workloads.source_file import is_whole_program
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.files import check_new_file, write_new_file
-from gridstride.kernels.runtime.source_text import has_main
+from gridstride.kernels.names import function_name
 
 _ORIGINS: dict[Origin, str] = {
     "program": "This launch was recorded by running the program.",
@@ -65,11 +66,9 @@ def command(
     """
     output = check_new_file(output or file.with_suffix(".toml"))
     compiled = compile_source_file(file, resolve_gpu(gpu), flags)
-    first_kernel = compiled.first_kernel(file.name)
-    name = kernel or first_kernel
-    compiled.check_kernel_name(name)
+    name = compiled.choose_kernel(file.name, kernel)
     observed = None
-    if compiled.source.is_cpp and has_main(compiled.source.code) and not flags["no_run"]:
+    if is_whole_program(compiled.source) and not flags["no_run"]:
         name, observed = _run_program(file, compiled, name, not kernel, flags["arguments"])
     elif flags["arguments"]:
         raise InputError(
@@ -77,9 +76,7 @@ def command(
             "but no `main` is being run. Remove the extra arguments, or give a file that has a "
             "`main` and leave out --no-run."
         )
-    others = [
-        other for other in compiled.kernel_names if other not in (name, name.partition("<")[0])
-    ]
+    others = [other for other in compiled.kernel_names if other not in (name, function_name(name))]
     if others and not kernel:
         listed = ", ".join(others[:MAX_LISTED_KERNELS])
         print_status(f"Describing the kernel `{name}`. Use --kernel to choose another: {listed}.")

@@ -206,7 +206,7 @@ def _run_jobs(
 ) -> Iterator[tuple[str, Callable[[], LaunchRun | SweepRun]]]:
     """Yield the name of each run that a recording holds, with a function that measures it."""
     for op in all_ops().values():
-        request = Request.launch(default_workload(op), _upstream_choice(op), "gpu")
+        request = Request.launch(default_workload(op), op.upstream_choice, "gpu")
         yield f"Explore: {op.name}", partial(_measure_launch, request, op.joins_shapes, progress)
         yield f"Sweep: {op.name}", partial(_measure_sweep, op, gpu, progress)
     for lesson in LESSONS.values():
@@ -216,11 +216,6 @@ def _run_jobs(
             yield lesson.run_name(setting), job
         if sweep_request := lesson.sweep_request():
             yield lesson.run_name(None), partial(_measure_launch, sweep_request, False, progress)
-
-
-def _upstream_choice(op: Op) -> KernelChoice:
-    """Return the `after` preset, which is upstream's current kernel, or `best` if there is none."""
-    return KernelChoice("after" if "after" in op.gpu_presets else "best")
 
 
 def _measure_launch(request: Request, with_timelines: bool, progress: Progress) -> LaunchRun:
@@ -238,7 +233,7 @@ def _measure_launch(request: Request, with_timelines: bool, progress: Progress) 
 def _measure_sweep(op: Op, gpu: GpuSpec, progress: Progress) -> SweepRun:
     """Sweep the grid cap and block size of upstream's kernel, or of `best` if that has no cap."""
     mix = Mix.of(default_workload(op))
-    choice = _upstream_choice(op)
+    choice = op.upstream_choice
     if "grid_cap" in op.gpu_presets[choice.preset].kernel.unsupported_knobs:
         choice = KernelChoice("best")
     axes = {name: default_sweep_values(name, mix, choice, gpu) for name in ("grid_cap", "block")}

@@ -49,10 +49,14 @@ from gridstride.explore.report.simulation_report import (
 )
 from gridstride.explore.runs.library import RecordingLibrary
 from gridstride.explore.runs.store import Store
-from gridstride.explore.workloads.source_file import read_source_file, run_program_file
+from gridstride.explore.workloads.source_file import (
+    is_whole_program,
+    read_source_file,
+    run_program_file,
+)
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.simulator.program import ProgramOptions, has_main
+from gridstride.kernels.simulator.program import ProgramOptions
 from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.description import LAUNCH_KNOBS
 from gridstride.kernels.targets.source.source_unit import SourceUnit, whole_source
@@ -101,7 +105,7 @@ def command(file: Path, gpu: str | None, **flags: Any) -> None:
         _simulate_description_file(file, spec, flags)
         return
     source, constants = read_source_file(file, flags["include"], compiler_options(flags))
-    if source.is_cpp and has_main(source.code):
+    if is_whole_program(source):
         reject_flags(
             ["kernel"], "a whole program, because all of a program's launches are simulated"
         )
@@ -143,9 +147,8 @@ def _simulate_description_file(file: Path, gpu: GpuSpec, flags: dict[str, Any]) 
 
 def _simulate_kernels(file: Path, compiled: CompiledFile, flags: dict[str, Any]) -> None:
     """Simulate the chosen kernel of a file that has no `main`, or else each of its kernels."""
-    first = compiled.first_kernel(file.name)
-    compiled.check_kernel_name(flags["kernel"] or first)
-    names = [flags["kernel"]] if flags["kernel"] else list(dict.fromkeys(compiled.kernel_names))
+    chosen = compiled.choose_kernel(file.name, flags["kernel"])
+    names = [chosen] if flags["kernel"] else compiled.kernel_names
     results = []
     failed = []
     for name in names[:MAX_SIMULATED_KERNELS]:

@@ -28,6 +28,7 @@ from gridstride.kernels.targets.source.simulation import DescribedSimulation
 from gridstride.kernels.targets.source.sizes import size_names
 from gridstride.kernels.targets.source.source_unit import source_for_plan
 from gridstride.kernels.targets.source.target import SourceTarget
+from gridstride.kernels.units import round_up
 
 SizeRange = tuple[int, int]  # Both ends are included.
 
@@ -163,7 +164,7 @@ class _SizeSearch:
         check = self._check
         sizes = {check.first, check.first + 1, start - 1, start, start + 1}
         for step in {*baseline.geometry.block, baseline.geometry.block_threads}:
-            whole = -(-check.first // step) * step
+            whole = round_up(check.first, step)
             sizes |= {whole - 1, whole, whole + 1}
         allowed = {self._next_allowed(size) for size in sizes if size >= check.first}
         return sorted(size for size in allowed if size <= check.last)

@@ -22,6 +22,7 @@ from gridstride.explore.workloads.kernel_declarations import (
 )
 from gridstride.explore.workloads.source_file import find_missing_header_folder, read_source_file
 from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.names import function_name, unqualified_function_name
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.targets.source.building import BuildResult, build_kernel
@@ -69,37 +70,43 @@ class CompiledFile:
         select = partial(self.source.specialize, constants=self.constants)
         return list_kernels(self.source, self.inspection.built, select, self.gpu)
 
-    def first_kernel(self, file_name: str) -> str:
-        """Return the first kernel's name. Raises InputError if the file has none or is invalid."""
+    def choose_kernel(self, file_name: str, requested: str | None) -> str:
+        """Return the requested kernel's name, or the first kernel's if none was requested.
+
+        Raises InputError if the file does not compile, or has no such kernel.
+        """
         if problem := self.inspection.built.problem:
             raise InputError(problem)
         if not self.kernel_names:
             raise InputError(
                 f"{file_name} has no `__global__` function. Give the file that defines the kernel."
             )
-        return self.kernel_names[0]
+        if requested:
+            self._check_kernel_name(requested)
+        return requested or self.kernel_names[0]
 
     @property
     def kernel_names(self) -> list[str]:
-        """The kernels' names as the source spells them, or else as the compiler does."""
+        """The distinct kernels' names as the source spells them, or else as the compiler does."""
         names = [
-            guess.kernel.partition("<")[0] if guess.template_arguments else guess.kernel
+            function_name(guess.kernel) if guess.template_arguments else guess.kernel
             for guess in find_kernel_declarations(self.source.code)
         ]
-        compiled = [name for name, _ in self.inspection.built.kernels]
-        return names or [name for name in compiled if not name.startswith(LIBRARY_NAMESPACES)]
+        if not names:
+            compiled = [name for name, _ in self.inspection.built.kernels]
+            names = [name for name in compiled if not name.startswith(LIBRARY_NAMESPACES)]
+        return list(dict.fromkeys(names))
 
     def build_kernel(self, kernel: str) -> BuildResult:
         """Compile one kernel of the file."""
         source = self.source.specialize(kernel, self.constants)
         return inspect_source(source, self.gpu.architecture).built
 
-    def check_kernel_name(self, name: str) -> None:
+    def _check_kernel_name(self, name: str) -> None:
         """Raise InputError, with the names of the file's kernels, if it has none of this name."""
         known = [*self.kernel_names, *(kernel for kernel, _ in self.inspection.built.kernels)]
-        plain_names = {kernel.partition("<")[0].rpartition("::")[2] for kernel in known}
-        is_listed = name.partition("<")[0].rpartition("::")[2].strip() in plain_names
-        # A template in a header is not listed, so the compiler has the last word.
+        is_listed = unqualified_function_name(name) in map(unqualified_function_name, known)
+        # A template in a header is not listed, so an unlisted name is accepted if it compiles.
         if not is_listed and self.build_kernel(name).errors:
             raise InputError(
                 f"The file has no kernel named {quoted(name)}. Pass one of these names to "
@@ -155,10 +162,10 @@ def list_kernels(
     kernels = [ListedKernel(name, registers) for name, registers in whole_file.kernels]
     if not source.is_cpp:
         return kernels
-    instantiated = {kernel.name.partition("<")[0] for kernel in kernels}
+    instantiated = {function_name(kernel.name) for kernel in kernels}
     names = []
     for guess in find_kernel_declarations(source.code):
-        template = guess.kernel.partition("<")[0]
+        template = function_name(guess.kernel)
         if guess.template_arguments and template not in instantiated:
             names.append(chosen if chosen.startswith(f"{template}<") else guess.kernel)
     builds = build_instances(list(map(select, names)), gpu.architecture)

@@ -49,7 +49,7 @@ class GpuFit:
 
     @property
     def capability(self) -> str:
-        return "{}.{}".format(*self.gpu.capability)
+        return self.gpu.capability_text
 
     @property
     def fitting_count(self) -> int:

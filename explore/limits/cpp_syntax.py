@@ -1,28 +1,19 @@
-"""Parse CUDA C++ text with tree-sitter, and query the resulting syntax tree."""
+"""Query the syntax tree that tree-sitter builds from CUDA C++ text."""
 
 from collections.abc import Iterator
 
-import tree_sitter_cuda
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-_CUDA = Language(tree_sitter_cuda.language())
-
-
-def parse(text: str) -> Node:
-    return Parser(_CUDA).parse(text.encode()).root_node
+from gridstride.kernels.runtime.source_text import parse_cuda, text_of
 
 
 def parse_expression(text: str) -> Node | None:
     """Parse one expression or one list in braces. Return None if the text is anything else."""
-    root = parse(f"auto value = {text}\n;")
+    root = parse_cuda(f"auto value = {text}\n;")
     if root.has_error or len(operands(root)) != 1:
         return None
     declarators = root.children[0].children_by_field_name("declarator")
     return declarators[0].child_by_field_name("value") if len(declarators) == 1 else None
-
-
-def text_of(node: Node | None) -> str:
-    return node.text.decode(errors="replace") if node and node.text else ""
 
 
 def field_text(node: Node, name: str) -> str:

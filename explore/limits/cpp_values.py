@@ -21,8 +21,8 @@ from gridstride.explore.limits.cpp_syntax import (
     first_operand,
     operands,
     parse_expression,
-    text_of,
 )
+from gridstride.kernels.runtime.source_text import text_of
 
 
 @dataclass(frozen=True)

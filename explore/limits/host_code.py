@@ -18,8 +18,6 @@ from gridstride.explore.limits.cpp_syntax import (
     field_text,
     first_operand,
     operands,
-    parse,
-    text_of,
     tokens,
 )
 from gridstride.explore.limits.cpp_values import (
@@ -36,6 +34,7 @@ from gridstride.explore.limits.cpp_values import (
 )
 from gridstride.explore.limits.launch_code import UNKNOWN_SIZES, LaunchCode, LaunchLine, Sizes
 from gridstride.kernels.errors import quoted
+from gridstride.kernels.runtime.source_text import parse_cuda, text_of
 
 _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
 _BRANCHES = ("if_statement", "switch_statement", "preproc_if", "preproc_ifdef", "lambda_expression")
@@ -458,7 +457,7 @@ def _parse_with_launches(text: str) -> Node:
 
     That happens to a launch in the middle of prose, and to one that has no arguments after it.
     """
-    root = parse(text)
+    root = parse_cuda(text)
     if "<<<" not in text:
         return root
     source = text.encode()
@@ -472,7 +471,7 @@ def _parse_with_launches(text: str) -> Node:
             kernel = launch["kernel"] or b"kernel"
             statement = b"\n;;\n" + kernel + launch["chevrons"] + b"();\n"
             source = source[: launch.start()] + statement + source[launch.end() :]
-    return root if source == text.encode() else parse(source.decode(errors="replace"))
+    return root if source == text.encode() else parse_cuda(source.decode(errors="replace"))
 
 
 def _as_int(value: Value) -> int | None:

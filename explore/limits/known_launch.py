@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from gridstride.explore.limits.cuda_errors import OVERFLOW, CudaError
 from gridstride.explore.limits.parameters import build_probe, parse_axes
 from gridstride.explore.limits.prediction import Prediction
-from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.planning.specs import GpuSpec, three_axes
 
 if TYPE_CHECKING:
     from gridstride.explore.limits.pasted import PastedText
@@ -110,8 +110,8 @@ def split_axes(values: Mapping[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in values.items() if name not in ("grid", "block")}
     for part in ("grid", "block"):
         if part in values:
-            sizes = (None,) * 3 if values[part] is None else (*values[part], 1, 1)
-            fields |= {f"{part}.{axis}": size for axis, size in zip("xyz", sizes, strict=False)}
+            sizes = (None,) * 3 if values[part] is None else three_axes(values[part])
+            fields |= {f"{part}.{axis}": size for axis, size in zip("xyz", sizes, strict=True)}
     return fields
 
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 from gridstride.explore.limits.host_code import read_cpp
 from gridstride.explore.limits.launch_code import LaunchLine, Sizes
 from gridstride.explore.workloads.inference.observed import ObservedLaunch
+from gridstride.kernels.names import unqualified_function_name
 from gridstride.kernels.planning.knobs import Knobs
-from gridstride.kernels.planning.specs import Dim3
+from gridstride.kernels.planning.specs import Dim3, three_axes
 
 # A launch in a function such as `launch(float* x, int n)` is evaluated with these values of `n`.
 _ASSUMED_SIZES = (64, 256, 4096)
@@ -47,7 +48,7 @@ def launched_instance(code: str, kernel: str, instances: Sequence[str]) -> str:
 
 
 def _lines_of(code: str, kernel: str, assumed_integer: int | None = None) -> list[LaunchLine]:
-    name = kernel.partition("<")[0].rpartition("::")[2].strip()
+    name = unqualified_function_name(kernel)
     if "<<<" not in code:
         return []
     try:
@@ -84,5 +85,5 @@ def _as_observed(line: LaunchLine, has_assumed_sizes: bool) -> ObservedLaunch:
 
 
 def _as_dim3(sizes: Sizes) -> Dim3 | None:
-    x, y, z = [*sizes, 1, 1][:3]
+    x, y, z = three_axes(sizes)
     return (x, y, z) if x and y and z else None

@@ -12,7 +12,7 @@ from gridstride.kernels.errors import InputError, error_context, quoted
 from gridstride.kernels.numbers import parse_byte_count, parse_integer_list, parse_signed_integer
 from gridstride.kernels.planning.geometry import Probe
 from gridstride.kernels.planning.occupancy import Resources
-from gridstride.kernels.planning.specs import Dim3
+from gridstride.kernels.planning.specs import Dim3, three_axes
 
 _DEFAULTS: dict[str, Any] = {
     "grid": None,
@@ -108,5 +108,4 @@ def parse_axes(value: Any, name: str) -> Dim3:
         raise InputError(f"A {name} has 1 to 3 axes, not {len(sizes)}. Write it as x,y,z.")
     if min(sizes) < 0:
         raise InputError(f"The {name} has a negative size. {_OVERFLOW_HINT}")
-    x, y, z = (*sizes, 1, 1)[:3]
-    return x, y, z
+    return three_axes(sizes)

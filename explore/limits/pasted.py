@@ -16,7 +16,7 @@ from gridstride.explore.limits.python_code import read_julia, read_python
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.numbers import parse_byte_count
 from gridstride.kernels.planning.occupancy import MAX_THREAD_REGISTERS, Resources, max_block_threads
-from gridstride.kernels.planning.specs import CAPABILITIES
+from gridstride.kernels.planning.specs import CAPABILITIES, three_axes
 
 MAX_PASTED_LENGTH = 100_000  # This is the most characters that a text may have.
 
@@ -83,10 +83,10 @@ class PastedText:
         """
         earlier = self.values.get(name)
         if isinstance(value, tuple) and earlier is not None:
-            pairs = list(zip(_three_axes(earlier), _three_axes(value), strict=True))
+            pairs = list(zip(three_axes(earlier), three_axes(value), strict=True))
             conflicts = any(None not in pair and pair[0] != pair[1] for pair in pairs)
             merged = tuple(old if new is None else new for old, new in pairs)
-            value = earlier if merged == _three_axes(earlier) else merged
+            value = earlier if merged == three_axes(earlier) else merged
         else:
             conflicts = None not in (earlier, value) and earlier != value
         if conflicts:
@@ -247,10 +247,6 @@ def _infer_resources(pasted: PastedText, threads: int, limit: int) -> None:
             )
             return
     pasted.record("launch_bounds", limit)
-
-
-def _three_axes(sizes: tuple[int | None, ...]) -> tuple[int | None, ...]:
-    return (*sizes, 1, 1)[:3]
 
 
 def _is_unknown(value: Any) -> bool:

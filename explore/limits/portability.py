@@ -66,7 +66,7 @@ def check_generations(description: KernelDescription, chosen: GpuSpec) -> list[G
 
 def _check(plan: Plan, gpu_names: tuple[str, ...]) -> GenerationCheck:
     gpu = plan.gpu
-    capability = "{}.{}".format(*gpu.capability)
+    capability = gpu.capability_text
     built = build_kernel(source_for_plan(plan), gpu.architecture)
     if built.errors:
         return GenerationCheck(capability, gpu_names, ("compile",), built.problem)

@@ -22,7 +22,7 @@ from gridstride.kernels.planning.occupancy import (
     shared_limit,
 )
 from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.units import ceil_div, count_noun, format_percent, round_up
+from gridstride.kernels.units import ceil_div, count_noun, format_percent, join_words, round_up
 
 SUCCESS = "CUDA_SUCCESS"
 COMPILE_ERROR = "ptxas"
@@ -393,9 +393,8 @@ class Prediction:
 def _name_limits(limits: Sequence[str]) -> str:
     """Join limits' names into a phrase, such as "the grid.y and shared memory limits"."""
     labels = [cuda.limit_label(limit) for limit in limits]
-    if len(labels) == 1:
-        return f"the {labels[0]} limit"
-    return f"the {', '.join(labels[:-1])} and {labels[-1]} limits"
+    noun = "limit" if len(labels) == 1 else "limits"
+    return f"the {join_words(labels)} {noun}"
 
 
 def error_texts(prediction: Prediction) -> dict[str, str]:

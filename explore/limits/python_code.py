@@ -16,6 +16,7 @@ from typing import Any
 
 from gridstride.explore.limits.launch_code import UNKNOWN_SIZES, LaunchCode, Sizes
 from gridstride.kernels.planning.specs import WARP_SIZE
+from gridstride.kernels.units import ceil_div
 
 _MAX_STATEMENT_LINES = 60
 # These limits keep an expression such as 9**9**9 from hanging the checker.
@@ -33,7 +34,7 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.RShift: operator.rshift,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("cdiv", "ceil_div", "cld"), lambda left, right: -(-left // right)),
+    **dict.fromkeys(("cdiv", "ceil_div", "cld"), ceil_div),
     **dict.fromkeys(("int", "Int"), int),
     **dict.fromkeys(("div", "fld"), operator.floordiv),
     "next_power_of_2": lambda number: 1 << (number - 1).bit_length(),

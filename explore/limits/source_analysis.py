@@ -22,6 +22,7 @@ from gridstride.explore.workloads.kernel_declarations import (
     find_kernel_declaration,
     find_kernel_declarations,
 )
+from gridstride.kernels.names import function_name
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.specs import DEFAULT_GPU, GPUS, GpuSpec
 from gridstride.kernels.runtime.compiling import compile_cached
@@ -145,11 +146,6 @@ def _list(source: SourceUnit, constants: Knobs, chosen: str, gpu: GpuSpec) -> Ke
         )
 
     return KernelList(tuple(sorted(kernels, key=order)), built)
-
-
-def function_name(kernel: str) -> str:
-    """Return a kernel's name without its template arguments."""
-    return kernel.partition("<")[0].strip()
 
 
 def _compile(source: SourceUnit, gpu: GpuSpec) -> CompiledKernel:

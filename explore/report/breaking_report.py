@@ -43,7 +43,7 @@ class WhereItBreaks:
 
     @property
     def on_chosen_gpu(self) -> GenerationCheck:
-        capability = "{}.{}".format(*self.gpu.capability)
+        capability = self.gpu.capability_text
         return next(item for item in self.generations if item.capability == capability)
 
     @property

@@ -19,7 +19,7 @@ from gridstride.explore.runs.summary import main_point_of, summary_of
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.runtime.cpu.detection import BUSY_CPU_NOTE
 from gridstride.kernels.runtime.libraries import LibraryName
-from gridstride.kernels.units import count_noun
+from gridstride.kernels.units import count_noun, join_words
 
 # A CPU shares its caches, memory and clock with other programs. `make bench-app` checks this.
 _ON_CPU = RunToRunNoise(0.45, 0.7, on_cpu=True)
@@ -150,7 +150,7 @@ class RunComparison:
             name for name in a_hashes if name in b_hashes and a_hashes[name] != b_hashes[name]
         ]
         if changed:
-            notes.append(f"The source of {' and '.join(changed)} differs between the two runs.")
+            notes.append(f"The source of {join_words(changed)} differs between the two runs.")
         if self.different_sizes_note:
             notes.append(self.different_sizes_note)
         return notes

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from gridstride.kernels.names import qualified_kernel_name
+from gridstride.kernels.names import function_name, qualified_kernel_name
 from gridstride.kernels.runtime.cubins import decode_cubin, read_cubin
 from gridstride.kernels.runtime.source_text import Declared, find_kernels
 from gridstride.kernels.runtime.user_programs import is_ptx, ptx_entries
@@ -86,9 +86,9 @@ def find_kernel_declaration(code: str, kernel: str) -> KernelDeclaration:
 
     If it is not there, the result has only its name.
     """
-    function_name = kernel.partition("<")[0].strip(": ")
+    wanted = function_name(kernel).strip(": ")
     for declaration in find_kernel_declarations(code):
-        if declaration.kernel.partition("<")[0] == function_name:
+        if function_name(declaration.kernel) == wanted:
             return declaration
     return KernelDeclaration(kernel)
 

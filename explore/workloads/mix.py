@@ -15,7 +15,7 @@ from gridstride.explore.workloads.distributions import draw_with_consecutive_see
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.targets.op.target import OpTarget
 from gridstride.kernels.targets.target import Target
-from gridstride.kernels.units import count_noun
+from gridstride.kernels.units import count_noun, join_words
 from gridstride.kernels.workload import MAX_TENSORS, Workload
 
 MAX_CASES = 1_000
@@ -93,7 +93,7 @@ class Mix:
         if len(ops) > 1:
             raise InputError(
                 "All the workloads in a mix must use the same op, but this mix uses the ops "
-                f"{' and '.join(sorted(ops))}. Make a separate mix for each op."
+                f"{join_words(sorted(ops))}. Make a separate mix for each op."
             )
 
     @classmethod

@@ -15,6 +15,7 @@ from gridstride.explore.workloads.kernel_file import (
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.planning.knobs import Knobs, parse_knob_value
 from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.runtime.source_text import has_main
 from gridstride.kernels.simulator.program import (
     ProgramCompileError,
     ProgramOptions,
@@ -53,6 +54,11 @@ def read_source_file(
     include_folders = resolve_include_folders(Path.cwd(), folders)
     source = SourceUnit(code, "", (), tuple(headers.items()), include_folders, tuple(other_options))
     return source, constants
+
+
+def is_whole_program(source: SourceUnit) -> bool:
+    """Return whether the source is CUDA C++ with its own `main`."""
+    return source.is_cpp and has_main(source.code)
 
 
 def find_missing_header_folder(built: BuildResult, path: Path) -> Path | None:

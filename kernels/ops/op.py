@@ -93,6 +93,11 @@ class Op:
         kernels = _kernels_in(self.gpu_presets).values()
         return [kernel for kernel in kernels if isinstance(kernel, GpuKernel)]
 
+    @property
+    def upstream_choice(self) -> KernelChoice:
+        """The `after` preset, which is PyTorch's current GPU kernel, or `best` if there is none."""
+        return KernelChoice("after" if "after" in self.gpu_presets else "best")
+
     def presets(self, device: DeviceSpec) -> Mapping[PresetName, Preset]:
         if not isinstance(device, CpuSpec):
             return self.gpu_presets

@@ -5,19 +5,27 @@ The table is in the TOML file of the same name.
 
 import re
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gridstride.kernels.errors import InputError, quoted
 
 Dim3 = tuple[int, int, int]
+_Size = TypeVar("_Size", bound=int | None)
 
 WARP_SIZE = 32
 SECTOR_BYTES = 32
 CACHE_LINE_BYTES = 128  # This is the size of a cache line.
 PORTABLE_CLUSTER_BLOCKS = 8
+
+
+def three_axes(sizes: Iterable[_Size]) -> tuple[_Size | int, _Size | int, _Size | int]:
+    """Return the x, y and z sizes of a grid or block. As in CUDA's `dim3`, an omitted axis is 1."""
+    padded: list[_Size | int] = [*sizes, 1, 1]
+    return padded[0], padded[1], padded[2]
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,12 @@ class GpuSpec:
         return 10 * self.capability[0] + self.capability[1]
 
     @property
+    def capability_text(self) -> str:
+        """The compute capability as it is usually written, such as "8.6"."""
+        major, minor = self.capability
+        return f"{major}.{minor}"
+
+    @property
     def register_files(self) -> int:
         """The number of register files among which an SM divides its warps."""
         return 2 if self.capability == (6, 0) else 4
@@ -89,10 +103,9 @@ class GpuSpec:
     @property
     def max_cluster_blocks(self) -> int:
         """The largest cluster size, including non-portable sizes, or 1 without cluster support."""
-        major, minor = self.capability
-        if row := _CAPABILITY_ROWS.get(f"{major}.{minor}"):
+        if row := _CAPABILITY_ROWS.get(self.capability_text):
             return row.max_cluster_blocks
-        return PORTABLE_CLUSTER_BLOCKS if major >= 9 else 1
+        return PORTABLE_CLUSTER_BLOCKS if self.capability >= (9, 0) else 1
 
 
 DeviceSpec = GpuSpec | CpuSpec

@@ -127,7 +127,8 @@ def _element_bytes(pointer_type: str) -> int:
     return 0
 
 
-def _parse(code: str) -> "Node":
+def parse_cuda(code: str) -> "Node":
+    """Parse CUDA C++ text, which may have syntax errors, and return its syntax tree's root."""
     import tree_sitter_cuda
     from tree_sitter import Language, Parser
 
@@ -138,13 +139,13 @@ def _parse(code: str) -> "Node":
 def _tokens(code: str, skipped: Sequence[str] = _NOT_CODE) -> Iterator[str]:
     """Yield the tokens of the code, without comments, literal text and preprocessor lines."""
     directive_row = -1
-    pending = [_parse(code)]
+    pending = [parse_cuda(code)]
     while pending:
         node = pending.pop()
         if node.type in skipped:
             continue
         pending += reversed(node.children)
-        if node.children or not (text := _text(node).strip()):
+        if node.children or not (text := text_of(node).strip()):
             continue
         if text.startswith("#"):
             directive_row = node.start_point[0]
@@ -252,15 +253,15 @@ def _read_body(tokens: Sequence[str]) -> str:
 def member_names(code: str) -> tuple[str, ...]:
     """Return the names of the data members of all the structs and classes in the code."""
     names = []
-    pending = [_parse(code)]
+    pending = [parse_cuda(code)]
     while pending:
         node = pending.pop()
         if node.type == "field_identifier":
-            names.append(_text(node))
+            names.append(text_of(node))
         elif node.type not in ("function_declarator", "compound_statement"):
             pending += reversed(node.children)
     return tuple(dict.fromkeys(names))
 
 
-def _text(node: "Node") -> str:
-    return node.text.decode(errors="replace") if node.text else ""
+def text_of(node: "Node | None") -> str:
+    return node.text.decode(errors="replace") if node and node.text else ""

@@ -6,7 +6,6 @@ from typing import Any
 
 import streamlit as st
 
-from gridstride.explore.limits.source_analysis import function_name
 from gridstride.explore.workloads import EXAMPLES
 from gridstride.explore.workloads.kernel_declarations import find_kernel_declarations
 from gridstride.explore.workloads.kernel_file import (
@@ -16,6 +15,7 @@ from gridstride.explore.workloads.kernel_file import (
     read_description_file,
 )
 from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.names import function_name
 from gridstride.kernels.runtime.source_text import has_main
 from gridstride.kernels.targets.source.arrays import save_npy_file
 from gridstride.kernels.targets.source.description import KernelDescription, is_header_path

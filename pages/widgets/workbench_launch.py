@@ -11,9 +11,9 @@ from typing import Any
 
 import streamlit as st
 
-from gridstride.explore.limits.source_analysis import CompiledKernel, function_name
-from gridstride.explore.workloads.inference.describing import ERROR_PROBLEM
+from gridstride.explore.limits.source_analysis import CompiledKernel
 from gridstride.explore.workloads.inference.writing import InferredDescription
+from gridstride.kernels.names import function_name
 from gridstride.kernels.simulator.findings import at_guessed_sizes
 from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.arrays import save_npy_file
@@ -142,12 +142,10 @@ def without_advice_on_guessed_sizes(result: LaunchResult) -> LaunchResult:
 
 def _guess_record(inferred: InferredDescription, compiled: CompiledKernel) -> dict[str, str]:
     """Return what is remembered about a guess besides its fields. A draft stores it as text."""
-    # Errors are left out, because the simulation reports them itself.
-    problems = [problem for problem in inferred.problems if not problem.startswith(ERROR_PROBLEM)]
     return {
         "signature": compiled.signature,
         "ptx_digest": _ptx_digest(compiled),
-        "problems": "\n".join(problems),
+        "problems": "\n".join(inferred.warnings),
         "has_no_output": "" if inferred.has_output else "yes",
         "has_assumed_sizes": "yes" if inferred.has_assumed_sizes else "",
     }

@@ -20,11 +20,10 @@ from gridstride.explore.report.launch_estimate import (
 )
 from gridstride.explore.runs.library import RecordingLibrary
 from gridstride.explore.workloads.inference.writing import InferredDescription
-from gridstride.explore.workloads.source_file import read_source_file
+from gridstride.explore.workloads.source_file import is_whole_program, read_source_file
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.simulator.program import has_main
 from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.simulating import NotCounted
 
@@ -50,22 +49,20 @@ def estimate_file(
 def _infer_description(file: Path, gpu: GpuSpec, flags: Flags) -> tuple[str, InferredDescription]:
     """Return the name of the source file's chosen kernel, and the launch inferred for it."""
     source, _ = read_source_file(file, flags["include"], compiler_options(flags))
-    if source.is_cpp and has_main(source.code):
+    if is_whole_program(source):
         raise InputError(
             f"{file.name} is a whole program, and `estimate` does not run host code. To run it and "
             f"estimate each of its launches, use `gridstride simulate {file}`. To describe one of "
             f"its kernels, use `gridstride init {file}`."
         )
     compiled = compile_source_file(file, gpu, flags)
-    first = compiled.first_kernel(file.name)
-    names = list(dict.fromkeys(compiled.kernel_names))
+    name = compiled.choose_kernel(file.name, flags["kernel"])
+    names = compiled.kernel_names
     if len(names) > 1 and not flags["kernel"]:
         raise InputError(
             f"{file.name} has several kernels. Pass one of these names to --kernel: "
             f"{', '.join(names[:MAX_LISTED_KERNELS])}."
         )
-    name = flags["kernel"] or first
-    compiled.check_kernel_name(name)
     return name, compiled.infer_description(name)
 
 

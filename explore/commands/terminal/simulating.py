@@ -12,7 +12,6 @@ from gridstride.explore.commands.terminal.op_flags import Flags
 from gridstride.explore.commands.terminal.output import print_status, progress_bar
 from gridstride.explore.commands.terminal.user_kernels import reject_flags
 from gridstride.explore.formatting import as_flag
-from gridstride.explore.workloads.inference.describing import ERROR_PROBLEM
 from gridstride.explore.workloads.inference.writing import InferredDescription
 from gridstride.explore.workloads.kernel_file import description_to_toml, read_description_file
 from gridstride.kernels.errors import InputError, quoted
@@ -128,9 +127,7 @@ def with_inference_caveats(result: LaunchResult, inferred: InferredDescription) 
     """Mark a result whose sizes were guessed, and note what its inferred launch may hide."""
     if inferred.has_assumed_sizes:
         result = at_guessed_sizes(result)
-    # The report lists the errors itself.
-    problems = [problem for problem in inferred.problems if not problem.startswith(ERROR_PROBLEM)]
-    return replace(result, notes=[*problems, *result.notes])
+    return replace(result, notes=[*inferred.warnings, *result.notes])
 
 
 def _choose_launch(

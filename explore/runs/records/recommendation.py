@@ -14,6 +14,7 @@ from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import DeviceSpec, GpuSpec
 from gridstride.kernels.runtime.cpu.detection import BUSY_CPU_NOTE
 from gridstride.kernels.runtime.statistics import Interval
+from gridstride.kernels.units import join_words
 
 _CLEAR_ESTIMATE = 1.05  # For a built-in op, an estimated speed-up below this is within the error.
 # An estimate with no error band must be this many times another before it is called slower.
@@ -80,7 +81,7 @@ class Recommendation:
         Code that launches with fixed values cannot reproduce those knobs.
         """
         launched_knobs = self.point.launched.knobs if self.point.launched else {}
-        names = " and ".join(axis_label(name) for name in launched_knobs if name not in self.knobs)
+        names = join_words([axis_label(name) for name in launched_knobs if name not in self.knobs])
         return f"The preset chose the {names} separately for each call." if names else ""
 
     def speed_up_over(self, reference: str) -> Interval | None:

@@ -12,6 +12,7 @@ from gridstride.explore.workloads.inference.contents import (
 from gridstride.explore.workloads.inference.evidence import Evidence, gather_evidence
 from gridstride.explore.workloads.inference.first_launch import (
     assumed_scalars,
+    assumed_shared_bytes,
     candidate_blocks,
     checks_bounds,
     is_plausible,
@@ -31,6 +32,7 @@ from gridstride.explore.workloads.inference.trials import (
 )
 from gridstride.explore.workloads.inference.unsimulated import assume_evidence
 from gridstride.explore.workloads.inference.writing import (
+    ERROR_PROBLEM,
     InferredDescription,
     KernelToDescribe,
     write_description,
@@ -45,7 +47,6 @@ from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.kernels.targets.source.simulation import simulate_description
 from gridstride.kernels.units import format_bytes
 
-ERROR_PROBLEM = "The simulation found an error."  # Each problem that is an error starts with this.
 _MAX_ERRORS_LISTED = 3
 # Taking this from a size leaves the last block partly used, and keeps 16-byte vectors aligned.
 _UNEVEN_MARGIN = 4
@@ -109,14 +110,11 @@ def _runner_for(
 def _run_observed(runner: TrialRunner, observed: ObservedLaunch) -> Outcome | None:
     assert observed.grid
     assert observed.block
-    threads = math.prod(observed.block)
     # An unknown integer is most often the number of elements, which the grid was made to cover.
     size = observed.grid[0] * observed.block[0]
     if len(unknown_integers(runner)) > 1 and observed.grid[1] == 1:
         size = math.isqrt(size)
-    shared = observed.shared
-    if shared is None:
-        shared = 8 * threads if runner.uses_dynamic_shared else 0
+    shared = assumed_shared_bytes(runner, observed, observed.block)
     trial = Trial(observed.grid, observed.block, shared, assumed_scalars(runner, size))
     return run_with_repairs(runner, trial)
 
@@ -185,10 +183,10 @@ def _describe(
             inferred, is_faithful = _confirm(inferred, sized, base, kernel.gpu)
             if is_faithful:
                 break
-            errors_when_larger = _errors_in(inferred) or errors_when_larger
+            errors_when_larger = inferred.errors or errors_when_larger
         if is_faithful and not evidence.problems:
             break
-    if errors_when_larger and not _errors_in(inferred):
+    if errors_when_larger and not inferred.errors:
         departure = (
             "gridstride chose a small problem size, because the kernel fails in simulation at "
             f"larger sizes. {errors_when_larger[0]}"
@@ -205,10 +203,6 @@ def _describe(
         other = write_description(kernel, runner, observed, uneven, name_file)
         inferred = _prefer_uneven(inferred, other, runner, base.trial)
     return replace(inferred, first_result=base.result)
-
-
-def _errors_in(inferred: InferredDescription) -> list[str]:
-    return [problem for problem in inferred.problems if problem.startswith(ERROR_PROBLEM)]
 
 
 def _uneven(evidence: Evidence) -> Evidence | None:
@@ -234,7 +228,7 @@ def _prefer_uneven(
         result = _simulate(uneven.validate(), runner.gpu, {})
     except InputError:
         return even
-    known = _errors_in(even)
+    known = even.errors
     errors = [error for error in result.errors if error.kind in ("out_of_bounds", "misaligned")]
     if not errors or (known and len(result.errors) <= len(known)):
         return even
@@ -245,9 +239,8 @@ def _prefer_uneven(
             f"is a bug if the kernel is meant to accept any size. {errors[0].message}"
         )
         return replace(even, problems=(*even.problems, departure))
-    others = [problem for problem in even.problems if problem not in known]
     keys = {**even.keys, "values": uneven.keys["values"]}
-    return replace(even, keys=keys, problems=(*others, *_error_problems(even, result)))
+    return replace(even, keys=keys, problems=(*even.warnings, *_error_problems(even, result)))
 
 
 def _needs_whole_blocks(runner: TrialRunner, trial: Trial) -> bool:

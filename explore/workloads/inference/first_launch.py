@@ -26,10 +26,8 @@ _FIRST_SIZE = 64
 _MAX_SIZE = 2**14
 _MIN_BLOCKS = 4  # A launch with fewer blocks does not show how the grid depends on the sizes.
 _FAR_THREADS = 2**30
-_MAX_GRID_Y = 65_535
 _MAX_THREADS = 2**24
 _SMALL_INTEGER = 2
-_MAX_STATIC_SHARED = 48 * 1024
 _BLOCKS_BY_AXES: dict[int, tuple[Dim3, ...]] = {
     0: ((1, 1, 1),),
     1: tuple((threads, 1, 1) for threads in (256, 128, 64, 32, 512, 1024, 16)),
@@ -49,6 +47,13 @@ def assumed_scalars(runner: TrialRunner, size: int) -> dict[str, float]:
             assumed = integer if item.is_integer else UNKNOWN_FLOAT
             scalars[item.name] = assumed if item.value is None else item.value
     return scalars
+
+
+def assumed_shared_bytes(runner: TrialRunner, observed: ObservedLaunch, block: Dim3) -> int:
+    """Return the observed dynamic shared memory, or else 8 bytes per thread if any is used."""
+    if observed.shared is not None:
+        return observed.shared
+    return 8 * math.prod(block) if runner.uses_dynamic_shared else 0
 
 
 def unknown_integers(runner: TrialRunner) -> list[str]:
@@ -208,8 +213,8 @@ def _shared_sizes(runner: TrialRunner, observed: ObservedLaunch, block: Dim3) ->
         return [observed.shared]
     if not runner.uses_dynamic_shared:
         return [0]
-    most = _MAX_STATIC_SHARED - runner.built.static_shared
-    return [*(math.prod(block) * size for size in (4, 8, 16)), max(most, 0)]
+    free_bytes = runner.gpu.shared_default - runner.built.static_shared
+    return [*(math.prod(block) * size for size in (4, 8, 16)), max(free_bytes, 0)]
 
 
 def _choose_block(runner: TrialRunner, trials: list[Trial]) -> Outcome | None:
@@ -306,7 +311,9 @@ def _grow_grid(runner: TrialRunner, outcome: Outcome, size: int) -> Outcome:
     axes = [axis for axis, name in enumerate("xyz") if runner.reads(f"ctaid.{name}")]
     limits = {}
     for axis in axes:
-        far_blocks = _MAX_GRID_Y if axis else _FAR_THREADS // outcome.trial.block_threads
+        far_blocks = (
+            runner.gpu.max_grid[axis] if axis else _FAR_THREADS // outcome.trial.block_threads
+        )
         far = runner.run(_with_axis(outcome.trial, axis, far_blocks))
         # A block whose accesses are all past the end of the simulated arrays also counts as idle.
         runs_over = far and any(

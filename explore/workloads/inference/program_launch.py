@@ -9,7 +9,7 @@ import numpy as np
 from gridstride.explore.workloads.inference.observed import ObservedLaunch
 from gridstride.explore.workloads.source_file import run_program_file
 from gridstride.kernels.errors import InputError
-from gridstride.kernels.names import qualified_kernel_name
+from gridstride.kernels.names import function_name, qualified_kernel_name
 from gridstride.kernels.planning.limits import find_violations
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.program import PendingLaunch, ProgramOptions, ProgramResult
@@ -70,7 +70,7 @@ def observe_program(
 
 def _is_instance(launched: str, kernel: str) -> bool:
     """Return whether a launched kernel is `kernel`, or is an instance of that template."""
-    return kernel.replace(" ", "") in (launched.replace(" ", ""), launched.partition("<")[0])
+    return kernel.replace(" ", "") in (launched.replace(" ", ""), function_name(launched))
 
 
 def _explain_early_exit(result: ProgramResult, kernel: str) -> str:

@@ -21,11 +21,8 @@ def find_roles(
 
     The reference covers only a part of the arrays in `unscaled`, so `base` is used for those.
     """
-    if not base.written:  # Any array that is not const may be the output that was meant.
-        return {
-            name: "in" if array.is_const or array.is_variable else "both"
-            for name, array in runner.arrays.items()
-        }
+    if not base.written:
+        return assumed_roles(runner)
     uses = [base.uses, reference.outcome.uses] if reference else [base.uses]
     roles: dict[str, Role] = {}
     for name, array in runner.arrays.items():
@@ -41,6 +38,14 @@ def find_roles(
         else:
             roles[name] = "scratch"
     return roles
+
+
+def assumed_roles(runner: TrialRunner) -> dict[str, Role]:
+    """Return the roles to use without evidence: any array that is not const may be an output."""
+    return {
+        name: "in" if array.is_const or array.is_variable else "both"
+        for name, array in runner.arrays.items()
+    }
 
 
 def _overwrites(reference: Reference, name: str) -> bool:

@@ -1,18 +1,21 @@
 """The cautious description of a kernel that the simulator cannot run, such as one in a cubin."""
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
 from fractions import Fraction
 
 from gridstride.explore.workloads.inference.evidence import Evidence
-from gridstride.explore.workloads.inference.first_launch import assumed_scalars, unknown_integers
+from gridstride.explore.workloads.inference.first_launch import (
+    assumed_scalars,
+    assumed_shared_bytes,
+    unknown_integers,
+)
 from gridstride.explore.workloads.inference.lengths import Length
 from gridstride.explore.workloads.inference.observed import ObservedLaunch
+from gridstride.explore.workloads.inference.roles import assumed_roles
 from gridstride.explore.workloads.inference.sketch import sketch_launch
 from gridstride.explore.workloads.inference.trials import Trial, TrialRunner
 from gridstride.kernels.planning.specs import Dim3
-from gridstride.kernels.verify.arrays import Role
 
 _VECTOR_SIZE = 2**24
 _MATRIX_SIZE = 1024
@@ -29,9 +32,7 @@ def assume_evidence(
     size = _MATRIX_SIZE if is_matrix else _VECTOR_SIZE
     rows = size // block[1] if runner.reads("ctaid.y") else 1
     grid = observed.grid or (size // block[0], rows, 1)
-    shared = observed.shared
-    if shared is None:
-        shared = 8 * math.prod(block) if runner.uses_dynamic_shared else 0
+    shared = assumed_shared_bytes(runner, observed, block)
     trial = Trial(grid, block, shared, assumed_scalars(runner, size))
     sketch = sketch_launch(runner, trial, constants)
 
@@ -42,9 +43,8 @@ def assume_evidence(
     if names:
         longest = Length(Fraction(1), (names[0],) * (2 if is_matrix else 1))
     lengths = {}
-    roles: dict[str, Role] = {}
     for name, array in runner.arrays.items():
         assumed = replace(longest, coefficient=longest.coefficient * array.lanes)
         lengths[name] = Length(Fraction(array.length)) if array.length else assumed
-        roles[name] = "in" if array.is_const or array.is_variable else "both"
+    roles = assumed_roles(runner)
     return Evidence(sketch, frozenset(names), lengths, roles, runner.arrays, [trial.block_threads])

@@ -35,6 +35,8 @@ from gridstride.kernels.targets.source.description import (
 from gridstride.kernels.targets.source.expressions import evaluate_integer, referenced_names
 from gridstride.kernels.targets.source.source_unit import SourceUnit
 
+ERROR_PROBLEM = "The simulation found an error."  # Each problem that is an error starts with this.
+
 _GRID_CAPS = ["1/sm", "2/sm", "4/sm", "8/sm", "16/sm", "32/sm", "none"]
 _GRAINS = ["1", "2", "4", "8"]
 
@@ -54,6 +56,16 @@ class InferredDescription:
     problems: tuple[str, ...] = ()
     has_assumed_sizes: bool = False
     first_result: LaunchResult | None = None
+
+    @property
+    def errors(self) -> list[str]:
+        """The problems that are errors in the simulated launch."""
+        return [problem for problem in self.problems if problem.startswith(ERROR_PROBLEM)]
+
+    @property
+    def warnings(self) -> list[str]:
+        """The other problems, which simulating the description would not report again."""
+        return [problem for problem in self.problems if not problem.startswith(ERROR_PROBLEM)]
 
     @property
     def has_output(self) -> bool:

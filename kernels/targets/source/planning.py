@@ -16,7 +16,7 @@ from gridstride.kernels.planning.limits import Violation
 from gridstride.kernels.planning.occupancy import Resources
 from gridstride.kernels.planning.plan import Launch, Plan
 from gridstride.kernels.planning.sources import Program, code_hash
-from gridstride.kernels.planning.specs import Dim3, GpuSpec
+from gridstride.kernels.planning.specs import Dim3, GpuSpec, three_axes
 from gridstride.kernels.planning.work import grid_stride_work
 from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.kernels.targets.source.expressions import NamedValues, evaluate_integer
@@ -181,8 +181,7 @@ def _evaluate_sizes(label: str, expressions: Sequence[str], names: NamedValues) 
             f"The {label} size is negative or above {_MAX_LAUNCH_SIZE:,}. Correct the expression "
             "for that size."
         )
-    x, y, z = [*sizes, 1, 1][:3]
-    return x, y, z
+    return three_axes(sizes)
 
 
 @lru_cache(maxsize=512)  # Every launch calls this.
