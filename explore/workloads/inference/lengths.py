@@ -141,8 +141,10 @@ def fit_lengths(
     for name, array in runner.arrays.items():
         extent = outcome.extents.get(name, 0)
         samples = [(full.values, base.extents.get(name, 0)), (small.values, extent)]
-        if base.result.is_cut_short and not array.length:
-            samples[0] = samples[1]  # The full launch was stopped before it reached the end.
+        # The full launch may have been stopped early, or its sample of blocks may have missed
+        # every access to this array.
+        if not array.length and (base.result.is_cut_short or not base.extents.get(name)):
+            samples[0] = samples[1]
         factors: list[str] = []
         for size_name, (other, result) in halved.items():
             other_extent = result.extents.get(name, 0)

@@ -242,6 +242,17 @@ def test_a_program_gives_its_real_launch_and_no_file_is_overwritten(program):
     assert len(np.unique(outputs(description)["y"])) > 500
 
 
+def test_an_array_that_the_sampled_blocks_never_access_gets_a_length():
+    code = """__global__ void mark(float* x, float* flags, int n) {
+      int i = blockIdx.x * blockDim.x + threadIdx.x;
+      if (i < n) x[i] *= 2;
+      if (i == n / 3) flags[i] = 1;
+    }
+    void launch(float* x, float* flags) { mark<<<65536, 256>>>(x, flags, 1 << 24); }"""
+    description = infer_from_source(SourceUnit(code), "mark", (), GPU).validate()
+    assert summary(description) == {"x": "both n", "flags": "both ceil(n / 3)", "n": "n"}
+
+
 @needs_nvcc
 def test_native_code_runs_only_when_asked(program):
     marker = program.with_name("marker")
