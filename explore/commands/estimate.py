@@ -23,7 +23,11 @@ from gridstride.explore.commands.terminal.options import (
 from gridstride.explore.commands.terminal.output import print_json, print_table, print_text
 from gridstride.explore.commands.terminal.report import print_report
 from gridstride.explore.commands.terminal.simulating import simulation_flags
-from gridstride.explore.commands.terminal.user_kernels import reject_flags, source_flags
+from gridstride.explore.commands.terminal.user_kernels import (
+    SOURCE_FLAG_NAMES,
+    reject_flags,
+    source_flags,
+)
 from gridstride.explore.formatting import format_interval
 from gridstride.explore.model.estimate import describe_estimate, estimate
 from gridstride.explore.runs.library import RecordingLibrary
@@ -86,7 +90,7 @@ def _estimate_kernel(library: RecordingLibrary, gpu: GpuSpec, flags: Flags, as_j
 
 
 def _estimate_op(library: RecordingLibrary, gpu: GpuSpec, flags: Flags, as_json: bool) -> None:
-    file_flags = ["full", "time_limit", "include", "define", "option"]
+    file_flags = ["full", "time_limit", *SOURCE_FLAG_NAMES]
     reject_flags(file_flags, "a built-in op, only with your own kernel")
     workload = workload_from_flags(flags)
     calibration = library.require_calibration(gpu, workload.op)

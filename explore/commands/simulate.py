@@ -201,10 +201,9 @@ def _simulate_kernel(
         result = inferred.first_result  # A kernel that only prints can have no description.
         shape = format_grid_and_block(result.geometry.grid, result.geometry.block)
         print_status(f"{file.name} has no `main`, so gridstride launched `{name}` with {shape}.")
-    else:
-        launch = choose_inferred_launch(file, name, inferred, compiled.gpu, flags)
-        result = launch.simulate(flags)
-    return with_inference_caveats(result, inferred)
+        return with_inference_caveats(result, inferred)
+    launch = choose_inferred_launch(file, name, inferred, compiled.gpu, flags)
+    return with_inference_caveats(launch.simulate(flags), inferred, launch.is_capped_by_flag)
 
 
 def _simulate_program(file: Path, source: SourceUnit, gpu: GpuSpec, flags: dict[str, Any]) -> None:

@@ -37,10 +37,13 @@ from gridstride.explore.commands.terminal.output import (
 )
 from gridstride.explore.commands.terminal.printing import print_run
 from gridstride.explore.commands.terminal.user_kernels import (
+    SOURCE_FLAG_NAMES,
     is_description,
+    is_source_file,
     load_for_launch,
     read_description_and_warn,
     reject_flags,
+    source_flags,
     was_given,
 )
 from gridstride.explore.execution.worker.messages import DeviceKind
@@ -69,6 +72,7 @@ from gridstride.kernels.ops import all_ops
 from gridstride.kernels.planning.knobs import Value
 from gridstride.kernels.planning.specs import DeviceSpec, GpuSpec
 from gridstride.kernels.runtime.sampling import MAX_BUDGET_SECONDS, SamplingOptions
+from gridstride.kernels.targets.source.description import KernelDescription
 
 _AXIS = "AXIS[=VALUES]"
 
@@ -129,6 +133,7 @@ _AXIS = "AXIS[=VALUES]"
 @partial(
     gpu_flag, extra_help="With this flag, latencies are estimated for the named GPU, not measured."
 )
+@source_flags
 @device_flag
 @timing_flags
 @click.option(
@@ -147,6 +152,9 @@ def command(**flags: Any) -> None:
 
     --preset and the knob flags set the configuration that the search starts from. Ctrl-C stops the
     search and prints what has been measured.
+
+    With --gpu, FILE can also be a source file with no `main`, from which --kernel chooses. The
+    kernel's launch and knobs are then inferred, as they are by `gridstride init`.
 
     \b
     Examples:
@@ -245,8 +253,12 @@ def _estimate_rule(
 
 def _build_request(flags: Flags, estimated_gpu: GpuSpec | None) -> Request:
     """Build and validate the tuning request. `estimated_gpu` is the GPU named by --gpu, if any."""
-    if is_description(flags["op"]):
-        return _description_request(Path(flags["op"]), flags, estimated_gpu)
+    if estimated_gpu and is_source_file(flags["op"]):
+        return _own_kernel_request(Path(flags["op"]), flags, estimated_gpu)
+    has_description = is_description(flags["op"])
+    reject_flags(SOURCE_FLAG_NAMES, "anything but a source file")
+    if has_description:
+        return _own_kernel_request(Path(flags["op"]), flags, estimated_gpu)
     if flags["sweep"] and flags["search"]:
         raise InputError(
             "--sweep measures every configuration, while --search drops slow ones early. Use only "
@@ -297,13 +309,14 @@ def _read_mix(flags: Flags) -> Mix:
     return read_mix(Path(op_or_path), flags["dtype"], insist=was_given("dtype"))
 
 
-def _description_request(path: Path, flags: Flags, estimated_gpu: GpuSpec | None) -> Request:
-    """Build the request to tune a TOML description, on the installed GPU or for the named one."""
+def _own_kernel_request(path: Path, flags: Flags, estimated_gpu: GpuSpec | None) -> Request:
+    """Build the request to tune a user's kernel, on the installed GPU or for the named one."""
     op_flags = [flag.name for flag in (*workload_flags(), *knob_flags())]
-    reject_flags(
-        ["sweep", "search", "draws", "objective", "skip_flagged", *op_flags],
-        "a TOML description, which defines its own workload and knobs",
-    )
+    file_kind = "a TOML description, which defines its own workload and knobs"
+    if is_source_file(path):
+        op_flags.remove("kernel")
+        file_kind = "a source file, whose workload and knobs are inferred"
+    reject_flags(["sweep", "search", "draws", "objective", "skip_flagged", *op_flags], file_kind)
     if estimated_gpu and flags["sizes"]:
         raise InputError(
             "A dispatch rule for your own kernel needs measurements, because estimates are too "
@@ -311,12 +324,31 @@ def _description_request(path: Path, flags: Flags, estimated_gpu: GpuSpec | None
             "measure it, or remove --sizes."
         )
     if estimated_gpu:
-        description = read_description_and_warn(path)
         gpu = estimated_gpu
+        if is_source_file(path):
+            description = _infer_description(path, gpu, flags)
+        else:
+            description = read_description_and_warn(path)
     else:
         description, gpu = load_for_launch(path, flags["device"])
     cold = not flags["warm"]
     return source_tuning_request(description, gpu, cold, flags["time_limit"], flags["budget"])
+
+
+def _infer_description(path: Path, gpu: GpuSpec, flags: Flags) -> KernelDescription:
+    """Describe the kernel in a source file, and print the description and its caveats."""
+    # This import is slow, and only a source file needs it.
+    from gridstride.explore.commands.terminal.inferring import infer_one_kernel, validate_and_print
+
+    name, inferred = infer_one_kernel(path, gpu, flags)
+    description = validate_and_print(path, name, inferred)
+    for problem in inferred.problems:
+        print_status(problem)
+    if inferred.has_assumed_sizes:
+        print_status(
+            "The sizes were guessed. At your own sizes, another configuration may be best."
+        )
+    return description
 
 
 def _parse_axes(texts: Sequence[str]) -> dict[str, list[Value]]:

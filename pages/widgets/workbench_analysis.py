@@ -90,7 +90,7 @@ def analyse_form(gpu: GpuSpec, is_requested: bool, needs_description: bool) -> A
     except _StillRunningError:
         return analysis
     except InputError as error:
-        analysis.problem = str(error).replace(" with --kernel", "")  # The page has a box for it.
+        analysis.problem = str(error)
     launch.drop_launch_request()
     _replace_running_task(None)
     if analysis.result:

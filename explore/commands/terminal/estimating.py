@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from gridstride.explore.commands.terminal.inferring import infer_one_kernel
 from gridstride.explore.commands.terminal.op_flags import Flags
 from gridstride.explore.commands.terminal.simulating import (
     ChosenLaunch,
@@ -9,8 +10,6 @@ from gridstride.explore.commands.terminal.simulating import (
     read_described_launch,
     with_inference_caveats,
 )
-from gridstride.explore.commands.terminal.user_kernels import compile_source_file, compiler_options
-from gridstride.explore.limits.compiled_file import MAX_LISTED_KERNELS
 from gridstride.explore.model.estimate import check_fits_in_memory
 from gridstride.explore.report.estimate_report import EstimatedKernel
 from gridstride.explore.report.launch_estimate import (
@@ -19,10 +18,6 @@ from gridstride.explore.report.launch_estimate import (
     why_no_estimate,
 )
 from gridstride.explore.runs.library import RecordingLibrary
-from gridstride.explore.workloads.inference.writing import InferredDescription
-from gridstride.explore.workloads.source_file import is_whole_program, read_source_file
-from gridstride.kernels.errors import InputError
-from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.simulating import NotCounted
@@ -37,33 +32,13 @@ def estimate_file(
     if file.suffix.lower() == ".toml":
         launch = read_described_launch(file, gpu, flags)
     else:
-        name, inferred = _infer_description(file, gpu, flags)
+        name, inferred = infer_one_kernel(file, gpu, flags)
         launch = choose_inferred_launch(file, name, inferred, gpu, flags)
-    check_fits_in_memory(launch.target.plan(KernelChoice(knobs=launch.changed_knobs), gpu), gpu)
+    check_fits_in_memory(launch.plan, gpu)
     result = launch.simulate(flags)
     if inferred:
-        result = with_inference_caveats(result, inferred)
+        result = with_inference_caveats(result, inferred, launch.is_capped_by_flag)
     return _estimate(launch, result, library)
-
-
-def _infer_description(file: Path, gpu: GpuSpec, flags: Flags) -> tuple[str, InferredDescription]:
-    """Return the name of the source file's chosen kernel, and the launch inferred for it."""
-    source, _ = read_source_file(file, flags["include"], compiler_options(flags))
-    if is_whole_program(source):
-        raise InputError(
-            f"{file.name} is a whole program, and `estimate` does not run host code. To run it and "
-            f"estimate each of its launches, use `gridstride simulate {file}`. To describe one of "
-            f"its kernels, use `gridstride init {file}`."
-        )
-    compiled = compile_source_file(file, gpu, flags)
-    name = compiled.choose_kernel(file.name, flags["kernel"])
-    names = compiled.kernel_names
-    if len(names) > 1 and not flags["kernel"]:
-        raise InputError(
-            f"{file.name} has several kernels. Pass one of these names to --kernel: "
-            f"{', '.join(names[:MAX_LISTED_KERNELS])}."
-        )
-    return name, compiled.infer_description(name)
 
 
 def _estimate(

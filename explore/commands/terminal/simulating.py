@@ -8,14 +8,17 @@ from typing import Any
 
 import click
 
+from gridstride.explore.commands.terminal.inferring import validate_and_print
 from gridstride.explore.commands.terminal.op_flags import Flags
 from gridstride.explore.commands.terminal.output import print_status, progress_bar
 from gridstride.explore.commands.terminal.user_kernels import reject_flags
 from gridstride.explore.formatting import as_flag
 from gridstride.explore.workloads.inference.writing import InferredDescription
-from gridstride.explore.workloads.kernel_file import description_to_toml, read_description_file
+from gridstride.explore.workloads.kernel_file import read_description_file
 from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.knobs import Knobs, parse_knob_value
+from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.findings import at_guessed_sizes
 from gridstride.kernels.simulator.launch import DEFAULT_SECONDS, SimulationOptions
@@ -60,6 +63,18 @@ class ChosenLaunch:
         description = self.target.source
         values = {**description.starting_knobs, **self.changed_knobs}
         return {name: values[name] for name in description.knobs_in_use}
+
+    @property
+    def plan(self) -> Plan:
+        return self.target.plan(KernelChoice(knobs=self.changed_knobs), self.gpu)
+
+    @property
+    def is_capped_by_flag(self) -> bool:
+        """Whether --grid-cap makes the grid smaller than it would otherwise be."""
+        if "grid_cap" not in self.changed_knobs:
+            return False
+        (launch,) = self.plan.launches
+        return launch.grid[0] < launch.uncapped_x
 
     def simulate(self, flags: Flags) -> LaunchResult:
         """Simulate the launch as --full and --time-limit say, with a progress bar."""
@@ -114,19 +129,26 @@ def choose_inferred_launch(
     file: Path, name: str, inferred: InferredDescription, gpu: GpuSpec, flags: Flags
 ) -> ChosenLaunch:
     """Print the description that was inferred for a kernel, and apply the knob flags to it."""
-    description = inferred.validate()
-    print_status(
-        f"{file.name} has no `main`, so gridstride inferred the launch shown below. To change "
-        f"the launch, run `gridstride init {file} --kernel {name}` and edit the "
-        f"description.\n\n{description_to_toml(description, file.name)}"
-    )
+    description = validate_and_print(file, name, inferred)
     return _choose_launch(SourceTarget(description), gpu, flags, {})
 
 
-def with_inference_caveats(result: LaunchResult, inferred: InferredDescription) -> LaunchResult:
-    """Mark a result whose sizes were guessed, and note what its inferred launch may hide."""
+def with_inference_caveats(
+    result: LaunchResult, inferred: InferredDescription, is_capped_by_flag: bool = False
+) -> LaunchResult:
+    """Mark a result whose sizes were guessed, and note what its inferred launch may hide.
+
+    Advice about a guessed launch is dropped. If the user's own grid cap leaves too few blocks,
+    that advice is kept, because larger sizes would not add any blocks.
+    """
     if inferred.has_assumed_sizes:
-        result = at_guessed_sizes(result)
+        guessed = at_guessed_sizes(result)
+        findings = [
+            finding
+            for finding in result.findings
+            if finding in guessed.findings or (is_capped_by_flag and finding.kind == "underfilled")
+        ]
+        result = replace(guessed, findings=findings)
     return replace(result, notes=[*inferred.warnings, *result.notes])
 
 

@@ -24,6 +24,8 @@ from gridstride.kernels.targets.source.description import KernelDescription
 if TYPE_CHECKING:
     from gridstride.explore.limits.compiled_file import CompiledFile
 
+SOURCE_FLAG_NAMES = ("include", "define", "option")
+
 
 def source_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the compiler flags --include, --define and --option to a command."""
@@ -73,15 +75,19 @@ def warn_of_uncompiled_files(program: Path, arguments: tuple[str, ...]) -> None:
             )
 
 
+def is_source_file(name: str | Path) -> bool:
+    """Return whether an argument names an existing CUDA, PTX or cubin file."""
+    return str(name).lower().endswith((".cu", ".cuh", ".ptx", ".cubin")) and Path(name).is_file()
+
+
 def is_description(name: str | Path) -> bool:
     """Return whether an argument names a TOML description. Raise InputError for a source file."""
-    lowercase = str(name).lower()
-    if lowercase.endswith((".cu", ".cuh", ".ptx", ".cubin")) and Path(name).is_file():
+    if is_source_file(name):
         raise InputError(
             "A source file cannot be launched without a TOML file that describes the kernel's "
             f"arguments. Run `gridstride init {name}` to generate one."
         )
-    return lowercase.endswith(".toml")
+    return str(name).lower().endswith(".toml")
 
 
 def read_description_and_warn(path: Path) -> KernelDescription:

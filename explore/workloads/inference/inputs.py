@@ -214,7 +214,7 @@ def _array(
         raise InputError(
             f"The array `{name}` holds pointers, which gridstride's kernel descriptions do not "
             "support. Change the kernel to take one array plus offsets into that array, or choose "
-            "another kernel with --kernel."
+            "another kernel."
         )
     dtypes = {member.type.dtype or "" for member in members}
     item_bytes = 4 if (size or 0) % 4 == 0 else 1  # These serve for `void` and for unknown types.

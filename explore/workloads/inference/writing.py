@@ -76,8 +76,7 @@ class InferredDescription:
         if not self.has_output:
             raise InputError(
                 f"The kernel `{self.keys['kernel']}` writes to no array, so there is no output to "
-                "check. Make the kernel store its result in an array, or choose another kernel "
-                "with --kernel."
+                "check. Make the kernel store its result in an array, or choose another kernel."
             )
         return load_array_files(validate_description(self.keys), self.files.get)
 

@@ -17,6 +17,11 @@ SCALE = """__global__ void scale(float* x, int n) {
   if (i < n) x[i] *= 2;
 }"""
 
+LOOP = """__global__ void scale(float* x, int n) {
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+    x[i] *= FACTOR;
+}"""
+
 
 def test_the_figures_are_those_of_simulate(tmp_path):
     path = describe(tmp_path)
@@ -110,10 +115,31 @@ def test_a_source_file_is_estimated_at_guessed_sizes(tmp_path):
     assert result["guessed_sizes"]
 
 
+def test_a_grid_cap_gets_advice_even_at_guessed_sizes(tmp_path):
+    path = tmp_path / "loop.cu"
+    path.write_text(LOOP)
+    result = answer("estimate --gpu h100 -D FACTOR=2 --grid-cap 32", path)
+    assert (result["guessed_sizes"], result["grid"]) == (True, [32, 1, 1])
+    assert [finding["kind"] for finding in result["findings"]] == ["underfilled"]
+
+
+def test_a_source_file_is_tuned_on_estimates_like_its_description(tmp_path):
+    path = tmp_path / "two.cu"
+    path.write_text(f"{SCALE.replace('2', 'FACTOR')}\n{TRANSPOSE}")
+    flags = "--gpu h100 --kernel scale -D FACTOR=3"
+    gridstride(f"init {flags}", path)
+    described = answer("tune --gpu h100", path.with_suffix(".toml"))
+    assert answer(f"tune {flags}", path)["best"] == described["best"]
+    assert "--block cannot be used" in refusal(f"tune {flags} --block 64", path)
+    assert "--define cannot be used" in refusal(f"tune {flags}", path.with_suffix(".toml"))
+    assert "gridstride init" in refusal("tune", path)
+
+
 def test_a_whole_program_is_not_run(tmp_path):
     path = tmp_path / "count.cu"
     path.write_text(PROGRAM)
     assert "gridstride simulate" in refusal("estimate", path)
+    assert "gridstride init" in refusal("tune --gpu h100", path)
     assert "--block cannot be used" in refusal("simulate --block 64", path)
 
 
