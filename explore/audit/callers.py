@@ -18,7 +18,7 @@ class LaunchTimes:
     """
 
     def __init__(self, launches: Iterable[tuple[Hashable, float, int]]) -> None:
-        """Take each launch as its thread, its time on the host, and its index."""
+        """Index the launches. Each is given as its thread, its time on the host and its index."""
         launches_by_thread: dict[Hashable, list[tuple[float, int]]] = {}
         for thread, time, index in launches:
             launches_by_thread.setdefault(thread, []).append((time, index))

@@ -128,5 +128,4 @@ def _estimate_op(library: RecordingLibrary, gpu: GpuSpec, flags: Flags, as_json:
         if result.source == "estimated":
             band = f"The error band is {format_interval(latency)}. " if latency.half_width else ""
             print_text(band + result.error_band_text)
-    recorded_or_estimated = result.provenance
-    print_text(f"This latency was {recorded_or_estimated}. Nothing was launched.")
+    print_text(f"This latency was {result.provenance}. Nothing was launched.")

@@ -101,16 +101,20 @@ def command(
 
 
 def _run_program(
-    file: Path, compiled: CompiledFile, kernel: str, accepts_any: bool, arguments: tuple[str, ...]
+    file: Path,
+    compiled: CompiledFile,
+    kernel: str,
+    accepts_any_kernel: bool,
+    arguments: tuple[str, ...],
 ) -> tuple[str, ObservedLaunch | None]:
-    """Return the kernel's full name and its launch, or explain why the program gave none."""
+    """Return the kernel's full name and its launch. If there is no launch, print the reason."""
     warn_of_uncompiled_files(file, arguments)
     print_status(
         f"Running {file.name} in a temporary folder, to see how the program launches `{kernel}`. "
         "Use --no-run to skip this step."
     )
     source = compiled.source.specialize("", compiled.constants)
-    substitutes = compiled.kernel_names if accepts_any else []
+    substitutes = compiled.kernel_names if accepts_any_kernel else []
     try:
         return observe_program(
             file, source, compiled.gpu, arguments, kernel, substitutes, print_status

@@ -207,7 +207,7 @@ def _simulate_kernel(
 
 
 def _simulate_program(file: Path, source: SourceUnit, gpu: GpuSpec, flags: dict[str, Any]) -> None:
-    def pass_on(stream: str, text: str) -> None:
+    def forward_output(stream: str, text: str) -> None:
         print(text, end="", file=sys.stderr if stream == "stderr" else sys.stdout, flush=True)
 
     with progress_bar() as show:
@@ -217,7 +217,7 @@ def _simulate_program(file: Path, source: SourceUnit, gpu: GpuSpec, flags: dict[
             seconds=flags["time_limit"],
             progress=show,
             on_slow=partial(warn_of_slow_launch, _PROGRAM_ADVICE),
-            on_output=None if flags["as_json"] else pass_on,
+            on_output=None if flags["as_json"] else forward_output,
         )
         result = run_program_file(file, source, gpu, options)
     library = RecordingLibrary.for_store(Store.of_owner())

@@ -306,7 +306,7 @@ def _read_mix(flags: Flags) -> Mix:
         )
     replaced_flags = [flag.name for flag in workload_flags() if flag.name != "dtype"]
     reject_flags(["draws", *replaced_flags], "a mix or a trace, which defines its own workloads")
-    return read_mix(Path(op_or_path), flags["dtype"], insist=was_given("dtype"))
+    return read_mix(Path(op_or_path), flags["dtype"], dtype_was_given=was_given("dtype"))
 
 
 def _own_kernel_request(path: Path, flags: Flags, estimated_gpu: GpuSpec | None) -> Request:

@@ -1,7 +1,8 @@
 """Finding the sizes at which a described kernel breaks, with no GPU.
 
-Each named size is varied while the others are held. Small and awkward sizes are tried one by one.
-Large ones are found by bisection, because a launch that is too large stays so as it grows.
+Each named size is varied while the others stay fixed. The smallest sizes, and those around a whole
+number of blocks, are tried one by one. A failure at large sizes is found by bisection, because a
+launch that is too large stays too large as the size grows.
 """
 
 import math
@@ -119,7 +120,11 @@ def check_sizes(
 
 
 class _SizeSearch:
-    """Fills in the check of one size."""
+    """The search for the values of one size at which the kernel breaks. It fills in `check`.
+
+    `described` has the description's own sizes, and `held` has the values that the other sizes
+    keep during the search.
+    """
 
     def __init__(
         self, described: SourceTarget, held: SourceTarget, gpu: GpuSpec, check: SizeCheck
@@ -142,24 +147,24 @@ class _SizeSearch:
             check.last = check.first - 1
             check.note = str(error)
             return
-        awkward = {}
-        for size in self._awkward_sizes(start, baseline.result):
+        failures_by_size = {}
+        for size in self._boundary_sizes(start, baseline.result):
             try:
-                awkward[size] = self._failures_at(size)
+                failures_by_size[size] = self._failures_at(size)
             except _CannotProbeError:
                 continue
-        check.fails_as_described = bool(awkward.get(check.described))
-        self._find_lasting_break(start, awkward)
-        lasting = check.breaks[0].at if check.breaks else math.inf
-        for size, failures in awkward.items():
+        check.fails_as_described = bool(failures_by_size.get(check.described))
+        self._find_persistent_break(start, failures_by_size)
+        persistent_from = check.breaks[0].at if check.breaks else math.inf
+        reported_limits = set()
+        for size, failures in failures_by_size.items():
             for limit, failure in failures.items():
-                if size < lasting and limit not in {
-                    item.failure.limit for item in check.breaks if item.is_intermittent
-                }:
+                if size < persistent_from and limit not in reported_limits:
+                    reported_limits.add(limit)
                     self._add_break(size, failure, is_intermittent=True)
         check.breaks.sort(key=lambda item: item.at)
 
-    def _awkward_sizes(self, start: int, baseline: LaunchResult) -> list[int]:
+    def _boundary_sizes(self, start: int, baseline: LaunchResult) -> list[int]:
         """Return the smallest sizes, and those just around a whole number of blocks."""
         check = self._check
         sizes = {check.first, check.first + 1, start - 1, start, start + 1}
@@ -169,19 +174,23 @@ class _SizeSearch:
         allowed = {self._next_allowed(size) for size in sizes if size >= check.first}
         return sorted(size for size in allowed if size <= check.last)
 
-    def _find_lasting_break(self, start: int, awkward: dict[int, dict[str, Failure]]) -> None:
+    def _find_persistent_break(
+        self, start: int, failures_by_size: dict[int, dict[str, Failure]]
+    ) -> None:
         """Find the first size from which the kernel fails in some way that small sizes do not."""
         check = self._check
-        # A failure that also occurs below a size that lacks it comes and goes.
+        # A failure is intermittent if a larger size is free of it. The bisection ignores those
+        # failures, and any that every size has.
         passing = {
-            limit: [size for size in awkward if limit not in awkward[size]]
-            for failures in awkward.values()
+            limit: [size for size in failures_by_size if limit not in failures_by_size[size]]
+            for failures in failures_by_size.values()
             for limit in failures
         }
         ignored = {
             limit
             for limit, sizes in passing.items()
-            if not sizes or any(limit in awkward[size] for size in awkward if size < sizes[-1])
+            if not sizes
+            or any(limit in failures_by_size[size] for size in failures_by_size if size < sizes[-1])
         } - {"index_overflow"}
 
         def fails(size: int) -> bool:
@@ -192,7 +201,7 @@ class _SizeSearch:
                 return True
 
         good = check.first - 1
-        for size in _growing(start, check.last):
+        for size in _growing_sizes(start, check.last):
             if fails(size):
                 break
             good = size
@@ -202,7 +211,10 @@ class _SizeSearch:
             low = good
             while size - low > 1:
                 middle = (low + size) // 2
-                low, size = (low, middle) if fails(middle) else (middle, size)
+                if fails(middle):
+                    size = middle
+                else:
+                    low = middle
             if not self._find_earlier_block(low, ignored):
                 break
             size = low
@@ -269,8 +281,8 @@ class _SizeSearch:
             return failures
         if self._complete_outputs - fully_written(simulation):
             simulation = self._probe(target, whole_grid=True)
-        for name in sorted(self._complete_outputs - fully_written(simulation)):
-            return {"incomplete_output": _incomplete_output(name, simulation)}
+        if incomplete := self._complete_outputs - fully_written(simulation):
+            return {"incomplete_output": _incomplete_output(min(incomplete), simulation)}
         return {}
 
     def _probe(self, target: SourceTarget, whole_grid: bool) -> DescribedSimulation:
@@ -291,7 +303,7 @@ class _SizeSearch:
         )
 
 
-def _growing(start: int, last: int) -> Iterator[int]:
+def _growing_sizes(start: int, last: int) -> Iterator[int]:
     while start < last:
         yield start
         start *= _GROWTH
@@ -315,7 +327,7 @@ def _parameter_overflow(description: KernelDescription, names: NamedValues) -> F
 
 
 def _kernel_failures(result: LaunchResult) -> dict[str, Failure]:
-    """Return the first wrap, or else the first access out of bounds."""
+    """Return the first index overflow, or else the first out-of-bounds access."""
     width, height, _ = result.geometry.grid
     for kind in _PROBED_ERRORS:
         for error in result.errors:

@@ -87,7 +87,7 @@ class CompiledFile:
 
     @property
     def kernel_names(self) -> list[str]:
-        """The distinct kernels' names as the source spells them, or else as the compiler does."""
+        """The kernels' distinct names, as the source spells them or else as the compiler does."""
         names = [
             function_name(guess.kernel) if guess.template_arguments else guess.kernel
             for guess in find_kernel_declarations(self.source.code)

@@ -29,7 +29,7 @@ class CompiledResources:
 
 @dataclass(frozen=True)
 class ConfigFit:
-    """One configuration on one GPU. `status` names the first limit that it passes, if any."""
+    """One configuration on one GPU. `status` names the first limit that it exceeds, if any."""
 
     config: Mapping[str, Value]
     status: Status

@@ -18,12 +18,16 @@ _MIN_BLOCKS = 4
 
 
 def observe_launch_lines(code: str, kernel: str, constants: Knobs) -> list[ObservedLaunch]:
-    """Return the launches to try for a kernel, of which the first has only what the file states."""
+    """Return the launches to try for a kernel, which are none if the file does not launch it.
+
+    The first has only the values that the file states. If its grid or block is unknown, a second
+    launch may follow, in which the file's unknown integers have an assumed value.
+    """
     text = "".join(f"#define {name} {value}\n" for name, value in constants.items()) + code
     lines = _lines_of(text, kernel)
     if not lines:
         return []
-    index = max(range(len(lines)), key=lambda index: _count_known(lines[index]))
+    index = max(range(len(lines)), key=lambda index: _completeness(lines[index]))
     launches = [_as_observed(lines[index], has_assumed_sizes=False)]
     if launches[0].grid and launches[0].block:
         return launches
@@ -68,9 +72,10 @@ def _has_arguments(instance: str, line: LaunchLine) -> bool:
     return True
 
 
-def _count_known(line: LaunchLine) -> int:
+def _completeness(line: LaunchLine) -> tuple[bool, int]:
+    """Return a key that ranks lines by a known grid and block, and then by known arguments."""
     has_sizes = None not in (*line.grid, *line.block)
-    return has_sizes * (len(line.arguments) + 1) + sum(item is not None for item in line.arguments)
+    return has_sizes, sum(argument is not None for argument in line.arguments)
 
 
 def _as_observed(line: LaunchLine, has_assumed_sizes: bool) -> ObservedLaunch:

@@ -16,7 +16,7 @@ from gridstride.kernels.targets.source.legality import launch_probe
 from gridstride.kernels.targets.source.source_unit import source_for_plan
 from gridstride.kernels.targets.source.target import SourceTarget
 
-# These are familiar GPUs of each common compute capability. The first gives the number of SMs.
+# Each row has familiar GPUs of one compute capability. The check uses the first GPU of each row.
 GENERATIONS = (
     ("GTX 1080 Ti", "GTX 1060"),
     ("V100",),

@@ -56,7 +56,7 @@ class Prediction:
     """The result of `gridstride.check`: whether a launch is legal on a GPU, and how to fix it.
 
     Printing it gives the same report as the `gridstride check` command. Its main members are `ok`,
-    `find_violations`, `suggest_fixes`, `occupancy`, `unchecked` and `complete`.
+    `violations`, `fixes`, `occupancy`, `unchecked` and `complete`.
 
     Attributes:
         gpu: The GPU whose limits were checked.

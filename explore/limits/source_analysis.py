@@ -61,7 +61,7 @@ class KernelList:
 
 @dataclass(frozen=True)
 class CompiledKernel:
-    """A compiled kernel. `signature` changes when a launch that suited it may no longer do so."""
+    """A compiled kernel. `signature` changes after any edit that may call for another launch."""
 
     built: BuildResult
     signature: str = ""
@@ -137,6 +137,7 @@ def _list(source: SourceUnit, constants: Knobs, chosen: str, gpu: GpuSpec) -> Ke
     declared_functions = [function_name(name) for name in declared]
 
     def order(kernel: ListedKernel) -> tuple[bool, bool, int, bool]:
+        """Put the user's own kernels first, those that compile first, and then in source order."""
         function = function_name(kernel.name)
         return (
             function.startswith(LIBRARY_NAMESPACES),

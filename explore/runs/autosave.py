@@ -204,17 +204,17 @@ def why_run_cannot_repeat(run: Run) -> str:
     return f"This run needs a {request.device.upper()}. {reason}" if reason else ""
 
 
-def run_again(run: Run, store: Store, longest_limit: float, progress: Progress) -> SavedRun:
+def run_again(run: Run, store: Store, max_time_limit: float, progress: Progress) -> SavedRun:
     """Repeat a run's request on this machine, and save the result as a new run.
 
-    The request's time limit is capped at `longest_limit` seconds. Raises DeviceError if the run
+    The request's time limit is capped at `max_time_limit` seconds. Raises DeviceError if the run
     cannot be repeated here.
     """
     original = request_of(run)
     reason = why_run_cannot_repeat(run)
     if reason or not original:
         raise DeviceError(reason)
-    time_limit = min(original.time_limit, longest_limit)
+    time_limit = min(original.time_limit, max_time_limit)
     sampling = SamplingOptions(original.sampling.cold)
     request = original.model_copy(update={"time_limit": time_limit, "sampling": sampling})
     if gpu := installed_gpu():

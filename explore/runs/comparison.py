@@ -64,28 +64,28 @@ class RunComparison:
 
     def reasons_undecided(self, allowed: float) -> list[str]:
         """Return the reasons why B cannot pass, even if nothing in it has clearly regressed."""
-        doubts = [self.different_sizes_note] if self.different_sizes_note else []
+        reasons = [self.different_sizes_note] if self.different_sizes_note else []
         only_in_a, only_in_b = self.unshared
         if not self.b.finished:
-            doubts.append("Run B was interrupted before it finished. Repeat that run.")
+            reasons.append("Run B was interrupted before it finished. Repeat that run.")
         elif _import_details(self.b) and only_in_a and not only_in_b:
             missing = count_noun(only_in_a, "configuration")
-            doubts.append(
+            reasons.append(
                 f"Run B lacks {missing} that run A has, so B may be incomplete. Repeat run B."
             )
         if busy := [name for name, run in self._named_runs if BUSY_CPU_NOTE in run.disturbances]:
-            doubts.append(
+            reasons.append(
                 f"The CPU was busy during run {' and '.join(busy)}. Run again when the machine is "
                 "idle."
             )
-        doubtful = [pair for pair in self.pairs if pair.is_undecided(allowed)]
-        if skipped := [pair.label for pair in doubtful if not pair.ratio]:
-            doubts.append(
+        undecided = [pair for pair in self.pairs if pair.is_undecided(allowed)]
+        if skipped := [pair.label for pair in undecided if not pair.ratio]:
+            reasons.append(
                 f"Run B skipped {count_noun(len(skipped), 'configuration')} that run A timed. The "
                 f"first skipped configuration is '{skipped[0]}'."
             )
-        if noisy := [pair.label for pair in doubtful if pair.ratio]:
-            doubts.append(
+        if noisy := [pair.label for pair in undecided if pair.ratio]:
+            reasons.append(
                 f"The timings of {count_noun(len(noisy), 'configuration')} are too noisy to tell "
                 "whether run B is within the slowdown limit. The first noisy configuration is "
                 f"'{noisy[0]}'. The noise is estimated from the variation within each run and "
@@ -93,8 +93,8 @@ class RunComparison:
             )
             request = request_of(self.b)
             if request and request.target.closer_comparison_advice:
-                doubts.append(request.target.closer_comparison_advice)
-        return doubts
+                reasons.append(request.target.closer_comparison_advice)
+        return reasons
 
     def worst_first(self) -> list[PointPair]:
         """Return the pairs sorted by verdict, worst first, and then by the size of the change."""

@@ -193,7 +193,7 @@ class PointPair:
 
         On a CPU, the plain copy shows how memory speed changed, but not whether a core was shared.
         For the part of the kernel's time that exceeds the copy's, the fastest samples are a better
-        guide: any change that they do not show is put down to the machine.
+        guide: any change that they do not show is attributed to the machine.
         """
         if not self.noise.on_cpu:
             return self._gpu_factor

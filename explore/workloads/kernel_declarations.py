@@ -31,7 +31,7 @@ class KernelDeclaration:
     parameter_names: tuple[str, ...] = ()
     # Each pair is a template parameter's name and its guessed argument.
     template_arguments: tuple[tuple[str, str], ...] = ()
-    body: str = ""  # Its tokens have a space between each two.
+    body: str = ""  # The body's tokens are joined with single spaces.
 
 
 def find_kernel_declarations(code: str) -> list[KernelDeclaration]:

@@ -56,16 +56,18 @@ class _MixFile(BaseModel):
     notes: list[str] = Field(default_factory=list, max_length=20)
 
 
-def read_mix(source: FileSource, trace_dtype: str = "float32", insist: bool = False) -> Mix:
+def read_mix(
+    source: FileSource, trace_dtype: str = "float32", dtype_was_given: bool = False
+) -> Mix:
     """Read a mix file or a PyTorch profiler trace as a mix.
 
-    A trace does not record the dtype of a cat, so its workloads get `trace_dtype`. Set `insist` if
-    the user asked for that dtype. A mix file, which has its own dtypes, then raises InputError.
+    A trace does not record the dtype of a cat, so its workloads get `trace_dtype`. A mix file has
+    its own dtypes, so it raises InputError if `dtype_was_given` is set.
     """
     mix_or_trace = read_mix_or_trace(source)
     if isinstance(mix_or_trace, CatTrace):
         return mix_or_trace.mix(trace_dtype)
-    if insist:
+    if dtype_was_given:
         raise InputError(
             "You cannot choose a dtype for a mix file, because the file specifies its own "
             "dtypes. The dtype option applies only to a profiler trace."

@@ -71,7 +71,7 @@ def find_missing_header_folder(built: BuildResult, path: Path) -> Path | None:
         return None
     header = match[1] or match[2]
     for parent in path.resolve().parents[:_MAX_PARENT_LEVELS]:
-        if len(parent.parents) < 2:  # The root and top-level folders such as /usr are no projects.
+        if len(parent.parents) < 2:  # The root and top-level folders such as /usr are not projects.
             break
         for folder_name in _HEADER_FOLDER_NAMES:
             if (parent / folder_name / header).is_file():

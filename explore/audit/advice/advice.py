@@ -1,4 +1,4 @@
-"""The Advice type."""
+"""The `Advice` class, which the audit's rules return for each change that they suggest."""
 
 from dataclasses import dataclass
 

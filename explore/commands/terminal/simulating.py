@@ -87,9 +87,9 @@ class ChosenLaunch:
                 on_slow=partial(warn_of_slow_launch, _FULL_ADVICE, description.kernel),
             )
             result = simulate_description(description, self.gpu, options, self.changed_knobs).result
-        return (
-            self._with_output_check(result) if self.changed_knobs and not result.errors else result
-        )
+        if self.changed_knobs and not result.errors:
+            return self._with_output_check(result)
+        return result
 
     def _with_output_check(self, result: LaunchResult) -> LaunchResult:
         """Compare the output with the baseline's, because a knob can make a launch skip work."""

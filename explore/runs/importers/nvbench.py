@@ -148,13 +148,13 @@ def _state_to_point(values: dict[str, Value], state: _State) -> Point:
         return Point(
             values,
             "unavailable",
-            (f"NVBench skipped this benchmark case. {state.skip_reason[:300]}").strip(),
+            f"NVBench skipped this benchmark case. {state.skip_reason[:300]}".strip(),
         )
     numbers = {summary.tag: _summary_value(summary) for summary in state.summaries or ()}
     tag = next((tag for tag in _MEAN_TAGS if tag in numbers), "")
     mean = to_microseconds(numbers.get(tag), _US_PER_SECOND)
     if not mean:
-        return Point(values, "failed", ("NVBench reported no valid time for this benchmark case."))
+        return Point(values, "failed", "NVBench reported no valid time for this benchmark case.")
     noise = numbers.get(tag.replace("mean", "stdev/relative"))
     samples = numbers.get(f"{tag.partition('/time')[0]}/sample_size")
     count = int(min(samples, 1e9)) if samples and noise is not None else 0

@@ -138,7 +138,7 @@ def _result_to_point(result: _Result, file_unit: str) -> Point:
         return Point(
             values,
             "failed",
-            (f"The result has no valid time. The file gives {str(reported)[:80]}."),
+            f"The result has no valid time. The file gives {str(reported)[:80]}.",
         )
     point = timed_point(values, mean_us, samples, per_unit)
     copies = (item.value for item in result.measurements or () if item.name == COPY_MEASUREMENT)

@@ -96,9 +96,9 @@ class RuleRun(RankedRun, frozen=True):
                 return size_range.config_key
         return self.ranges[-1].config_key
 
-    def slowdown(self, size: int, setting: ConfigKey | None = None) -> float:
-        """Return the latency of `setting`, by default the rule's pick, over this size's best."""
-        return slowdown_among(self.by_size[size], setting or self.config_for(size))
+    def slowdown(self, size: int, config: ConfigKey | None = None) -> float:
+        """Return the latency of `config`, by default the rule's pick, over this size's best."""
+        return slowdown_among(self.by_size[size], config or self.config_for(size))
 
     @property
     def original_source(self) -> Source:
@@ -152,7 +152,7 @@ def best_latency(points: Mapping[ConfigKey, Point]) -> Interval:
     return min(latencies, key=lambda latency: latency.value)
 
 
-def slowdown_among(points: Mapping[ConfigKey, Point], setting: ConfigKey) -> float:
+def slowdown_among(points: Mapping[ConfigKey, Point], config: ConfigKey) -> float:
     """Return a configuration's latency over the best of these points, or inf if it has none."""
-    latency = points[setting].latency_us if setting in points else None
+    latency = points[config].latency_us if config in points else None
     return latency.value / best_latency(points).value if latency else math.inf

@@ -34,7 +34,9 @@ class Folding:
 class Reference:
     """A launch that was simulated in full, with which other launches are compared.
 
-    `foldings` gains an entry for each array that turns out to hold one result for each block.
+    `held` has the number of elements that are kept of each written array, which includes spare
+    room. `lengths` has each array's length in the description. `foldings` gains an entry for each
+    array that turns out to hold one result for each block.
     """
 
     runner: TrialRunner
@@ -97,7 +99,7 @@ class Reference:
                 rows = values[:length].astype(float if dtype.c_float else np.int64)
                 values = _FOLDS[folding.fold].reduce(rows.reshape(-1, folding.width))
             outputs.append(values)
-        # A double total of floats is only as exact as the floats that were added up on the way.
+        # A float64 output that is computed from float32 arrays has only their precision.
         floats = [
             array.type for array in self.runner.arrays.values() if array.type.name == "float32"
         ]
@@ -106,7 +108,7 @@ class Reference:
 
 
 def are_close(actual: np.ndarray, expected: np.ndarray, dtype: DType) -> bool:
-    """Return whether two outputs differ by no more than the order of their sums explains."""
+    """Return whether two outputs are equal, apart from floating-point rounding."""
     if np.array_equal(actual.view(np.uint8), expected.view(np.uint8)):
         return True
     if not dtype.c_float:
@@ -119,7 +121,7 @@ def are_close(actual: np.ndarray, expected: np.ndarray, dtype: DType) -> bool:
         return np.allclose(actual.astype(float), reference, rtol, atol, equal_nan=True)
 
 
-def take_reference(
+def simulate_reference(
     runner: TrialRunner, sampled: Outcome, lengths: Mapping[str, int]
 ) -> Reference | None:
     """Simulate a small launch in full. Return None if that takes too long."""

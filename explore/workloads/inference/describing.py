@@ -16,7 +16,7 @@ from gridstride.explore.workloads.inference.first_launch import (
     candidate_blocks,
     checks_bounds,
     is_plausible,
-    run_with_repairs,
+    run_with_workarounds,
     search_for_launch,
     unknown_integers,
 )
@@ -48,8 +48,10 @@ from gridstride.kernels.targets.source.simulation import simulate_description
 from gridstride.kernels.units import format_bytes
 
 _MAX_ERRORS_LISTED = 3
+# A smaller block skips work if the launch then makes less than this share of its accesses.
+_MIN_ACCESS_SHARE = 0.7
 # Taking this from a size leaves the last block partly used, and keeps 16-byte vectors aligned.
-_UNEVEN_MARGIN = 4
+_PARTIAL_BLOCK_MARGIN = 4
 _TOO_SLOW = f"Simulating even a sample of the launch's blocks takes more than {TRIAL_SECONDS} s."
 
 
@@ -64,9 +66,7 @@ def infer_description(
     Raises InputError if the kernel has a parameter that no description can express.
     """
     complete = [launch for launch in launches if launch.grid and launch.block]
-    partial = next(
-        (launch for launch in launches if not launch.has_assumed_sizes), ObservedLaunch()
-    )
+    stated = next((launch for launch in launches if not launch.has_assumed_sizes), ObservedLaunch())
     for observed in complete:
         runner = _runner_for(kernel, observed)
         try:
@@ -81,7 +81,7 @@ def infer_description(
         if not base and not observed.has_assumed_sizes:
             return _without_simulation(kernel, runner, observed, _TOO_SLOW, name_file)
 
-    observed = replace(partial, origin="default", has_assumed_sizes=True)
+    observed = replace(stated, origin="default", has_assumed_sizes=True)
     runner = _runner_for(kernel, observed)
     try:
         base = search_for_launch(runner, observed)
@@ -116,13 +116,16 @@ def _run_observed(runner: TrialRunner, observed: ObservedLaunch) -> Outcome | No
         size = math.isqrt(size)
     shared = assumed_shared_bytes(runner, observed, observed.block)
     trial = Trial(observed.grid, observed.block, shared, assumed_scalars(runner, size))
-    return run_with_repairs(runner, trial)
+    return run_with_workarounds(runner, trial)
 
 
 def _with_halos(
     kernel: KernelToDescribe, runner: TrialRunner, observed: ObservedLaunch, base: Outcome
 ) -> TrialRunner | None:
-    """Give the kernel the whole of each allocation that it accesses before its pointer."""
+    """Extend each array that the kernel reads at a negative index to its whole allocation.
+
+    Return None if there is no such array.
+    """
     names = {error.array for error in base.result.errors if (error.index or 0) < 0}
     inputs = [item.with_prefix() if item.name in names else item for item in runner.inputs]
     return _runner_for(kernel, observed, inputs) if any(item.offset for item in inputs) else None
@@ -131,7 +134,10 @@ def _with_halos(
 def _with_unused_pointers_as_sizes(
     kernel: KernelToDescribe, runner: TrialRunner, base: Outcome
 ) -> TrialRunner | None:
-    """In PTX, a size and a pointer both have 8 bytes. One that is never accessed is a size."""
+    """Treat each pointer that a PTX kernel never accesses as a size. Return None if there is none.
+
+    PTX declares a pointer and a 64-bit size in the same way.
+    """
     unused = [
         name
         for name, array in runner.arrays.items()
@@ -180,44 +186,48 @@ def _describe(
         errors_when_larger: list[str] = []
         for sized in evidence.at_useful_sizes():
             inferred = write_description(kernel, runner, observed, sized, name_file)
-            inferred, is_faithful = _confirm(inferred, sized, base, kernel.gpu)
-            if is_faithful:
+            inferred, matches_launch = _check_by_simulating(inferred, sized, base, kernel.gpu)
+            if matches_launch:
                 break
             errors_when_larger = inferred.errors or errors_when_larger
-        if is_faithful and not evidence.problems:
+        if matches_launch and not evidence.problems:
             break
     if errors_when_larger and not inferred.errors:
-        departure = (
+        workaround = (
             "gridstride chose a small problem size, because the kernel fails in simulation at "
             f"larger sizes. {errors_when_larger[0]}"
         )
-        inferred = replace(inferred, problems=(*inferred.problems, departure))
+        inferred = replace(inferred, problems=(*inferred.problems, workaround))
     elif evidence.doublings and sized.sketch is evidence.sketch and not runner.reads("ctaid"):
-        departure = (
+        workaround = (
             "gridstride chose a problem size that fits in one block. The kernel never reads "
             "blockIdx, so it would skip the elements beyond the first block. To use more blocks, "
             "compute the index as `blockIdx.x * blockDim.x + threadIdx.x`."
         )
-        inferred = replace(inferred, problems=(*inferred.problems, departure))
-    if observed.has_assumed_sizes and not observed.rounds_down and (uneven := _uneven(sized)):
+        inferred = replace(inferred, problems=(*inferred.problems, workaround))
+    if (
+        observed.has_assumed_sizes
+        and not observed.rounds_down
+        and (uneven := _with_partial_block(sized))
+    ):
         other = write_description(kernel, runner, observed, uneven, name_file)
-        inferred = _prefer_uneven(inferred, other, runner, base.trial)
+        inferred = _prefer_partial_block(inferred, other, runner, base.trial)
     return replace(inferred, first_result=base.result)
 
 
-def _uneven(evidence: Evidence) -> Evidence | None:
+def _with_partial_block(evidence: Evidence) -> Evidence | None:
     """Shrink the size parameters so that the last block is partly used. None if there are none."""
     sketch = evidence.sketch
     names = {name for axis in sketch.axes if axis.step != "1" for name in axis.factors}
     values = {
-        name: sketch.values[name] - _UNEVEN_MARGIN
+        name: sketch.values[name] - _PARTIAL_BLOCK_MARGIN
         for name in names & evidence.sizes - sketch.invented
-        if sketch.values[name] > 2 * _UNEVEN_MARGIN
+        if sketch.values[name] > 2 * _PARTIAL_BLOCK_MARGIN
     }
     return replace(evidence, sketch=sketch.with_values(values)) if values else None
 
 
-def _prefer_uneven(
+def _prefer_partial_block(
     even: InferredDescription, uneven: InferredDescription, runner: TrialRunner, trial: Trial
 ) -> InferredDescription:
     """Return the description whose last block is partly used, if that shows a missing bounds check.
@@ -233,12 +243,12 @@ def _prefer_uneven(
     if not errors or (known and len(result.errors) <= len(known)):
         return even
     if _needs_whole_blocks(runner, trial):
-        departure = (
+        workaround = (
             "gridstride chose problem sizes that are multiples of the block size, because the "
             "kernel seems to require whole blocks. Other sizes cause the following error, which "
             f"is a bug if the kernel is meant to accept any size. {errors[0].message}"
         )
-        return replace(even, problems=(*even.problems, departure))
+        return replace(even, problems=(*even.problems, workaround))
     keys = {**even.keys, "values": uneven.keys["values"]}
     return replace(even, keys=keys, problems=(*even.warnings, *_error_problems(even, result)))
 
@@ -273,7 +283,7 @@ def _error_problems(inferred: InferredDescription, result: LaunchResult) -> list
     ]
 
 
-def _confirm(
+def _check_by_simulating(
     inferred: InferredDescription, evidence: Evidence, base: Outcome, gpu: GpuSpec
 ) -> tuple[InferredDescription, bool]:
     """Simulate a description. Also return whether it behaves as the launch that it came from."""
@@ -292,9 +302,8 @@ def _confirm(
         if len(content) > MAX_BYTES
     ]
     if base.result.is_cut_short:  # Simulating the description would only run out of time again.
-        return replace(
-            inferred, problems=(*problems, *_error_problems(inferred, base.result))
-        ), True
+        problems += _error_problems(inferred, base.result)
+        return replace(inferred, problems=tuple(problems)), True
     try:
         result = _simulate(description, gpu, {})
     except InputError as error:
@@ -310,18 +319,17 @@ def _confirm(
         return inferred, False
 
     def is_correct(threads: int) -> bool:
-        """Check at the full size what may not show at a small one: overruns and skipped work."""
+        """Check a block size for overruns and skipped work, which a small launch may hide."""
         try:
             other = _simulate(description, gpu, {"block": threads})
         except TimeLimitError:
             return True
         except InputError:
             return False
-        accesses = [global_accesses(item, "load", "store") for item in (other, result)]
+        min_accesses = _MIN_ACCESS_SHARE * global_accesses(result, "load", "store")
         is_smaller = threads < base.trial.block_threads
-        return not has_new_errors(other, result) and not (
-            is_smaller and accesses[0] < 0.7 * accesses[1]
-        )
+        skips_work = is_smaller and global_accesses(other, "load", "store") < min_accesses
+        return not has_new_errors(other, result) and not skips_work
 
     sizes = list(evidence.block_sizes)
     while evidence.is_resized and sizes[0] < base.trial.block_threads and not is_correct(sizes[0]):

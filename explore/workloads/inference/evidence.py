@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gridstride.explore.workloads.inference.comparing import Folding, Reference, take_reference
+from gridstride.explore.workloads.inference.comparing import Folding, Reference, simulate_reference
 from gridstride.explore.workloads.inference.contents import (
     RANDOM,
     ZEROS,
@@ -26,7 +26,7 @@ from gridstride.explore.workloads.inference.lengths import (
     shrink,
 )
 from gridstride.explore.workloads.inference.observed import ObservedLaunch
-from gridstride.explore.workloads.inference.roles import find_roles, takes_slots_in_turn
+from gridstride.explore.workloads.inference.roles import appends_with_atomics, find_roles
 from gridstride.explore.workloads.inference.sketch import (
     Sketch,
     separate_equal_values,
@@ -45,9 +45,9 @@ _MAX_ELEMENTS = 2**24
 _MAX_THREAD_INSTRUCTIONS = 6000
 _MAX_THREADS = 2**26
 # With fewer blocks than this, a wrong block size may give the right output by chance.
-_MIN_TELLING_BLOCKS = 4
+_MIN_CONCLUSIVE_BLOCKS = 4
 _MAX_ENLARGED_VALUE = 2**13
-_POSITIVE = Contents("uniform", (0.1, 0.9))
+_POSITIVE_CONTENTS = Contents("uniform", (0.1, 0.9))
 _OTHER_FLOATS = (UNKNOWN_FLOAT, 2.0, 1.0, 0.01)
 
 
@@ -110,16 +110,16 @@ def gather_evidence(
     lengths = remove_overruns(runner, small, lengths)
     is_resized = small.values != full.values
 
-    reference = take_reference(runner, outcome, lengths.at(small.values))
+    reference = simulate_reference(runner, outcome, lengths.at(small.values))
     if reference and _count_non_finite(reference):
         reference = _avoid_nans(reference) or reference
-        scalars = {**base.trial.scalars, **_floats(reference)}
+        scalars = {**base.trial.scalars, **_float_scalars(reference)}
         small = replace(small, base=replace(base.trial, scalars=scalars))
 
     block_sizes = [base.trial.block_threads]
     has_loop = False
     if reference and base.written:
-        if takes_slots_in_turn(runner.built.ptx):
+        if appends_with_atomics(runner.built.ptx):
             appended = [name for name in reference.held if not reference.outcome.uses[name].is_read]
             reference.foldings = dict.fromkeys(appended, Folding("sum", 1, is_per_block=False))
         small, block_sizes = find_block_sizes(reference, small)
@@ -135,11 +135,11 @@ def gather_evidence(
         and base.extents.get(name) != outcome.extents.get(name)
     ]
     roles = find_roles(runner, base, reference, lengths.at(full.values), unscaled)
-    _vary_extremes(runner, base, foldings)
+    _use_normal_inputs_for_extremes(runner, base, foldings)
 
     sketch = small.with_values(full.values)
     sizes = _adjustable_sizes(runner, sketch, lengths, has_loop, observed)
-    if reference and sizes and base.trial.blocks < _MIN_TELLING_BLOCKS:
+    if reference and sizes and base.trial.blocks < _MIN_CONCLUSIVE_BLOCKS:
         larger = _enlarged(sketch, sizes)
         knobs = _confirm_knobs(reference, larger, lengths, block_sizes, has_loop)
         if knobs:
@@ -161,8 +161,8 @@ def gather_evidence(
         doublings=doublings,
         expected_accesses=0.5 * global_accesses(base.result, "load", "store", "atomic"),
         problems=(
-            *_problems(base, reference, roles),
-            *_departures(runner, base, lengths, observed),
+            *_verification_problems(base, reference, roles),
+            *_workarounds(runner, base, lengths, observed),
         ),
     )
 
@@ -189,7 +189,9 @@ def _find_lengths(
     return full, small, fit_lengths(runner, full, base, small, outcome)
 
 
-def _vary_extremes(runner: TrialRunner, base: Outcome, foldings: Mapping[str, Folding]) -> None:
+def _use_normal_inputs_for_extremes(
+    runner: TrialRunner, base: Outcome, foldings: Mapping[str, Folding]
+) -> None:
     """Give normally distributed inputs to a kernel that may find their maximum or minimum.
 
     The extremes of many uniform values are always the same, and `run` would refuse such a check.
@@ -222,7 +224,7 @@ def _choose_contents(runner: TrialRunner, base: Outcome, keeps_data: bool) -> No
                 runner.contents[name] = Contents("uniform", (0, 1))
 
 
-def _floats(reference: Reference) -> dict[str, float]:
+def _float_scalars(reference: Reference) -> dict[str, float]:
     scalars = reference.outcome.trial.scalars
     inputs = reference.runner.inputs
     return {
@@ -255,7 +257,7 @@ def _avoid_nans(reference: Reference) -> Reference | None:
     # Ascending values suit pairs such as a minimum and a maximum, whose difference is a divisor.
     choices = [dict.fromkeys(scalars, value) for value in _OTHER_FLOATS]
     choices.append({name: (number + 1) / (len(scalars) + 1) for number, name in enumerate(scalars)})
-    for contents in ({}, dict.fromkeys(arrays, _POSITIVE)) if arrays else ({},):
+    for contents in ({}, dict.fromkeys(arrays, _POSITIVE_CONTENTS)) if arrays else ({},):
         runner.contents = original | contents
         for floats in choices if scalars else choices[:1]:
             outcome = runner.run(
@@ -294,7 +296,7 @@ def _enlarged(sketch: Sketch, sizes: Collection[str]) -> Sketch:
     """Double the sizes of a tiny launch until it has several blocks, if its grid follows them."""
     while (
         sketch.grid_values.intersection(sizes)
-        and sketch.trial().blocks < _MIN_TELLING_BLOCKS
+        and sketch.trial().blocks < _MIN_CONCLUSIVE_BLOCKS
         and max(sketch.values[name] for name in sizes) < _MAX_ENLARGED_VALUE
     ):
         sketch = _doubled(sketch, sketch.grid_values.intersection(sizes), 1)
@@ -315,7 +317,7 @@ def _confirm_knobs(
         outcome = runner.run(larger.trial())
         if not outcome or has_new_errors(outcome.result, reference.outcome.result):
             return None
-        other = take_reference(runner, outcome, larger_lengths)
+        other = simulate_reference(runner, outcome, larger_lengths)
         if not other:
             return None
         other.foldings = reference.foldings
@@ -347,11 +349,11 @@ def _count_doublings(
     return 0
 
 
-def _departures(
+def _workarounds(
     runner: TrialRunner, base: Outcome, lengths: Lengths, observed: ObservedLaunch
 ) -> Iterator[str]:
     """Yield the unusual choices that were made to avoid an error, each of which may hide a bug."""
-    yield from base.trial.departures
+    yield from base.trial.workarounds
     if runner.contents_remark:
         yield runner.contents_remark
     for name, length in lengths.by_array.items():
@@ -365,7 +367,7 @@ def _departures(
         yield warning
 
 
-def _problems(
+def _verification_problems(
     base: Outcome, reference: Reference | None, roles: Mapping[str, Role]
 ) -> Iterator[str]:
     """Yield the reasons why `run` would refuse to check this launch."""

@@ -18,14 +18,14 @@ from gridstride.explore.workloads.inference.trials import (
     global_accesses,
     has_new_errors,
 )
-from gridstride.kernels.planning.specs import Dim3
+from gridstride.kernels.planning.specs import Dim3, three_axes
 from gridstride.kernels.units import join_words
 
 UNKNOWN_FLOAT = 0.5
 _FIRST_SIZE = 64
 _MAX_SIZE = 2**14
 _MIN_BLOCKS = 4  # A launch with fewer blocks does not show how the grid depends on the sizes.
-_FAR_THREADS = 2**30
+_FAR_THREADS = 2**30  # A grid with this many threads reaches far past the end of the data.
 _MAX_THREADS = 2**24
 _SMALL_INTEGER = 2
 _BLOCKS_BY_AXES: dict[int, tuple[Dim3, ...]] = {
@@ -64,7 +64,8 @@ def unknown_integers(runner: TrialRunner) -> list[str]:
     ]
 
 
-def works(outcome: Outcome | None) -> bool:
+def runs_cleanly(outcome: Outcome | None) -> bool:
+    """Return whether a launch finished, wrote to an array and had no errors."""
     return bool(outcome and outcome.written and not outcome.result.errors)
 
 
@@ -85,7 +86,7 @@ def candidate_blocks(runner: TrialRunner) -> list[Dim3]:
     return [block for block in blocks if math.prod(block) <= limit] or [(limit, 1, 1)]
 
 
-def run_with_repairs(
+def run_with_workarounds(
     runner: TrialRunner, trial: Trial, keeps_scalars: bool = False
 ) -> Outcome | None:
     """Run a trial. If it fails, try other unknown integers and contents, and keep any that work.
@@ -93,7 +94,7 @@ def run_with_repairs(
     Nothing is changed to avoid a race on memory that the kernel reads, which is usually a bug.
     """
     first = runner.run(trial)
-    if works(first) or (first and first.result.is_cut_short):
+    if runs_cleanly(first) or (first and first.result.is_cut_short):
         return first
     unknown = [
         name for name, item in runner.arrays.items() if item.is_integer and item.data is None
@@ -109,7 +110,7 @@ def run_with_repairs(
             choices += _smaller_integers(runner, trial.scalars)
         for scalars in choices:
             outcome = runner.run(replace(trial, scalars=scalars))
-            if not outcome or not works(outcome):
+            if not outcome or not runs_cleanly(outcome):
                 continue
             inputs = join_words(
                 [name for name in unknown if name not in outcome.written] or unknown
@@ -134,7 +135,7 @@ def run_with_repairs(
                     for name, value in scalars.items()
                     if value != trial.scalars[name]
                 ]
-                return _with_departure(outcome, join_words(changes), error)
+                return _with_workaround(outcome, join_words(changes), error)
             return outcome
     runner.contents = original
     return first
@@ -148,13 +149,13 @@ def _has_race_on_read(outcome: Outcome) -> bool:
     )
 
 
-def _with_departure(outcome: Outcome, choice: str, error: str) -> Outcome:
-    departure = (
+def _with_workaround(outcome: Outcome, choice: str, error: str) -> Outcome:
+    workaround = (
         f"gridstride chose {choice} for this launch, because the default setting caused the "
         "following error. That error is a real bug, unless the kernel is meant to need the chosen "
         f"setting. {error}"
     )
-    trial = replace(outcome.trial, departures=(*outcome.trial.departures, departure))
+    trial = replace(outcome.trial, workarounds=(*outcome.trial.workarounds, workaround))
     return replace(outcome, trial=trial)
 
 
@@ -173,7 +174,7 @@ def _smaller_integers(
 def search_for_launch(runner: TrialRunner, observed: ObservedLaunch) -> Outcome | None:
     """Return a small launch that works, or else the one that came closest."""
     best = None
-    # Many sizes may multiply, so they start smaller.
+    # An array's length may be the product of all the sizes, so many sizes must each start smaller.
     size = _FIRST_SIZE if len(unknown_integers(runner)) <= 3 else _FIRST_SIZE // 8
     while size <= _MAX_SIZE:
         outcome = _launch_of_size(runner, observed, size)
@@ -184,7 +185,9 @@ def search_for_launch(runner: TrialRunner, observed: ObservedLaunch) -> Outcome 
         blocks = outcome.trial.blocks
         uses_grid = any(runner.reads(f"ctaid.{axis}") for axis in "xyz")
         is_large = blocks >= _MIN_BLOCKS or not uses_grid or outcome.instructions > 10**7
-        if is_large if is_plausible(outcome) else size > _FIRST_SIZE:
+        if is_plausible(outcome) and is_large:
+            break
+        if not is_plausible(outcome) and size > _FIRST_SIZE:
             break
         size *= 4 if size >= _FIRST_SIZE else 2
     return best
@@ -198,13 +201,15 @@ def _launch_of_size(runner: TrialRunner, observed: ObservedLaunch, size: int) ->
         for block in blocks
         for shared in _shared_sizes(runner, observed, block)
     ]
-    run_with_repairs(runner, trials[0], keeps_scalars=True)  # This settles the contents.
+    run_with_workarounds(runner, trials[0], keeps_scalars=True)  # This sets `runner.contents`.
     outcome = _choose_block(runner, trials)
-    if not works(outcome):
-        outcome = run_with_repairs(runner, outcome.trial if outcome else trials[0])
+    if not runs_cleanly(outcome):
+        outcome = run_with_workarounds(runner, outcome.trial if outcome else trials[0])
     grown = outcome and _grow_grid(runner, outcome, size)
-    if grown and works(outcome) and not works(grown):  # Indices may repeat only between blocks.
-        return run_with_repairs(runner, grown.trial, keeps_scalars=True)
+    if (
+        grown and runs_cleanly(outcome) and not runs_cleanly(grown)
+    ):  # Indices may repeat only between blocks.
+        return run_with_workarounds(runner, grown.trial, keeps_scalars=True)
     return grown
 
 
@@ -225,28 +230,29 @@ def _choose_block(runner: TrialRunner, trials: list[Trial]) -> Outcome | None:
     """
     axes = [axis for axis in "xyz" if runner.reads(f"tid.{axis}")]
     is_flexible = any(runner.reads(f"ntid.{axis}") for axis in axes)
-    x, y, z = (2 if runner.reads(f"ctaid.{axis}") else 1 for axis in "xyz")
+    small_grid = three_axes(2 if runner.reads(f"ctaid.{axis}") else 1 for axis in "xyz")
     outcomes: dict[Dim3, Outcome] = {}
     for trial in trials:
         earlier = outcomes.get(trial.block)
-        outcome = None if works(earlier) else runner.run(trial)
-        if outcome and (not earlier or _soundness(outcome) > _soundness(earlier)):
+        outcome = None if runs_cleanly(earlier) else runner.run(trial)
+        if outcome and (not earlier or _rank_by_errors(outcome) > _rank_by_errors(earlier)):
             outcomes[trial.block] = outcome
-        if is_flexible and is_plausible(outcome) and (works(outcome) or len(axes) == 1):
+        if is_flexible and is_plausible(outcome) and (runs_cleanly(outcome) or len(axes) == 1):
             break
     if not outcomes:
         return None
-    best = max(outcomes.values(), key=_soundness)
+    best = max(outcomes.values(), key=_rank_by_errors)
     if is_flexible:
         usual = next(iter(outcomes.values()))
         if len(axes) == 1 and best is not usual and usual.result.errors:
             choice = f"blocks of {best.trial.block_threads} threads"
-            return _with_departure(best, choice, usual.result.errors[0].message)
+            return _with_workaround(best, choice, usual.result.errors[0].message)
         return best
 
     def coverage(outcome: Outcome) -> tuple[float, int]:
+        """Return the share of the stores that write a new element, and the elements written."""
         blank = [name for name in outcome.written if not outcome.uses[name].is_read]
-        tiled = runner.run(replace(outcome.trial, grid=(x, y, z)), blank=blank)
+        tiled = runner.run(replace(outcome.trial, grid=small_grid), blank=blank)
         if not tiled:
             return 0, 0
         elements = _written_elements(runner, tiled)
@@ -256,12 +262,12 @@ def _choose_block(runner: TrialRunner, trials: list[Trial]) -> Outcome | None:
         # If every block repeats its neighbour's work, the size of its tile is no evidence.
         return share, elements if share > 0.5 else 0
 
-    equals = [item for item in outcomes.values() if _soundness(item) == _soundness(best)]
-    return max(equals, key=coverage) if best.written and len(equals) > 1 else best
+    tied = [item for item in outcomes.values() if _rank_by_errors(item) == _rank_by_errors(best)]
+    return max(tied, key=coverage) if best.written and len(tied) > 1 else best
 
 
-def _soundness(outcome: Outcome) -> tuple[bool, int, bool]:
-    """Rank launches by their errors. A kernel with a bug has the fewest at the right block."""
+def _rank_by_errors(outcome: Outcome) -> tuple[bool, int, bool]:
+    """Return a key that is highest for the fewest errors, which the right block shape gives."""
     return bool(outcome.written), -outcome.errors_besides_races, not outcome.result.errors
 
 
@@ -332,16 +338,17 @@ def _grow_grid(runner: TrialRunner, outcome: Outcome, size: int) -> Outcome:
             is_too_large = trial.blocks * trial.block_threads > _MAX_THREADS
             is_refused = is_too_large or (is_too_wide and limits[axis] < math.inf)
             larger = None if is_refused else runner.run(trial)
-            if larger and _is_better(runner, larger, outcome, axis, limits[axis]):
+            if larger and _is_better_grid(runner, larger, outcome, axis, limits[axis]):
                 outcome = larger
             else:
                 axes.remove(axis)
     return outcome
 
 
-def _is_better(
+def _is_better_grid(
     runner: TrialRunner, larger: Outcome, smaller: Outcome, axis: int, limit: float
 ) -> bool:
+    """Return whether the larger grid does more useful work, and stays within `limit` items."""
     if larger.errors_besides_races > smaller.errors_besides_races:
         return False
     items = {name: extent // runner.arrays[name].lanes for name, extent in larger.extents.items()}
@@ -361,7 +368,7 @@ def _is_better(
         if gained == 1 and smaller.trial.grid[axis] > 1:
             return False  # Several more blocks reach one more item only if a bound is off by one.
         return all(items[name] <= 1.5 * limit for name in grown)
-    # A loop that strides by the grid reaches everything from any grid. Each thread gets one item.
+    # A grid-stride loop reaches every item with any grid, so the grid grows to one thread per item.
     threads = larger.trial.grid[axis] * larger.trial.block[axis]
     has_loop = runner.reads(f"nctaid.{'xyz'[axis]}") and not larger.is_idle_at_end(axis)
     return has_loop and threads <= max(items.values(), default=0)

@@ -143,7 +143,7 @@ def _members(
     argument: bytes | float | None,
     observed: ObservedLaunch,
 ) -> Iterator[Member]:
-    """Yield a parameter itself or, for a struct, members that C lays out exactly as it is."""
+    """Yield a parameter itself or, for a struct, members that reproduce its exact layout."""
     known = layout.members if layout else ()
     if not parameter.is_struct:
         yield Member("", 0, size, parameter, known[0].target if known else None)

@@ -10,7 +10,7 @@ from gridstride.explore.workloads.inference.sketch import GridAxis, Sketch
 from gridstride.kernels.errors import InputError
 
 _BLOCK_SIZES = (32, 64, 128, 256, 512, 1024)
-_TRIAL_CAP = 3
+_TRIAL_CAP = 3  # The test for a grid-stride loop launches this many blocks along grid.x.
 _INSTRUCTIONS_PER_BLOCK = 1_500_000
 
 
@@ -20,6 +20,7 @@ def find_block_sizes(reference: Reference, sketch: Sketch) -> tuple[Sketch, list
     If no other block size is correct, the launch is returned as it is.
     """
     threads = sketch.base.block_threads
+    # A row is the threads on the block's other axes, which the knob leaves as they are.
     row = threads // sketch.base.block[_knob_axis(sketch)]
     limit = reference.runner.built.max_threads or max(_BLOCK_SIZES)
     others = [
@@ -74,12 +75,12 @@ def _with_block_knob(reference: Reference, sketch: Sketch, row: int) -> Iterator
     if base.shared and base.shared % threads == 0:
         shared_sizes.insert(0, f"{base.shared // threads} * block")
     for variant in variants:
-        for axes in _following_grids(sketch, axis, row):
+        for axes in _grids_for_block_knob(sketch, axis, row):
             for shared in shared_sizes:
                 yield replace(variant, axes=axes, shared=shared)
 
 
-def _following_grids(sketch: Sketch, axis: int, row: int) -> Iterator[tuple[GridAxis, ...]]:
+def _grids_for_block_knob(sketch: Sketch, axis: int, row: int) -> Iterator[tuple[GridAxis, ...]]:
     """Yield the grid with fewer blocks as they get larger, and then the grid as it is."""
     threads = sketch.base.block_threads
     for index in dict.fromkeys([axis, 0]):

@@ -41,7 +41,8 @@ class Length:
     @property
     def text(self) -> str:
         numerator, denominator = self.coefficient.as_integer_ratio()
-        text = " * ".join([str(numerator)] * (numerator != 1) + list(self.factors)) or "1"
+        terms = self.factors if numerator == 1 else (str(numerator), *self.factors)
+        text = " * ".join(terms) or "1"
         if denominator != 1:
             text = f"ceil({text} / {denominator})"
         return f"{text} {'+' if self.extra > 0 else '-'} {abs(self.extra)}" if self.extra else text
@@ -115,8 +116,8 @@ def _value_to_halve(sketch: Sketch, fixed: set[str]) -> str | None:
             new >= min(old, _MIN_AXIS_BLOCKS) for new, old in zip(smaller, grid, strict=True)
         )
         # A kernel may give each thread one element of a row, so a row stays as long as a block.
-        least = _MIN_SHRUNK_VALUE if name in sketch.grid_values else sketch.base.block_threads
-        if name not in fixed and keeps_blocks and halve(value) >= least:
+        smallest = _MIN_SHRUNK_VALUE if name in sketch.grid_values else sketch.base.block_threads
+        if name not in fixed and keeps_blocks and halve(value) >= smallest:
             candidates.append(
                 (name in sketch.grid_values or value > _MAX_BLOCK_THREADS, value, name)
             )
@@ -153,7 +154,7 @@ def fit_lengths(
                 ratio = small.values[size_name] / other.values[size_name]
                 power = math.log(extent / other_extent, ratio)
                 factors += [size_name] * (1 if 1 < power < _MAX_LINEAR_POWER else round(power))
-        length = None if array.is_variable else _fit(array, tuple(factors), samples)
+        length = None if array.is_variable else _fit_length(array, tuple(factors), samples)
         if not length:
             frozen.update(factors)
             if max(extent for _, extent in samples[1:]) < samples[0][1] and not factors:
@@ -197,7 +198,9 @@ def _unmeasured_length(array: KernelInput, samples: list[Sample], base: Outcome)
     return power_of_two if base.result.sampled and is_read and array.lanes == 1 else extent
 
 
-def _fit(array: KernelInput, factors: tuple[str, ...], samples: list[Sample]) -> Length | None:
+def _fit_length(
+    array: KernelInput, factors: tuple[str, ...], samples: list[Sample]
+) -> Length | None:
     """Return the simplest length with these factors that covers each sample, if there is one."""
     if not factors:
         return None

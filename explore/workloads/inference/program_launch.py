@@ -35,19 +35,22 @@ def observe_program(
     runs in a temporary folder. If it fails there, it runs again in the current folder, where it may
     find its input files. Raises InputError, with the reason, if there is no such launch.
     """
-    launches: dict[bool, tuple[str, ObservedLaunch]] = {}  # The key says whether it is `kernel`.
+    wanted: list[tuple[str, ObservedLaunch]] = []
+    others: list[tuple[str, ObservedLaunch]] = []
 
     def before_launch(launch: PendingLaunch) -> bool:
+        """Copy the launch if it is the first usable one. Return whether the program goes on."""
         name = qualified_kernel_name(launch.symbol)
         is_wanted = _is_instance(name, kernel)
-        may_serve = is_wanted or any(_is_instance(name, other) for other in substitutes)
-        if may_serve and is_wanted not in launches and not find_violations(gpu, launch.geometry):
+        is_candidate = is_wanted or any(_is_instance(name, other) for other in substitutes)
+        launches = wanted if is_wanted else others
+        if is_candidate and not launches and not find_violations(gpu, launch.geometry):
             observed = _copy_launch(launch)
             has_variables = is_wanted and any(map(str.isidentifier, observed.variables))
             # A kernel that is given no array, such as a warm-up, is described only on request.
             if observed.arrays or not substitutes or has_variables:
-                launches[is_wanted] = name, observed
-        return True not in launches
+                launches.append((name, observed))
+        return not wanted
 
     def run_in(folder: Path | None) -> ProgramResult:
         options = ProgramOptions(
@@ -57,15 +60,15 @@ def observe_program(
 
     with tempfile.TemporaryDirectory() as folder:
         result = run_in(Path(folder))
-    if not result.stopped and not launches and (result.exit_status or not result.launches):
+    if not (result.stopped or wanted or others) and (result.exit_status or not result.launches):
         report(
             "The program did not launch the kernel when run in a temporary folder. Running the "
             "program again in the current folder."
         )
         result = run_in(None)
-    if not launches:
+    if not (wanted or others):
         raise InputError(result.stopped or _explain_early_exit(result, kernel))
-    return launches[max(launches)]
+    return (wanted or others)[0]
 
 
 def _is_instance(launched: str, kernel: str) -> bool:

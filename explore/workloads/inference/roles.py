@@ -49,7 +49,7 @@ def assumed_roles(runner: TrialRunner) -> dict[str, Role]:
 
 
 def _overwrites(reference: Reference, name: str) -> bool:
-    """Return whether the kernel writes every element of an array, and needs no old one."""
+    """Return whether the kernel writes every element of an array, and uses no old value."""
     array = reference.runner.arrays[name]
     folding = reference.foldings.get(name)
     length = (
@@ -66,7 +66,7 @@ def _overwrites(reference: Reference, name: str) -> bool:
 
 
 def _seems_to_overwrite(runner: TrialRunner, base: Outcome, name: str, length: int) -> bool:
-    """Judge the same from a sample of the blocks, each of which must write its share."""
+    """Estimate from a sample of the blocks whether the kernel overwrites a whole array."""
     use = base.uses.get(name)
     size = length * runner.arrays[name].type.size
     if not use or use.is_read or (use.start, use.end) != (0, size):
@@ -91,7 +91,7 @@ def _affects_output(reference: Reference, name: str) -> bool:
     )
 
 
-def takes_slots_in_turn(ptx: str) -> bool:
+def appends_with_atomics(ptx: str) -> bool:
     """Return whether a kernel uses the result of an atomic increment, as one that appends does.
 
     The order of its output then differs from one launch on a GPU to the next.

@@ -41,7 +41,9 @@ class GridAxis:
 
 @dataclass(frozen=True)
 class Sketch:
-    """A launch in terms of named values and the knobs. It is `base` at their starting values.
+    """A symbolic launch, whose sizes are expressions of named values and of the knobs.
+
+    At their starting values, it is the concrete launch `base`.
 
     Attributes:
         scalars: The expression of each integer that depends on a value or on the block size.
@@ -168,7 +170,7 @@ def _matching_axes(trial: Trial, axis: int, values: Mapping[str, int]) -> list[G
 def _choose_axis(
     candidates: list[GridAxis], axis: int, halve_value: Callable[[str], Outcome | None]
 ) -> GridAxis:
-    """Choose the expression that says how many blocks still have work when a value is halved."""
+    """Choose the expression that predicts how many blocks have work after a value is halved."""
     if len({candidate.factors for candidate in candidates}) == 1:
         return candidates[0]
     factors = []

@@ -25,14 +25,14 @@ TRIAL_SECONDS = 4
 _ALL_TRIALS_SECONDS = 20
 _UNBOUNDED_BYTES = 2**31 - 2**12  # This stands for a length that is not known yet.
 _MIN_TRIAL_SECONDS = 0.2
-_POISON = 0x3B
+_POISON = 0x3B  # An array with no contents is filled with this byte.
 
 
 @dataclass(frozen=True)
 class Trial:
     """A concrete launch. `kernel` is set to launch another instance of a template.
 
-    `departures` tells the user of each unusual choice that was made to avoid an error.
+    `workarounds` tells the user of each unusual choice that was made to avoid an error.
     """
 
     grid: Dim3
@@ -40,7 +40,7 @@ class Trial:
     shared: int
     scalars: Mapping[str, float]
     kernel: str = ""
-    departures: tuple[str, ...] = ()
+    workarounds: tuple[str, ...] = ()
 
     @property
     def blocks(self) -> int:
@@ -55,7 +55,7 @@ class Trial:
 class Outcome:
     """What a trial did. `uses` has the arrays that it accessed, and `extents` counts elements.
 
-    `outputs` has the final elements of each array that was held in full. `written_bytes` is known
+    `outputs` has the final elements of each array in the run's `held`. `written_bytes` is known
     for each array that started with no contents.
     """
 
@@ -106,7 +106,7 @@ class TrialRunner:
 
     `contents` gives each array's initial contents, and may be changed between trials. `may_rename`
     says whether other instances of the kernel's template may be tried. `contents_remark` tells the
-    user how the choice of the integer arrays' contents bears on an error.
+    user if an error depends on the contents that were chosen for the integer arrays.
     """
 
     def __init__(
@@ -202,7 +202,7 @@ class TrialRunner:
         self,
         kernel: SimulatedKernel,
         array: KernelInput,
-        held_length: int | None,
+        output_length: int | None,
         is_blank: bool,
         is_reseeded: bool,
     ) -> Allocation:
@@ -213,12 +213,12 @@ class TrialRunner:
             seed = 2 * list(self.arrays).index(array.name) + is_reseeded
             self._generated[key] = contents.generate(array, length, seed)
         content = np.full(_POISON, _POISON, np.uint8) if is_blank else self._generated[key]
-        size = (held_length or array.length or 0) * array.type.size
+        size = (output_length or array.length or 0) * array.type.size
 
         if array.is_variable:
             allocation = kernel.variable(array.name)
             allocation.write(0, np.resize(content, allocation.size))
-        elif held_length or (size and len(content) >= size):
+        elif output_length or (size and len(content) >= size):
             is_shared = array.is_const and len(content) >= size
             data = content[:size] if is_shared else np.resize(content, size)
             allocation = kernel.memory.adopt(data, array.name)

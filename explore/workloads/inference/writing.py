@@ -186,11 +186,13 @@ def write_description(
 
 
 def _with_constants(sketch: Sketch, constants: Knobs) -> Sketch:
-    """Write a fixed side of the block as the compile-time constant that has its value."""
+    """Replace each fixed dimension of the block with a constant that has the same value."""
+    if not all(map(str.isdigit, sketch.block)):
+        return sketch
     block = list(sketch.block)
     axes = list(sketch.axes)
-    for axis, side in enumerate(sketch.block if all(map(str.isdigit, sketch.block)) else ()):
-        names = [name for name, value in constants.items() if str(value) == side != "1"]
+    for axis, side in enumerate(sketch.block):
+        names = [name for name, value in constants.items() if side != "1" and str(value) == side]
         if names:
             block[axis] = max(names, key=lambda name: name.lower().endswith("xyz"[axis]))
         if names and axes[axis].step == side:
