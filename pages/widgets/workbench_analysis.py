@@ -116,32 +116,45 @@ class _Analyser:
         )
 
     def run(self) -> None:
+        if compiled := self._compile():
+            self._update_launch(compiled)
+            self._simulate_launch(compiled)
+
+    def _compile(self) -> CompiledKernel | None:
+        """Compile the selected kernel. Return None if it may not or does not compile."""
         analysis = self.analysis
-        gpu = analysis.gpu
         if launch.follow_source_constants():
             self._draw_soon()
         form = whole_form()
         if not form["code"].strip():
-            return
+            return None
         analysis.source = source_from_form(form)
         if not st.session_state.get(COMPILE_ENABLED):
             if form["arguments"]:
                 analysis.description = _description()
-            return
+            return None
         if not self._list_kernels(analysis.source, form):
-            return
+            return None
         launch.follow_kernel_list([kernel.name for kernel in analysis.kernels])
 
         analysis.source = kernel_source_from_form(whole_form())
-        compiled = self._take("Compiling", steps.compile_call(analysis.source, gpu))
+        compiled = self._take("Compiling", steps.compile_call(analysis.source, analysis.gpu))
         analysis.built = compiled.built
         if compiled.built.errors:
-            return
+            return None
         analysis.compiled = compiled
+        return compiled
+
+    def _update_launch(self, compiled: CompiledKernel) -> None:
+        """Infer a new launch and put it in the form, if the form's launch no longer fits."""
         if launch.needs_describing(compiled) or self._has_outgrown_guess(compiled):
             launch.fill_in_launch(self._infer_launch(), compiled)
             self._draw_soon()
-            analysis.source = kernel_source_from_form(whole_form())
+            self.analysis.source = kernel_source_from_form(whole_form())
+
+    def _simulate_launch(self, compiled: CompiledKernel) -> None:
+        """Simulate the form's launch, and collect the warnings about it."""
+        analysis = self.analysis
         analysis.launch_problems = launch.guess_problems()
         trial = self._infer_launch().first_result if launch.guess_has_no_output() else None
         if trial and trial.stdout:  # A kernel that only prints can have no description.
@@ -153,7 +166,7 @@ class _Analyser:
         if not launch.is_guessed_for_other_code(compiled):
             launch.remember_accesses(result)
         analysis.result = launch.without_advice_on_guessed_sizes(result)
-        if compiled.built.never_reads_grid_dim and _is_capped(analysis.description, gpu):
+        if compiled.built.never_reads_grid_dim and _is_capped(analysis.description, analysis.gpu):
             analysis.launch_problems.append(_CAP_SKIPS_WORK)
         elif launch.has_typed_shape():
             analysis.launch_problems += _unreached_outputs(result, compiled.built)
