@@ -16,7 +16,13 @@ from pydantic import BaseModel, Field, model_validator
 
 from gridstride.explore.model.costs import KernelCosts, cpu_breakdown, gpu_breakdown
 from gridstride.explore.model.demands import count_demands, kernel_function_name
-from gridstride.kernels.costs.device import BYTES, DeviceCosts
+from gridstride.kernels.costs.device import (
+    BYTES,
+    DeviceCosts,
+    SpecRatios,
+    scale_constants,
+    spec_ratios,
+)
 from gridstride.kernels.costs.simulated import (
     InstructionCosts,
     SimulatedDemands,
@@ -32,17 +38,11 @@ from gridstride.kernels.planning.specs import (
     GPUS,
     CpuSpec,
     GpuSpec,
-    published_spec,
 )
 from gridstride.kernels.workload import Workload
 
 Positive = Annotated[float, Field(gt=1e-30, lt=1e30)]
 REFERENCE_CALIBRATION_FILE = Path(__file__).with_name("usual.json")
-
-# These constants are ratios or exponents rather than times, so they are the same on every GPU.
-_DIMENSIONLESS = ("overlap", "idle_overlap", "full_overlap", "tail", "drift", "wait_when_large")
-# The L2 cache is assumed to be at least this many times as fast as device memory.
-_MIN_L2_SPEEDUP = 1.1
 
 
 class MeasuredWorkload(BaseModel, frozen=True):
@@ -214,12 +214,7 @@ def rough_parts_us(plan: Plan, calibration: Calibration | None) -> dict[str, flo
         return cpu_breakdown(plan.call.bytes_moved, plan.blocks, plan.device.cores)
     if calibration and calibration.covers(plan):
         return calibration.parts_us(plan)
-    gpu = plan.device
-    scaled = scaled_calibration(gpu)
-    if not scaled:
-        # With no specifications, assume the reference GPU's clock, and its bandwidth and L2 per SM.
-        sm_ratio = gpu.sms / GPUS[DEFAULT_GPU].sms
-        scaled = _scale_reference(gpu, bandwidth_ratio=sm_ratio, clock_ratio=1, l2_ratio=sm_ratio)
+    scaled = _scale_reference(plan.device, spec_ratios(plan.device))
     if not isinstance(plan.kernel, GpuKernel):
         # The memory accesses of a user's kernel are unknown, so only its bytes are counted.
         return {BYTES: plan.call.bytes_moved / scaled.device_costs["copy_rate"]}
@@ -231,43 +226,18 @@ def scaled_calibration(gpu: GpuSpec) -> Calibration | None:
 
     Returns None if any of those three specifications is unknown.
     """
-    listed = published_spec(gpu)
-    reference = GPUS[DEFAULT_GPU]
-    ratios = (
-        listed.gigabytes_per_second / reference.gigabytes_per_second,
-        listed.megahertz / reference.megahertz,
-        listed.l2_bytes / reference.l2_bytes,
-    )
-    return _scale_reference(gpu, *ratios) if all(ratios) else None
+    ratios = spec_ratios(gpu)
+    return None if ratios.is_assumed else _scale_reference(gpu, ratios)
 
 
 @lru_cache(maxsize=32)
-def _scale_reference(
-    gpu: GpuSpec, bandwidth_ratio: float, clock_ratio: float, l2_ratio: float
-) -> Calibration:
-    """Scale the reference calibration, given the ratios of `gpu`'s specifications to its own.
-
-    Work on an SM is assumed to take the same number of clock cycles on both GPUs. The L2 cache is
-    assumed to keep up with both the SMs and device memory.
-    """
+def _scale_reference(gpu: GpuSpec, ratios: SpecRatios) -> Calibration:
+    """Scale the reference calibration, given the ratios of `gpu`'s specifications to its own."""
     reference = reference_calibration()
     costs = reference.device_costs
-    l2_rate_ratio = max(
-        clock_ratio * gpu.sms / reference.gpu.sms,
-        _MIN_L2_SPEEDUP * bandwidth_ratio * costs["copy_rate"] / costs["cache_rate"],
-    )
-    factors = {
-        "copy_rate": bandwidth_ratio,
-        "cache_rate": l2_rate_ratio,
-        "writes_held": l2_ratio,
-        "unmerged_at_l2": 1 / l2_rate_ratio,
-        "unmerged_line": 1 / l2_rate_ratio,
-        **dict.fromkeys(_DIMENSIONLESS, 1),
-    }
-    time_factor = 1 / clock_ratio  # Every other constant is a time.
 
     def scale(constants: dict[str, float]) -> dict[str, float]:
-        return {name: value * factors.get(name, time_factor) for name, value in constants.items()}
+        return scale_constants(constants, ratios, DeviceCosts(**costs))
 
     kernel_costs = {name: scale(constants) for name, constants in reference.kernel_costs.items()}
     return reference.model_copy(

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridstride.kernels.planning.specs import DEFAULT_GPU, GPUS, GpuSpec, published_spec
+
 # These are the parts of a latency. Their names are also keys in the JSON output.
 BYTES = "moving bytes"
 BLOCKS = "starting blocks"
@@ -19,6 +21,11 @@ LAUNCHES = "launches"
 L2_TRAFFIC = "L2 cache traffic"
 L1_TRAFFIC = "L1 and shared memory"
 ATOMICS = "atomics"
+
+# These constants are ratios or exponents rather than times, so they are the same on every GPU.
+_DIMENSIONLESS = ("overlap", "idle_overlap", "full_overlap", "tail", "drift", "wait_when_large")
+# The L2 cache is assumed to be at least this many times as fast as device memory.
+_MIN_L2_SPEEDUP = 1.1
 
 
 class DeviceCosts(NamedTuple):
@@ -48,6 +55,57 @@ class DeviceCosts(NamedTuple):
     # over all rows of the grid, fills the GPU.
     idle_overlap: float = 3
     full_overlap: float = 2
+
+
+class SpecRatios(NamedTuple):
+    """The ratios of a GPU's published specifications to those of the reference GPU."""
+
+    sms: float
+    bandwidth: float
+    clock: float
+    l2_size: float
+    is_assumed: bool  # The specifications are unknown, so the ratios come from the SM count alone.
+
+
+def spec_ratios(gpu: GpuSpec) -> SpecRatios:
+    """Compare a GPU with the reference GPU.
+
+    If any specification is unknown, the GPU is assumed to have the reference GPU's clock, and the
+    same bandwidth and L2 size for each SM.
+    """
+    listed = published_spec(gpu)
+    reference = GPUS[DEFAULT_GPU]
+    sms = gpu.sms / reference.sms
+    bandwidth = listed.gigabytes_per_second / reference.gigabytes_per_second
+    clock = listed.megahertz / reference.megahertz
+    l2_size = listed.l2_bytes / reference.l2_bytes
+    if bandwidth and clock and l2_size:
+        return SpecRatios(sms, bandwidth, clock, l2_size, is_assumed=False)
+    return SpecRatios(sms, bandwidth=sms, clock=1, l2_size=sms, is_assumed=True)
+
+
+def scale_constants(
+    constants: Mapping[str, float], ratios: SpecRatios, reference: DeviceCosts
+) -> dict[str, float]:
+    """Scale a device's or a built-in kernel's constants from the reference GPU to another GPU.
+
+    Work on an SM is assumed to take the same number of clock cycles on both GPUs. The L2 cache is
+    assumed to keep up with both the SMs and device memory.
+    """
+    l2_rate_ratio = max(
+        ratios.clock * ratios.sms,
+        _MIN_L2_SPEEDUP * ratios.bandwidth * reference.copy_rate / reference.cache_rate,
+    )
+    factors = {
+        "copy_rate": ratios.bandwidth,
+        "cache_rate": l2_rate_ratio,
+        "writes_held": ratios.l2_size,
+        "unmerged_at_l2": 1 / l2_rate_ratio,
+        "unmerged_line": 1 / l2_rate_ratio,
+        **dict.fromkeys(_DIMENSIONLESS, 1),
+    }
+    time_factor = 1 / ratios.clock  # Every other constant is a time.
+    return {name: value * factors.get(name, time_factor) for name, value in constants.items()}
 
 
 def transfer_time(bytes_read: Any, bytes_written: Any, gpu: DeviceCosts) -> Any:

@@ -7,13 +7,20 @@ demands are counted as the launch's own were, and the cost model turns both into
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from gridstride.kernels.costs.device import BLOCKS, IN_FLIGHT, LAUNCHES, DeviceCosts
+from gridstride.kernels.costs.device import (
+    BLOCKS,
+    IN_FLIGHT,
+    LAUNCHES,
+    DeviceCosts,
+    scale_constants,
+    spec_ratios,
+)
 from gridstride.kernels.costs.simulated import (
     InstructionCosts,
     SimulatedDemands,
     simulated_breakdown,
 )
-from gridstride.kernels.planning.specs import DEFAULT_GPU, GPUS, GpuSpec, published_spec
+from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.counters import Counters, Site
 from gridstride.kernels.simulator.ptx.syntax import Instruction
 
@@ -88,17 +95,6 @@ def _time_without(left_out: tuple[str, ...], demands: SimulatedDemands, gpu: Gpu
 
 
 def _default_device_costs(gpu: GpuSpec) -> DeviceCosts:
-    """Scale the default constants by the GPU's specifications, or by its SMs if it has none."""
-    listed = published_spec(gpu)
-    reference = GPUS[DEFAULT_GPU]
-    sm_ratio = gpu.sms / reference.sms
-    bandwidth_ratio = listed.gigabytes_per_second / reference.gigabytes_per_second or sm_ratio
-    clock_ratio = listed.megahertz / reference.megahertz or 1
-    costs = DeviceCosts()
-    return costs._replace(
-        copy_rate=costs.copy_rate * bandwidth_ratio,
-        cache_rate=costs.cache_rate * max(sm_ratio * clock_ratio, bandwidth_ratio),
-        writes_held=costs.writes_held * (listed.l2_bytes / reference.l2_bytes or sm_ratio),
-        block=costs.block / clock_ratio,
-        idle_warp=costs.idle_warp / clock_ratio,
-    )
+    """Scale the default constants, which are the reference GPU's, to this GPU."""
+    defaults = DeviceCosts()
+    return DeviceCosts(**scale_constants(defaults._asdict(), spec_ratios(gpu), defaults))
