@@ -15,9 +15,8 @@ import select
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, NoReturn, cast
@@ -27,6 +26,7 @@ import msgspec
 from gridstride.explore.coding.exercise import Attempt, coding_exercises
 from gridstride.explore.coding.grade import Grade
 from gridstride.kernels.errors import DeviceError, InputError
+from gridstride.kernels.runtime.forking import Fork
 from gridstride.kernels.runtime.sandbox import confine_this_process
 
 _IDLE_SECONDS = 3600
@@ -118,40 +118,28 @@ def run_confined(function: Callable[[], bytes], limits: GradingLimits) -> bytes 
 
     Raises DeviceError if this system cannot sandbox a process.
     """
-    read_end, write_end = os.pipe()
-    child = os.fork()
-    if not child:
-        _run_child(function, limits, write_end)
-    os.close(write_end)
-    try:
-        reply = _read_until_closed(read_end, time.monotonic() + limits.wall_seconds)
-    finally:
-        os.close(read_end)
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
+    with closing(Fork(partial(_run_child, function, limits))) as child:
+        reply = child.receive_all(limits.wall_seconds, _MAX_GRADE_BYTES)
     sandbox_problem, _, result = reply.partition(b"\n")
     if sandbox_problem:
         raise DeviceError(sandbox_problem.decode())
     return result or None
 
 
-def _run_child(function: Callable[[], bytes], limits: GradingLimits, pipe: int) -> NoReturn:
+def _run_child(function: Callable[[], bytes], limits: GradingLimits, pipe: int) -> None:
     """Write a line with any problem in setting up the sandbox, and then the function's result."""
+    os.closerange(0, pipe)
+    os.closerange(pipe + 1, os.sysconf("SC_OPEN_MAX"))
+    reply = os.fdopen(pipe, "wb")
     try:
-        os.closerange(0, pipe)
-        os.closerange(pipe + 1, os.sysconf("SC_OPEN_MAX"))
-        reply = os.fdopen(pipe, "wb")
-        try:
-            _limit_resources(limits)
-            confine_this_process()
-        except (DeviceError, OSError, ValueError) as error:
-            reply.write(f"{error}\n".encode())
-        else:
-            os.write(pipe, b"\n")
-            reply.write(function())
-        reply.flush()
-    finally:
-        os._exit(0)
+        _limit_resources(limits)
+        confine_this_process()
+    except (DeviceError, OSError, ValueError) as error:
+        reply.write(f"{error}\n".encode())
+    else:
+        os.write(pipe, b"\n")
+        reply.write(function())
+    reply.flush()
 
 
 def _limit_resources(limits: GradingLimits) -> None:
@@ -161,18 +149,6 @@ def _limit_resources(limits: GradingLimits) -> None:
     resource.setrlimit(resource.RLIMIT_AS, (address_space, address_space))
     # The soft limit raises SIGXCPU, which stops the simulator. The hard one also stops NVRTC.
     resource.setrlimit(resource.RLIMIT_CPU, (limits.cpu_seconds, limits.cpu_seconds + 1))
-
-
-def _read_until_closed(pipe: int, deadline: float) -> bytes:
-    """Read all that a child writes. Return nothing if it writes too much or takes too long."""
-    content = b""
-    while len(content) <= _MAX_GRADE_BYTES:
-        if not select.select([pipe], [], [], max(deadline - time.monotonic(), 0))[0]:
-            break
-        if not (chunk := os.read(pipe, _MAX_GRADE_BYTES)):
-            return content
-        content += chunk
-    return b""
 
 
 def load_grader() -> None:
