@@ -22,7 +22,7 @@ from gridstride.explore.coding.launch_expressions import evaluate_launch
 from gridstride.explore.coding.measures import Measure
 from gridstride.explore.coding.problems import Problem
 from gridstride.kernels.errors import InputError
-from gridstride.kernels.planning.geometry import LaunchGeometry
+from gridstride.kernels.planning.geometry import LaunchGeometry, linear_index
 from gridstride.kernels.planning.limits import find_violations
 from gridstride.kernels.planning.occupancy import Resources
 from gridstride.kernels.planning.sources import Program
@@ -330,11 +330,9 @@ def _with_evidence(grade: Grade, measure: Measure, result: LaunchResult) -> Grad
         if access.counts.worst:
             warp = WarpEvidence(access.line, access.space, access.kind, access.counts.worst)
             return replace(grade, warp=warp)
-    width, height, _ = result.geometry.grid
     blocks = result.blocks[:: ceil_div(len(result.blocks), _MAX_BLOCKS_DRAWN)]
-    indices = (block.index for block in blocks)
     evidence = BlockEvidence(
-        tuple(x + width * (y + height * z) for x, y, z in indices),
+        tuple(linear_index(block.index, result.geometry.grid) for block in blocks),
         tuple(block.warp_instructions for block in blocks),
         tuple(block.is_idle for block in blocks),
     )

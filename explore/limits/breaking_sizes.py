@@ -14,6 +14,7 @@ import numpy as np
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.numbers import parse_size
 from gridstride.kernels.ops.op import KernelChoice
+from gridstride.kernels.planning.geometry import linear_index
 from gridstride.kernels.planning.limits import find_violations
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.results import LaunchResult, TimeLimitError
@@ -328,14 +329,11 @@ def _parameter_overflow(description: KernelDescription, names: NamedValues) -> F
 
 def _kernel_failures(result: LaunchResult) -> dict[str, Failure]:
     """Return the first index overflow, or else the first out-of-bounds access."""
-    width, height, _ = result.geometry.grid
     for kind in _PROBED_ERRORS:
         for error in result.errors:
             if error.kind == kind and error.thread:
-                x, y, z = error.thread.block
-                return {
-                    kind: Failure(kind, error.message, error.line, x + width * (y + height * z))
-                }
+                block = linear_index(error.thread.block, result.geometry.grid)
+                return {kind: Failure(kind, error.message, error.line, block)}
     return {}
 
 

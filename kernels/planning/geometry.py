@@ -38,6 +38,17 @@ class LaunchGeometry:
         return math.prod(self.block)
 
 
+def linear_index(index: Dim3, sizes: Dim3) -> int:
+    """Convert a block's or a thread's (x, y, z) index to its number, with x varying fastest."""
+    x, y, z = index
+    return x + sizes[0] * (y + sizes[1] * z)
+
+
+def xyz_index(number: int, sizes: Dim3) -> Dim3:
+    """Convert a block's or a thread's number to its (x, y, z) index. This undoes `linear_index`."""
+    return number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1])
+
+
 def violation_causes(gpu: GpuSpec, launch: LaunchGeometry) -> dict[str, str]:
     """Map the name of each limit that a launch violates to a sentence that explains why.
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridstride.kernels.names import demangle_symbol
-from gridstride.kernels.planning.geometry import LaunchGeometry
-from gridstride.kernels.planning.specs import WARP_SIZE, Dim3, GpuSpec
+from gridstride.kernels.planning.geometry import LaunchGeometry, xyz_index
+from gridstride.kernels.planning.specs import WARP_SIZE, GpuSpec
 from gridstride.kernels.simulator.counters import Counters, Site
 from gridstride.kernels.simulator.lanes import Lanes
 from gridstride.kernels.simulator.memory import HOST_SLOT_BITS, Allocation, PrivateAllocation
@@ -44,11 +44,6 @@ _HEARTBEAT_SECONDS = 1.5
 
 class LaunchStopped(Exception):
     """The launch cannot go on, because it hangs or has trapped."""
-
-
-def unravel(number: int, sizes: Dim3) -> Dim3:
-    """Convert a linear block or thread number to its (x, y, z) index."""
-    return number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1])
 
 
 @dataclass
@@ -89,7 +84,9 @@ class LaunchState:
             self.heartbeat(elapsed)
 
     def thread_id(self, block: int, thread: int) -> ThreadId:
-        return ThreadId(unravel(block, self.geometry.grid), unravel(thread, self.geometry.block))
+        return ThreadId(
+            xyz_index(block, self.geometry.grid), xyz_index(thread, self.geometry.block)
+        )
 
     def describe(self, thread: ThreadId) -> str:
         """Return words such as "thread 3 of block (1, 2)"."""

@@ -10,10 +10,10 @@ import numpy as np
 
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.names import qualified_kernel_name
-from gridstride.kernels.planning.geometry import LaunchGeometry, resident_blocks
+from gridstride.kernels.planning.geometry import LaunchGeometry, resident_blocks, xyz_index
 from gridstride.kernels.planning.limits import explain_violations, find_violations
 from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.simulator.batch import Batch, LaunchState, LaunchStopped, unravel
+from gridstride.kernels.simulator.batch import Batch, LaunchState, LaunchStopped
 from gridstride.kernels.simulator.counters import Counters
 from gridstride.kernels.simulator.decoded import DecodedFunction
 from gridstride.kernels.simulator.demands.access_log import AccessLog
@@ -414,7 +414,7 @@ class _LaunchRunner:
         block_weight = (self._blocks - len(self._work) + sampled_count) / max(sampled_count, 1)
         result.blocks = [
             BlockWork(
-                unravel(number, result.geometry.grid),
+                xyz_index(number, result.geometry.grid),
                 work,
                 is_idle,
                 block_weight if is_sample else 1,

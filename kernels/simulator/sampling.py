@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from gridstride.kernels.planning.geometry import linear_index
 from gridstride.kernels.planning.specs import Dim3
 
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -22,7 +23,7 @@ def edge_blocks(grid: Dim3) -> np.ndarray:
             for start in ([0, 0, 0], [length - 1 for length in grid]):
                 start[axis] = position
                 indices.add((start[0], start[1], start[2]))
-    return np.array(sorted(x + grid[0] * (y + grid[1] * z) for x, y, z in indices))
+    return np.array(sorted(linear_index(index, grid) for index in indices))
 
 
 def spread_blocks(blocks: int, first: int, count: int) -> np.ndarray:

@@ -21,8 +21,8 @@ from gridstride.explore.report.plots.style import (
     new_figure,
 )
 from gridstride.explore.report.plots.waves import waves_plot
-from gridstride.kernels.planning.geometry import LaunchGeometry
-from gridstride.kernels.planning.specs import WARP_SIZE, Dim3
+from gridstride.kernels.planning.geometry import LaunchGeometry, linear_index
+from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.ptx.syntax import Location
 from gridstride.kernels.simulator.results import KernelError, LaunchResult, format_index
 from gridstride.kernels.units import ceil_div
@@ -34,11 +34,6 @@ _MAX_WAVE_GROUPS = 200
 _HEIGHT = 230
 
 
-def _linear(index: Dim3, sizes: Dim3) -> int:
-    x, y, z = index
-    return x + sizes[0] * (y + sizes[1] * z)
-
-
 def simulated_grid_figure(result: LaunchResult) -> Figure:
     """Draw the grid as a heatmap of each block's work. A 1-D grid is wrapped like text."""
     grid = result.geometry.grid
@@ -46,7 +41,7 @@ def simulated_grid_figure(result: LaunchResult) -> Figure:
     cells = _MAX_CELLS
     if len(result.blocks) < blocks:
         cells = min(max(len(result.blocks) // _SAMPLES_PER_CELL, 1), cells)
-    numbers = np.array([_linear(block.index, grid) for block in result.blocks])
+    numbers = np.array([linear_index(block.index, grid) for block in result.blocks])
     if blocks == grid[0]:
         per_cell = ceil_div(blocks, cells)
         columns = min(ceil_div(blocks, per_cell), _MAX_COLUMNS, 2 * math.isqrt(cells))
@@ -125,7 +120,7 @@ def simulated_waves_figure(result: LaunchResult, blocks_per_sm: int, sms: int) -
     edges = even_edges(ceil_div(blocks, slots), _MAX_WAVE_GROUPS)
     started = np.minimum(edges.astype(float) * slots, blocks)
     samples = sorted(
-        (_linear(block.index, result.geometry.grid), not block.is_idle, block.weight)
+        (linear_index(block.index, result.geometry.grid), not block.is_idle, block.weight)
         for block in result.blocks
     )
     _, has_work, weights = np.array(samples, float).T
@@ -158,7 +153,7 @@ def error_threads_figure(error: KernelError, geometry: LaunchGeometry) -> Figure
         (error.other_thread, error.other_location, BUSY_COLOUR, "circle-open-dot"),
     ):
         if thread:
-            warp, lane = divmod(_linear(thread.thread, geometry.block), WARP_SIZE)
+            warp, lane = divmod(linear_index(thread.thread, geometry.block), WARP_SIZE)
             name = (
                 f"thread {format_index(thread.thread, geometry.block)} of block "
                 f"{format_index(thread.block, geometry.grid)}"

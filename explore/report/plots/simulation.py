@@ -15,6 +15,7 @@ from gridstride.explore.report.plots.style import (
 )
 from gridstride.explore.report.plots.warp import access_caption, access_figure
 from gridstride.explore.report.report import Picture
+from gridstride.kernels.planning.geometry import linear_index
 from gridstride.kernels.planning.warp import WarpAccess
 from gridstride.kernels.simulator.addresses import BANK_BYTES, BANKS
 from gridstride.kernels.simulator.results import (
@@ -121,11 +122,8 @@ def _lines_figure(bars: dict[str, AccessCounts]) -> Figure:
 
 
 def _blocks_figure(result: LaunchResult) -> Figure:
-    width, height, _ = result.geometry.grid
-
     def number(block: BlockWork) -> int:
-        x, y, z = block.index
-        return x + width * (y + height * z)
+        return linear_index(block.index, result.geometry.grid)
 
     plot = new_figure("block, in launch order", "warp instructions (simulated)", showlegend=True)
     for name, is_idle, colour in (("busy", False, BUSY_COLOUR), ("idle", True, IDLE_COLOUR)):

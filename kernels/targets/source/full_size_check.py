@@ -6,6 +6,7 @@ or an index that overflows. A probe finds these without computing the output.
 
 import math
 
+from gridstride.kernels.planning.geometry import linear_index
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.simulator.results import KernelError
@@ -98,9 +99,9 @@ def _reaches_both_ends(name: str, probe: DescribedSimulation) -> bool:
 def _confirm_error(candidate: Plan, error: KernelError) -> SimulatedVerdict:
     """Simulate the block in which a probe failed, because a probe does not keep what it stores."""
     if error.kind != "index_overflow":
-        width, height, _ = candidate.launches[0].grid
-        x, y, z = error.thread.block if error.thread else (0, 0, 0)
-        options = SimulationOptions(sample=True, only_blocks=[x + width * (y + height * z)])
+        block = error.thread.block if error.thread else (0, 0, 0)
+        number = linear_index(block, candidate.launches[0].grid)
+        options = SimulationOptions(sample=True, only_blocks=[number])
         description = description_for_plan(candidate)
         result = simulate_description(description, candidate.gpu, options, candidate.knobs).result
         if not result.errors:

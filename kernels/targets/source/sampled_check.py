@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridstride.kernels.errors import InputError
+from gridstride.kernels.planning.geometry import linear_index
 from gridstride.kernels.planning.plan import Launch, Plan
 from gridstride.kernels.planning.specs import Dim3
 from gridstride.kernels.runtime.device import Device
@@ -268,8 +269,7 @@ def _axis_regions(baseline_count: int, candidate_count: int) -> list[tuple[range
 
 def _block_numbers(ranges: Sequence[range], grid: Dim3) -> set[int]:
     """Return the linear indices of a box of blocks. Past a grid cap, the first blocks run again."""
-    width, height, _ = grid
-    return {x % width + width * (y + height * z) for x, y, z in itertools.product(*ranges)}
+    return {linear_index((x % grid[0], y, z), grid) for x, y, z in itertools.product(*ranges)}
 
 
 def _run_blocks(plan: Plan, blocks: Sequence[int]) -> _Sample:
