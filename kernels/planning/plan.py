@@ -46,6 +46,11 @@ class Launch:
         return self.grid[0] * self.rows
 
     @property
+    def is_capped(self) -> bool:
+        """Whether a grid cap has made grid.x smaller."""
+        return self.grid[0] < self.uncapped_x
+
+    @property
     def rows_per_work_row(self) -> int:
         """The number of grid rows that each row of `work` stands for."""
         return self.rows // self.work.rows
@@ -106,7 +111,7 @@ class Plan:
 
     @property
     def waves(self) -> float:
-        """The number of waves in the largest launch: its blocks divided by `slots`."""
+        """The number of waves in the largest launch: its blocks divided by `blocks_per_wave`."""
         return max(launch.blocks for launch in self.launches) / self.blocks_per_wave
 
     @property

@@ -226,6 +226,11 @@ class ArrayUse:
     start: int = 0
     end: int = 0
 
+    @property
+    def accessed_bytes(self) -> range:
+        """The bytes from the first one that was accessed to the last."""
+        return range(self.start, self.end)
+
 
 @dataclass
 class LaunchResult:

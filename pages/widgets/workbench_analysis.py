@@ -25,6 +25,7 @@ from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.results import LaunchResult
 from gridstride.kernels.targets.source.building import BuildResult
 from gridstride.kernels.targets.source.description import KernelDescription
+from gridstride.kernels.targets.source.reach import outputs_with_unreached_end
 from gridstride.kernels.targets.source.source_unit import SourceUnit
 from gridstride.pages.widgets import workbench_launch as launch
 from gridstride.pages.widgets.kernel_controls import (
@@ -238,26 +239,18 @@ def _description() -> KernelDescription:
 
 def _is_capped(description: KernelDescription, gpu: GpuSpec) -> bool:
     """Return whether the launch's grid cap makes its grid smaller."""
-    uncapped = description.model_copy(update={"start": {**description.start, "grid_cap": "none"}})
-    (capped_launch,) = starting_plan(description, gpu).launches
-    (full_launch,) = starting_plan(uncapped, gpu).launches
-    return capped_launch.grid != full_launch.grid
+    return starting_plan(description, gpu).launches[0].is_capped
 
 
 def _unreached_outputs(result: LaunchResult, built: BuildResult) -> list[str]:
     """Return a warning for each output whose end no thread accesses."""
-    # A sample includes the last block, but in a grid-stride loop any block may reach the end.
-    may_miss_the_end = result.is_cut_short or (result.sampled and not built.never_reads_grid_dim)
-    if result.errors or may_miss_the_end or result.counts.get("atomic_requests"):
-        return []
     return [
         (
             "With the grid and block sizes that you typed, no thread reaches the last "
             f"{use.size - use.end:,} bytes of the array `{use.name}` ({use.size:,} bytes in "
             "total). Launch more threads, or use a grid-stride loop."
         )
-        for use in result.arrays.values()
-        if use.is_written and use.end < use.size
+        for use in outputs_with_unreached_end(result, built)
     ]
 
 

@@ -124,8 +124,7 @@ class Evidence:
         }
 
     def used_bytes(self, array_address: int) -> int:
-        use = self.result.arrays[array_address]
-        return use.end - use.start
+        return len(self.result.arrays[array_address].accessed_bytes)
 
     def demands_after(self, fixes: Iterable[Fix]) -> SimulatedDemands:
         """Return what the launch would demand of the GPU if these fixes were made."""

@@ -178,10 +178,9 @@ class PreparedSource(PreparedTarget):
         plan = variant.plan
         assert plan
         result = self._check_on_all(plan)
-        launch = plan.launches[0]
         uncapped = plan.uncapped
-        is_capped = launch.grid[0] < launch.uncapped_x and not uncapped.violations
-        if result.wrong and is_capped and not self._check_on_all(uncapped).wrong:
+        can_remove_cap = plan.launches[0].is_capped and not uncapped.violations
+        if result.wrong and can_remove_cap and not self._check_on_all(uncapped).wrong:
             return replace(result, cause=self._explain_capped_failure(plan), advice="")
         return result
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.simulator.launch import SimulationOptions
+from gridstride.kernels.simulator.results import ArrayUse, LaunchResult
+from gridstride.kernels.targets.source.building import BuildResult
 from gridstride.kernels.targets.source.simulation import DescribedSimulation, simulate_description
 from gridstride.kernels.targets.source.sizes import array_lengths, launch_with_halved, size_names
 from gridstride.kernels.targets.source.source_unit import description_for_plan
@@ -39,7 +41,7 @@ def probe_plan(
 def _grid_grows(plan: Plan) -> bool:
     """Return whether the grid is not capped, and halving every size would make it smaller."""
     (launch,) = plan.launches
-    if launch.grid[0] < launch.uncapped_x:
+    if launch.is_capped:
         return False
     return launch_with_halved(plan, size_names(description_for_plan(plan))).blocks < launch.blocks
 
@@ -47,16 +49,28 @@ def _grid_grows(plan: Plan) -> bool:
 def accessed_bytes(name: str, simulation: DescribedSimulation) -> range:
     """Return the bytes of an array from the first one that was accessed to the last."""
     use = simulation.result.arrays.get(simulation.arrays[name].address)
-    return range(use.start, use.end) if use else range(0)
+    return use.accessed_bytes if use else range(0)
 
 
 def written_bytes(name: str, simulation: DescribedSimulation) -> range:
     """Return `accessed_bytes` for an array that the kernel writes, and no bytes for any other."""
     use = simulation.result.arrays.get(simulation.arrays[name].address)
-    return accessed_bytes(name, simulation) if use and use.is_written else range(0)
+    return use.accessed_bytes if use and use.is_written else range(0)
 
 
 def fully_written(simulation: DescribedSimulation) -> set[str]:
     """Return the arrays whose first and last elements the kernel writes."""
     arrays = simulation.arrays.items()
     return {name for name, array in arrays if len(written_bytes(name, simulation)) >= array.size}
+
+
+def outputs_with_unreached_end(result: LaunchResult, built: BuildResult) -> list[ArrayUse]:
+    """Return the written arrays whose last element no thread of the whole launch accesses.
+
+    The list is empty if the simulation cannot tell, or if atomics may update only some elements.
+    """
+    # A sample includes the last block, but in a grid-stride loop any block may reach the end.
+    may_miss_the_end = result.is_cut_short or (result.sampled and not built.never_reads_grid_dim)
+    if result.errors or may_miss_the_end or result.counts.get("atomic_requests"):
+        return []
+    return [use for use in result.arrays.values() if use.is_written and use.end < use.size]

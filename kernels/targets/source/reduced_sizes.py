@@ -93,7 +93,7 @@ def reduced_grid_cap(described: Plan, reduced: Launch) -> int | None:
     """
     (launch,) = described.launches
     cap = launch.grid[0]
-    if cap == launch.uncapped_x or reduced.uncapped_x == launch.uncapped_x:
+    if not launch.is_capped or reduced.uncapped_x == launch.uncapped_x:
         return None
     unrolls = sorted({1, 2, 4, *_unroll_factors(described)})
     wanted = [launch.uncapped_x % (cap * unroll) == 0 for unroll in unrolls]
@@ -125,9 +125,8 @@ def longest_array(description: KernelDescription) -> int:
 def _reduce(sizes: Sequence[_Size], candidate: Plan, keeps_products: bool) -> dict[str, int]:
     """Reduce some sizes as far as their steps allow, and grow them again while that is cheap."""
     (launch,) = candidate.launches
-    is_capped = launch.grid[0] < launch.uncapped_x
     # A capped grid needs a few blocks, each of which runs its unrolled loop and the remainder.
-    fewest_blocks = 4 * max(_unroll_factors(candidate), default=1) + 4 if is_capped else 0
+    fewest_blocks = 4 * max(_unroll_factors(candidate), default=1) + 4 if launch.is_capped else 0
     moduli = {}
     for size in sizes:
         products = size.products if keeps_products and not size.sets_grid else set()

@@ -233,7 +233,8 @@ def _launch(
         runtime.pending_fault = Status[result.fault]
     for address, use in result.arrays.items():
         if use.is_written:
-            expect_wait(runtime, address + use.start, use.end - use.start, f"the kernel `{name}`")
+            size = len(use.accessed_bytes)
+            expect_wait(runtime, address + use.start, size, f"the kernel `{name}`")
 
 
 def _read_arguments(runtime: Runtime, kernel: Kernel, array: int) -> tuple[bytes, ...]:
