@@ -7,7 +7,8 @@ from gridstride.kernels.errors import DeviceError
 from gridstride.kernels.runtime.compiling import compile_cached
 from gridstride.kernels.runtime.listings import disassemble
 from gridstride.kernels.runtime.subprocesses import run_in_subprocess
-from gridstride.kernels.targets.source.building import COMPILE_SECONDS, BuildResult, build_kernel
+from gridstride.kernels.runtime.user_programs import COMPILE_SECONDS
+from gridstride.kernels.targets.source.building import BuildResult, build_kernel
 from gridstride.kernels.targets.source.source_unit import SourceUnit
 
 

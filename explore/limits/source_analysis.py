@@ -27,11 +27,11 @@ from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.specs import DEFAULT_GPU, GPUS, GpuSpec
 from gridstride.kernels.runtime.compiling import compile_cached
 from gridstride.kernels.runtime.listings import disassemble
-from gridstride.kernels.runtime.user_programs import compile_user_program
+from gridstride.kernels.runtime.user_programs import COMPILE_SECONDS, compile_user_program
 from gridstride.kernels.simulator.launch import SimulationOptions
 from gridstride.kernels.simulator.program import ProgramOptions, ProgramResult, run_program
 from gridstride.kernels.simulator.results import LaunchResult
-from gridstride.kernels.targets.source.building import COMPILE_SECONDS, BuildResult, build_kernel
+from gridstride.kernels.targets.source.building import BuildResult, build_kernel
 from gridstride.kernels.targets.source.description import LAUNCH_KNOBS, KernelDescription
 from gridstride.kernels.targets.source.simulation import simulate_description, with_line_info
 from gridstride.kernels.targets.source.source_unit import SourceUnit, whole_source

@@ -6,7 +6,6 @@ A compile may never finish, so call `build_executable` only in a process that ca
 import os
 import re
 import subprocess
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,11 @@ from gridstride.kernels.runtime.caches import cached_contents
 from gridstride.kernels.runtime.cubins import preload_elf_reader, read_cubin
 from gridstride.kernels.runtime.nvcc import find_nvcc, include_flags, run_nvcc
 from gridstride.kernels.runtime.nvrtc import CompileResult, with_default_options
-from gridstride.kernels.runtime.user_programs import MAX_PARENT_FOLDERS, SOURCE_FILE_NAME
+from gridstride.kernels.runtime.user_programs import (
+    SOURCE_FILE_NAME,
+    build_folder,
+    should_retry_as_cpp20,
+)
 
 # These only make nvcc accept more programs, so a file builds without its Makefile's flags.
 _PERMISSIVE_FLAGS = ("--extended-lambda", "--expt-relaxed-constexpr")
@@ -70,12 +73,8 @@ def build_executable(program: UserProgram, architecture: int, stand_in: str) -> 
     Raises InputError if there is no host compiler.
     """
     os.environ["LC_ALL"] = "C"  # The tools' messages are parsed, so they must be in English.
-    with tempfile.TemporaryDirectory(prefix="gridstride-") as root, ThreadPoolExecutor(1) as pool:
-        # The build folder is nested so that headers with "../" in their paths stay inside `root`.
-        folder = Path(root, *["_"] * MAX_PARENT_FOLDERS)
-        for name, content in program.files:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(content, "utf-8", "replace")
+    with build_folder(program) as folder, ThreadPoolExecutor(1) as pool:
+        (folder / SOURCE_FILE_NAME).write_text(program.files[0][1], "utf-8", "replace")
         stand_in_object = pool.submit(_compile_stand_in, stand_in, folder)
         pool.submit(preload_elf_reader)
 
@@ -83,8 +82,7 @@ def build_executable(program: UserProgram, architecture: int, stand_in: str) -> 
         openmp_flags = ["-Xcompiler=-fopenmp"] if _USES_OPENMP.search(text) else []
         flags = [*include_flags(folder, text, program.folders), *openmp_flags]
         succeeded, log = _compile(folder, flags, program.options, architecture)
-        user_chose_standard = any(option.startswith("-std=") for option in program.options)
-        if not succeeded and re.search(r"[Cc]\+\+20", log) and not user_chose_standard:
+        if not succeeded and should_retry_as_cpp20(program, log):
             succeeded, log = _compile(folder, flags, (*program.options, "-std=c++20"), architecture)
         (folder / ".stand_in.o").write_bytes(stand_in_object.result())
         if not succeeded:

@@ -7,6 +7,8 @@ detect ourselves are written as compiler log lines, so that one parser handles a
 import importlib.util
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -29,6 +31,7 @@ from gridstride.kernels.runtime.nvrtc import (
 )
 
 SOURCE_FILE_NAME = "kernel.cu"
+COMPILE_SECONDS = 180  # PyTorch's headers alone take nvcc about a minute.
 MAX_PARENT_FOLDERS = 6  # A header's path may start with this many "../".
 # NVRTC reports these errors for valid files that need a host compiler.
 _NEEDS_NVCC = re.compile(
@@ -72,22 +75,40 @@ def ptx_entries(ptx: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"\.entry +([\w$]+)", ptx)))
 
 
+@contextmanager
+def build_folder(program: UserProgram) -> Iterator[Path]:
+    """Yield a temporary folder that holds the program's headers, but not its main file."""
+    with tempfile.TemporaryDirectory(prefix="gridstride-") as root:
+        # The build folder is nested so that headers with "../" in their paths stay inside `root`.
+        folder = Path(root, *["_"] * MAX_PARENT_FOLDERS)
+        folder.mkdir(parents=True)
+        for name, content in program.files[1:]:
+            header = folder / name
+            header.parent.mkdir(parents=True, exist_ok=True)
+            header.write_text(content, "utf-8", "replace")
+        yield folder
+
+
+def should_retry_as_cpp20(program: UserProgram, log: str) -> bool:
+    """Return whether a program that nvcc rejected may compile as C++20.
+
+    The newest PyTorch's headers need C++20. It is tried second because it rejects some C++17.
+    """
+    if any(option.startswith("-std=") for option in program.options):
+        return False
+    return "c++20" in log.lower() or any(includes_pytorch(text) for _, text in program.files)
+
+
 def compile_user_program(program: UserProgram, architecture: int) -> CompileResult:
     """Compile a user's program with the tool that suits its contents."""
     text = program.files[0][1]
     if cubin := decode_cubin(text):
         return _use_cubin(cubin, program, architecture)
-    with tempfile.TemporaryDirectory(prefix="gridstride-") as root:
-        # The build folder is nested so that headers with "../" in their paths stay inside `root`.
-        folder = Path(root, *["_"] * MAX_PARENT_FOLDERS)
-        folder.mkdir(parents=True)
+    with build_folder(program) as folder:
         if is_ptx(text):
             symbols = _matching_symbols(ptx_entries(text), program)
             return _assemble(text, symbols, program, architecture, folder)
-        for name, content in program.files[1:]:
-            header = folder / name
-            header.parent.mkdir(parents=True, exist_ok=True)
-            header.write_text(content, "utf-8", "replace")
+
         result = _compile_with_nvrtc(program, architecture, folder)
         if not result.cubin and _NEEDS_NVCC.search(result.log) and find_nvcc():
             return _compile_with_nvcc(program, architecture, folder)
@@ -121,10 +142,7 @@ def _compile_with_nvcc(program: UserProgram, architecture: int, folder: Path) ->
     options = with_default_options(program.options, architecture)
     ptx, log = compile_to_ptx(source_file, all_text, options, program.folders)
 
-    # The newest PyTorch's headers need C++20. It is tried second because it rejects some C++17.
-    may_need_cpp20 = includes_pytorch(all_text) or "C++20" in log
-    user_chose_standard = any(option.startswith("-std=") for option in program.options)
-    if not ptx and may_need_cpp20 and not user_chose_standard:
+    if not ptx and should_retry_as_cpp20(program, log):
         options = with_default_options([*program.options, "-std=c++20"], architecture)
         ptx, log = compile_to_ptx(source_file, all_text, options, program.folders)
     log = f"by nvcc\n{log}"

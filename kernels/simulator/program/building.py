@@ -18,9 +18,9 @@ from gridstride.kernels.runtime.executables import (
 )
 from gridstride.kernels.runtime.nvcc import NVCC_INSTALL_HINT, find_nvcc
 from gridstride.kernels.runtime.subprocesses import run_in_subprocess
+from gridstride.kernels.runtime.user_programs import COMPILE_SECONDS
 from gridstride.kernels.simulator.program.stand_in import stand_in_source
 
-_COMPILE_SECONDS = 180
 _UNDEFINED_FUNCTION = re.compile(
     r"undefined reference to [`'](.+)'|Unresolved extern function '(.+)'"
 )
@@ -64,7 +64,7 @@ def build_program(program: UserProgram, architecture: int) -> Executable:
 
 def _build(program: UserProgram, architecture: int) -> Executable:
     built = run_in_subprocess(
-        build_executable, program, architecture, stand_in_source(), seconds=_COMPILE_SECONDS
+        build_executable, program, architecture, stand_in_source(), seconds=COMPILE_SECONDS
     )
     if built.content:
         return built

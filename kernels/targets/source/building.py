@@ -31,8 +31,6 @@ from gridstride.kernels.targets.source.source_unit import (
     whole_source,
 )
 
-COMPILE_SECONDS = 180  # PyTorch's headers alone take nvcc about a minute.
-
 _PTX_DECLARATION_START = re.compile(
     r"^(?=\.(?:visible|weak|entry|func|global|const|extern)\b)", re.M
 )

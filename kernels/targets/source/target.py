@@ -17,6 +17,7 @@ from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.sources import code_hash
 from gridstride.kernels.planning.specs import CpuSpec, DeviceSpec, GpuSpec, require_gpu
 from gridstride.kernels.runtime.device import Device
+from gridstride.kernels.runtime.user_programs import COMPILE_SECONDS
 from gridstride.kernels.targets.diagnosis import Diagnosis
 from gridstride.kernels.targets.simulating import TargetSimulator
 from gridstride.kernels.targets.source.arrays import (
@@ -25,7 +26,6 @@ from gridstride.kernels.targets.source.arrays import (
     parse_initial_distribution,
 )
 from gridstride.kernels.targets.source.baseline import BASELINE, varied_inputs
-from gridstride.kernels.targets.source.building import COMPILE_SECONDS
 from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.kernels.targets.source.expressions import referenced_names
 from gridstride.kernels.targets.source.planning import CURRENT_VERSION, KERNEL_VERSIONS, SourceCall
