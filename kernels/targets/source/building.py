@@ -34,6 +34,8 @@ from gridstride.kernels.targets.source.source_unit import (
 _PTX_DECLARATION_START = re.compile(
     r"^(?=\.(?:visible|weak|entry|func|global|const|extern)\b)", re.M
 )
+# This matches a whole opcode, so it skips `bar.red` and a file that is called red.cu.
+_ATOMIC_OPCODE = re.compile(r"(?<![^\s{;])(?:atom|red)\.[\w.:]+")
 _MAX_VALUES_TRIED = 4
 
 
@@ -86,7 +88,12 @@ class BuildResult:
 
     @property
     def has_atomics(self) -> bool:
-        return bool(re.search(r"\b(atom|red)\.", self.ptx))
+        return bool(_ATOMIC_OPCODE.search(self.ptx))
+
+    @property
+    def has_global_atomics(self) -> bool:
+        """Whether the kernel has an atomic that may update global memory."""
+        return any(".shared" not in opcode for opcode in _ATOMIC_OPCODE.findall(self.ptx))
 
 
 def build_kernel(source: SourceUnit, architecture: int) -> BuildResult:

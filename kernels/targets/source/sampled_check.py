@@ -201,13 +201,10 @@ def reference_phrase(description: KernelDescription) -> str:
 def _obstacle(plan: Plan) -> str:
     """Return why some blocks of this launch do not give final output values, or "" if they do."""
     description = description_for_plan(plan)
-    ptx = build_kernel(source_for_plan(plan), plan.gpu.architecture).ptx
-    has_global_atomics = any(
-        word.startswith(("atom.", "red.")) and ".shared" not in word for word in ptx.split()
-    )
+    built = build_kernel(source_for_plan(plan), plan.gpu.architecture)
     has_totals = any(array.fold for array in description.arrays)
     has_totals |= any(variable.is_compared for variable in description.globals)
-    if has_global_atomics or has_totals:
+    if built.has_global_atomics or has_totals:
         return (
             "The kernel combines the results of its blocks, so a sample of them gives no output "
             "to compare. Describe the launch with named sizes under `values`, and pass those "

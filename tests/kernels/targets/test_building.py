@@ -38,6 +38,21 @@ def test_templates_halves_and_c_headers_compile(architecture):
     assert result.static_shared == 1024
 
 
+@pytest.mark.parametrize(
+    ("statement", "has_atomics", "has_global_atomics"),
+    [
+        ("a[0] = __syncthreads_count(a[threadIdx.x])", False, False),
+        ("__shared__ int total; a[0] = atomicAdd(&total, a[1])", True, False),
+        ("atomicAdd(a, 1)", True, True),
+        ('asm volatile("{red.global.add.s32 [%0], 1;}" :: "l"(a))', True, True),
+    ],
+)
+def test_only_atomic_instructions_count_as_atomics(statement, has_atomics, has_global_atomics):
+    result = built(f"__global__ void k(int* a) {{ {statement}; }}")
+    assert not result.errors
+    assert (result.has_atomics, result.has_global_atomics) == (has_atomics, has_global_atomics)
+
+
 def test_spills_and_launch_bounds_are_reported():
     code = """__global__ void __launch_bounds__(1024, 2) k(volatile float* v) {
       float live[64];
