@@ -13,12 +13,17 @@ from typing import Any, Literal, get_args
 
 from numpy.random import Generator
 
-from gridstride.kernels.errors import InputError, quoted
+from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.call import Call, OpCall, OpSettings, Shape
 from gridstride.kernels.planning.cpu_kernel import CpuKernel
 from gridstride.kernels.planning.dtypes import DTYPES, DType
 from gridstride.kernels.planning.kernel import GpuKernel, Kernel, vector_elements
-from gridstride.kernels.planning.knobs import KNOBS, VECTOR_WIDTHS, Knobs, parse_knob_value
+from gridstride.kernels.planning.knobs import (
+    KNOBS,
+    VECTOR_WIDTHS,
+    Knobs,
+    with_overrides,
+)
 from gridstride.kernels.planning.plan import MAX_LAUNCHES, Plan
 from gridstride.kernels.planning.specs import CpuSpec, DeviceSpec
 from gridstride.kernels.units import round_up
@@ -180,20 +185,14 @@ def _apply_overrides(start: Preset, overrides: Knobs, call: Call[Any]) -> Knobs:
     grain that the user gave is rejected instead.
     """
     kernel = start.kernel
-    knobs = dict(start.knobs)
-    for name, value in overrides.items():
+    for name in overrides:
         if name in kernel.unsupported_knobs:
             raise InputError(
                 f"The `{kernel.name}` kernel has no {KNOBS[name].label} knob. "
                 f"{kernel.unsupported_knobs[name]} Remove the {KNOBS[name].label} setting, or "
                 "choose another kernel."
             )
-        if name not in knobs:
-            raise InputError(
-                f"There is no knob named {quoted(name)}. Use one of these knobs: "
-                f"{', '.join(knobs)}."
-            )
-        knobs[name] = parse_knob_value(name, value)
+    knobs = with_overrides(start.knobs, overrides)
     if "vector_bytes" not in knobs:
         return knobs
 

@@ -7,6 +7,7 @@ module is the host side of `include/slices.cuh`.
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,14 @@ from gridstride.kernels.planning.arguments import (
     IndexType,
     index_type,
 )
+from gridstride.kernels.planning.call import Call
 from gridstride.kernels.planning.kernel import C, GpuKernel, vector_elements
 from gridstride.kernels.planning.knobs import Knobs, apply_grid_cap
 from gridstride.kernels.planning.limits import Violation
 from gridstride.kernels.planning.occupancy import Resources
 from gridstride.kernels.planning.plan import Launch, Plan
 from gridstride.kernels.planning.specs import CACHE_LINE_BYTES, WARP_SIZE, GpuSpec
-from gridstride.kernels.planning.warp import WarpStep, vectorized_access
+from gridstride.kernels.planning.warp import WarpAccess, WarpStep, vectorized_access
 from gridstride.kernels.planning.work import BlockWork, IntArray, grid_stride_work
 from gridstride.kernels.units import ceil_div
 
@@ -122,6 +124,17 @@ class SlicedKernel(GpuKernel[C]):
             None if sources is None else vectorized_access(call.input_offset + sources * size, size)
         )
         return WarpStep(load, vectorized_access(outputs * size, size))
+
+
+def unvectorized_step(call: Call[Any], outputs: IntArray, width: int) -> WarpStep:
+    """Return a step in which each thread loads its sources and stores to one of `outputs`.
+
+    Every access is `width` bytes wide.
+    """
+    size = call.dtype.size
+    sources = call.source_indices(outputs)
+    load = None if sources is None else WarpAccess(call.input_offset + sources * size, width)
+    return WarpStep(load, WarpAccess(outputs * size, width))
 
 
 def slice_size(knobs: Knobs) -> int:

@@ -129,6 +129,19 @@ def parse_knob_value(name: str, value: int | str) -> int | str:
     return text
 
 
+def with_overrides(knobs: Knobs, overrides: Knobs) -> Knobs:
+    """Return the knobs with the user's values. Raises InputError for a bad name or value."""
+    updated = dict(knobs)
+    for name, value in overrides.items():
+        if name not in knobs:
+            raise InputError(
+                f"There is no knob named {quoted(name)}. Use one of these knobs: "
+                f"{', '.join(knobs)}."
+            )
+        updated[name] = parse_knob_value(name, value)
+    return updated
+
+
 def _without_separators(value: int | str) -> str:
     """Remove underscores and thousands separators from a single value.
 

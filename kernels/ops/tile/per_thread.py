@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gridstride.kernels.ops.sliced import first_vectors
+from gridstride.kernels.ops.sliced import first_vectors, unvectorized_step
 from gridstride.kernels.ops.tile.call import TileCall
 from gridstride.kernels.planning.arguments import (
     Addresses,
@@ -15,7 +15,7 @@ from gridstride.kernels.planning.kernel import GpuKernel
 from gridstride.kernels.planning.knobs import Knobs, apply_grid_cap
 from gridstride.kernels.planning.plan import Launch, Plan
 from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.planning.warp import WarpAccess, WarpStep
+from gridstride.kernels.planning.warp import WarpStep
 from gridstride.kernels.planning.work import grid_stride_work
 
 
@@ -62,12 +62,9 @@ class _PerThread(GpuKernel[TileCall]):
 
     def first_warp(self, call: TileCall, knobs: Knobs) -> WarpStep:
         """Return the addresses of the first warp's first load and store."""
-        size = call.dtype.size
         piece = self.elements_per_task(call, knobs)
-        width = self.step_bytes(call, knobs)
         outputs = first_vectors(call.elements // piece, 1, int(knobs["block"])) * piece
-        load = WarpAccess(call.input_offset + call.source_indices(outputs) * size, width)
-        return WarpStep(load, WarpAccess(outputs * size, width))
+        return unvectorized_step(call, outputs, self.step_bytes(call, knobs))
 
 
 class RowPerThread(_PerThread):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gridstride.kernels.ops.sliced import first_vectors
+from gridstride.kernels.ops.sliced import first_vectors, unvectorized_step
 from gridstride.kernels.ops.upsample.call import UpsampleCall
 from gridstride.kernels.planning.arguments import (
     Addresses,
@@ -15,7 +15,7 @@ from gridstride.kernels.planning.kernel import GpuKernel
 from gridstride.kernels.planning.knobs import Knobs
 from gridstride.kernels.planning.plan import Launch, Plan
 from gridstride.kernels.planning.specs import GpuSpec
-from gridstride.kernels.planning.warp import WarpAccess, WarpStep
+from gridstride.kernels.planning.warp import WarpStep
 from gridstride.kernels.planning.work import grid_stride_work
 from gridstride.kernels.units import ceil_div
 
@@ -64,10 +64,8 @@ class PerPixel(GpuKernel[UpsampleCall]):
 
     def first_warp(self, call: UpsampleCall, knobs: Knobs) -> WarpStep:
         """Return the addresses of the first warp's first loads and store."""
-        size = call.dtype.size
         outputs = first_vectors(call.y.out * call.x.out, 1, int(knobs["block"]))
-        load = WarpAccess(call.input_offset + call.source_indices(outputs) * size, size)
-        return WarpStep(load, WarpAccess(outputs * size, size))
+        return unvectorized_step(call, outputs, call.dtype.size)
 
 
 class PerPixelRestrict(PerPixel):

@@ -269,9 +269,8 @@ class KernelDescription(OpSettings):
         default=(), max_length=50
     )
     sms: int = Field(default=GPUS[DEFAULT_GPU].sms, gt=0, lt=2**20)  # The target GPU's SM count.
-    earlier: "KernelDescription | None" = (
-        None  # Another version of the kernel, used as the baseline.
-    )
+    # This is another version of the kernel, which is used as the baseline.
+    earlier: "KernelDescription | None" = None
 
     @field_validator("code", mode="before")
     @classmethod
@@ -324,9 +323,8 @@ class KernelDescription(OpSettings):
 
     def _check_arguments(self) -> None:
         """Reject duplicate names, unknown `fixed_inputs`, and a kernel that has no output."""
-        if len({argument.name for argument in self.arguments_and_globals}) < len(
-            self.arguments_and_globals
-        ):
+        names = [argument.name for argument in self.arguments_and_globals]
+        if len(set(names)) < len(names):
             raise ValueError("has two arguments of the same name")
         if any(variable.offset != "0" for variable in self.globals):
             raise ValueError("gives an `offset` under `globals`, but only a pointer can have one")
@@ -378,14 +376,19 @@ class KernelDescription(OpSettings):
         return {name: parse_knob_value(name, value) for name, value in values.items()}
 
     @property
-    def names_in_sizes(self) -> set[str]:
-        """The names that the launch sizes, the values and the arguments refer to."""
-        expressions = [*self.grid, *self.block, self.shared, *self.values.values()]
-        expressions += [
+    def argument_expressions(self) -> list[str]:
+        """The length of each array and the value of each scalar, including global variables."""
+        return [
             argument.length or argument.value or "0"
             for argument in self.arguments_and_globals
             if not argument.address_of
         ]
+
+    @property
+    def names_in_sizes(self) -> set[str]:
+        """The names that the launch sizes, the values and the arguments refer to."""
+        expressions = [*self.grid, *self.block, self.shared, *self.values.values()]
+        expressions += self.argument_expressions
         expressions += [argument.offset for argument in self.arguments]
         return {name for expression in expressions for name in referenced_names(expression)}
 

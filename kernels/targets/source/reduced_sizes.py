@@ -217,11 +217,7 @@ def _divisors(plan: Plan, size_name: str) -> set[int]:
     names = description.evaluate_names(plan.knobs)
     sizes = set(size_names(description))
     texts = [*description.grid, *description.values.values(), *description.restrictions]
-    texts += [
-        argument.length or argument.value or "0"
-        for argument in description.arguments_and_globals
-        if not argument.address_of
-    ]
+    texts += description.argument_expressions
     divisors = set()
     for text in texts:
         with suppress(InputError):  # A value may be a word such as `true`, or a fraction.

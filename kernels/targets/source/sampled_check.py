@@ -63,19 +63,23 @@ class SampledCheck:
     def check(self, candidate: Plan) -> SimulatedVerdict:
         """Check one configuration. Raises InputError if a sample cannot support a verdict."""
         description = description_for_plan(candidate)
-        if obstacle := _obstacle(candidate) or _obstacle(self._baseline):
+        if _combines_blocks(candidate) or _combines_blocks(self._baseline):
             options = SimulationOptions(sample=True)
             result = simulate_description(
                 description, candidate.gpu, options, candidate.knobs
             ).result
             if result.errors:
-                return _error_verdict(result)
-            raise InputError(obstacle)
+                return error_verdict(result)
+            raise InputError(
+                "The kernel combines the results of its blocks, so a sample of them gives no "
+                "output to compare. Describe the launch with named sizes under `values`, and pass "
+                "those sizes to the kernel as arguments, so that a smaller launch can be simulated."
+            )
 
         baseline_blocks, blocks = _choose_blocks(self._baseline.launches[0], candidate.launches[0])
         sample = _run_blocks(candidate, blocks)
         if sample.result.errors:
-            return _error_verdict(sample.result)
+            return error_verdict(sample.result)
         reference = self._reference(baseline_blocks)
         outputs = [array for array in description.arrays if array.is_compared]
         for array in outputs:
@@ -198,22 +202,17 @@ def reference_phrase(description: KernelDescription) -> str:
     return "the earlier version's" if description.earlier else "the baseline's"
 
 
-def _obstacle(plan: Plan) -> str:
-    """Return why some blocks of this launch do not give final output values, or "" if they do."""
+def _combines_blocks(plan: Plan) -> bool:
+    """Return whether an output value may depend on several blocks, so a sample cannot give it."""
     description = description_for_plan(plan)
     built = build_kernel(source_for_plan(plan), plan.gpu.architecture)
     has_totals = any(array.fold for array in description.arrays)
     has_totals |= any(variable.is_compared for variable in description.globals)
-    if built.has_global_atomics or has_totals:
-        return (
-            "The kernel combines the results of its blocks, so a sample of them gives no output "
-            "to compare. Describe the launch with named sizes under `values`, and pass those "
-            "sizes to the kernel as arguments, so that a smaller launch can be simulated."
-        )
-    return ""
+    return built.has_global_atomics or has_totals
 
 
-def _error_verdict(result: LaunchResult) -> SimulatedVerdict:
+def error_verdict(result: LaunchResult) -> SimulatedVerdict:
+    """Return the verdict for a launch in which the simulator found an error."""
     return SimulatedVerdict("wrong", f"The simulator found an error. {result.errors[0].message}")
 
 

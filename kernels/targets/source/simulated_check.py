@@ -27,7 +27,11 @@ from gridstride.kernels.targets.source.reduced_sizes import (
     reduced_grid_cap,
     reductions,
 )
-from gridstride.kernels.targets.source.sampled_check import SampledCheck, reference_phrase
+from gridstride.kernels.targets.source.sampled_check import (
+    SampledCheck,
+    error_verdict,
+    reference_phrase,
+)
 from gridstride.kernels.targets.source.simulated_device import SimulatedDevice, SimulatedLaunchError
 from gridstride.kernels.targets.source.simulation import (
     DescribedSimulation,
@@ -42,9 +46,7 @@ from gridstride.kernels.targets.source.source_unit import (
 )
 from gridstride.kernels.targets.source.target import SourceTarget
 from gridstride.kernels.targets.target import Variant
-from gridstride.kernels.units import count_noun
-
-__all__ = ["SimulatedOutputCheck", "SimulatedVerdict"]
+from gridstride.kernels.units import count_noun, join_words
 
 # A launch is simulated whole only within these limits, at which it takes about a second.
 _MAX_ELEMENTS = 2**22
@@ -211,10 +213,12 @@ class SimulatedOutputCheck:
         if reduction.sizes and (problem := find_full_size_problem(plan, self._baseline_probe)):
             return problem
         inputs = "described and generated" if reference.has_generated_inputs else "described"
+        if conditions:
+            conditions = f",{conditions}"
         return SimulatedVerdict(
             "correct",
             f"The simulated output matched {reference_phrase(self._target.source)} on the {inputs} "
-            f"inputs{conditions and ','}{conditions}.",
+            f"inputs{conditions}.",
         )
 
 
@@ -226,7 +230,7 @@ def _with_line_info(description: KernelDescription) -> KernelDescription:
 
 
 def _require_same_lengths(plan: Plan, baseline: Plan) -> None:
-    """Raise InputError unless the baseline, which may be an earlier version, has like arrays."""
+    """Raise InputError unless the baseline, which may be an earlier version, has equal arrays."""
     scratch = {
         array.name
         for version in (plan, baseline)
@@ -244,7 +248,7 @@ def _verdict_without_reference(plan: Plan, reason: str) -> SimulatedVerdict:
     result = simulate_description(description_for_plan(plan), plan.gpu, options, plan.knobs).result
     if not result.errors:
         raise InputError(reason)
-    return SimulatedVerdict("wrong", f"The simulator found an error. {result.errors[0].message}")
+    return error_verdict(result)
 
 
 def _passes_sizes(plan: Plan, reduction: Reduction) -> bool:
@@ -263,5 +267,4 @@ def _describe_reduction(plan: Plan, reduced: Plan, reduction: Reduction) -> str:
         changes.append(("the grid cap", count_noun(reduced.launches[0].grid[0], "block")))
     (name, value), *others = changes
     phrases = [f"{name} reduced to {value}", *(f"{name} to {value}" for name, value in others)]
-    listed = " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
-    return f" with {listed}"
+    return f" with {join_words(phrases)}"

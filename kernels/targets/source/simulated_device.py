@@ -116,16 +116,9 @@ def _simulate(plan: Plan, buffers: Mapping[str, Buffer]) -> dict[str, _Output]:
         else:
             misalignment = description.misalignments[array.name]
             allocation = kernel.memory.upload(buffer, array.name, misalignment)
-        allocation.element_bytes = array.type.size
         allocations[array.name] = allocation
 
-    (launch,) = plan.launches
-    pointers = [allocations[array.name].address for array in description.arguments if array.role]
-    addresses = Addresses(np.array(pointers, np.uint64), np.uint64(0))
-    parameters = plan.kernel.arguments(plan.call, plan, launch, addresses)
-    arguments = [np.asarray(parameter).tobytes() for parameter in parameters]
-    options = SimulationOptions(seconds=_LAUNCH_SECONDS)
-    result = kernel.launch(launch.grid, launch.block, launch.shared_bytes, arguments, options)
+    result = kernel.launch_plan(plan, allocations, SimulationOptions(seconds=_LAUNCH_SECONDS))
     if result.errors:
         raise SimulatedLaunchError(result.errors[0])
 

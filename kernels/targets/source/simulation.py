@@ -1,6 +1,6 @@
 """Running a user's kernel in the simulator, which needs no GPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.arguments import Addresses
 from gridstride.kernels.planning.geometry import LaunchGeometry
 from gridstride.kernels.planning.knobs import Knobs
+from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.specs import Dim3, GpuSpec
 from gridstride.kernels.runtime.compiling import compile_cached
 from gridstride.kernels.runtime.user_programs import SOURCE_FILE_NAME
@@ -21,7 +22,11 @@ from gridstride.kernels.targets.source.arrays import initial_bytes, initial_elem
 from gridstride.kernels.targets.source.building import build_kernel
 from gridstride.kernels.targets.source.description import ArgumentDescription, KernelDescription
 from gridstride.kernels.targets.source.legality import check_description, kernel_resources
-from gridstride.kernels.targets.source.source_unit import SourceUnit, source_for_plan
+from gridstride.kernels.targets.source.source_unit import (
+    SourceUnit,
+    description_for_plan,
+    source_for_plan,
+)
 from gridstride.kernels.targets.source.target import SourceTarget
 from gridstride.kernels.units import format_bytes
 
@@ -93,6 +98,20 @@ class SimulatedKernel:
         options = replace(options, spilled_bytes=self.built.spilled_bytes)
         return simulate_launch(self.module, self.symbol, geometry, contents, self.gpu, options)
 
+    def launch_plan(
+        self, plan: Plan, arrays: Mapping[str, Allocation], options: SimulationOptions
+    ) -> LaunchResult:
+        """Simulate a described kernel's planned launch, given each array's storage by its name."""
+        description = description_for_plan(plan)
+        for array in description.arrays:
+            arrays[array.name].element_bytes = array.type.size
+        (launch,) = plan.launches
+        pointers = [arrays[array.name].address for array in description.arguments if array.role]
+        addresses = Addresses(np.array(pointers, np.uint64), np.uint64(0))
+        parameters = plan.kernel.arguments(plan.call, plan, launch, addresses)
+        arguments = [np.asarray(parameter).tobytes() for parameter in parameters]
+        return self.launch(launch.grid, launch.block, launch.shared_bytes, arguments, options)
+
 
 @dataclass(frozen=True)
 class DescribedSimulation:
@@ -130,16 +149,7 @@ def simulate_description(
     for variable in description.globals:
         arrays[variable.name] = kernel.variable(variable.name)
         arrays[variable.name].write(0, initial_bytes(variable, lengths[variable.name], description))
-    for array in description.arrays:
-        arrays[array.name].element_bytes = array.type.size
-
-    (launch,) = plan.launches
-    pointers = [arrays[array.name].address for array in description.arguments if array.role]
-    addresses = Addresses(np.array(pointers, np.uint64), np.uint64(0))
-    parameters = plan.kernel.arguments(plan.call, plan, launch, addresses)
-    arguments = [np.asarray(parameter).tobytes() for parameter in parameters]
-    result = kernel.launch(launch.grid, launch.block, launch.shared_bytes, arguments, options)
-    return DescribedSimulation(result, arrays)
+    return DescribedSimulation(kernel.launch_plan(plan, arrays, options), arrays)
 
 
 def _is_paged(array: ArgumentDescription, length: int, sample: bool) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from gridstride.kernels.errors import InputError, quoted
 from gridstride.kernels.ops.op import KernelChoice
 from gridstride.kernels.planning.call import Shape
-from gridstride.kernels.planning.knobs import Knobs, Value, parse_knob_value
+from gridstride.kernels.planning.knobs import Knobs, Value, with_overrides
 from gridstride.kernels.planning.plan import Plan
 from gridstride.kernels.planning.sources import code_hash
 from gridstride.kernels.planning.specs import CpuSpec, DeviceSpec, GpuSpec, require_gpu
@@ -146,14 +146,7 @@ class SourceTarget(PreparableTarget):
         kernel = KERNEL_VERSIONS.get(choice.kernel or CURRENT_VERSION)
         if not kernel:
             raise InputError(f"{self.name} has no version named {quoted(choice.kernel or '')}.")
-        knobs = dict(kernel.defaults(self.call, device))
-        for name, value in choice.knobs.items():
-            if name not in knobs:
-                raise InputError(
-                    f"There is no knob named {quoted(name)}. Use one of these knobs: "
-                    f"{', '.join(knobs)}."
-                )
-            knobs[name] = parse_knob_value(name, value)
+        knobs = with_overrides(kernel.defaults(self.call, device), choice.knobs)
         launches = tuple(kernel.launches(self.call, knobs, device))
         return Variant.of_plan(Plan(self.call, kernel, knobs, device, launches))
 
