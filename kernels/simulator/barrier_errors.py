@@ -12,9 +12,7 @@ from gridstride.kernels.simulator.collectives import (
     is_warp_level,
     waited_instruction,
 )
-from gridstride.kernels.simulator.instructions.warp_collectives import (
-    per_thread,
-)
+from gridstride.kernels.simulator.lanes import per_thread
 from gridstride.kernels.simulator.ptx.control_flow import BasicBlock
 from gridstride.kernels.simulator.registers import ThreadGroup
 

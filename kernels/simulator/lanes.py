@@ -17,6 +17,11 @@ from gridstride.kernels.simulator.ptx.syntax import Location
 _MAX_NESTING = 16
 
 
+def per_thread(warp_values: np.ndarray) -> np.ndarray:
+    """Give each thread its warp's value."""
+    return np.repeat(warp_values, WARP_SIZE, axis=1)
+
+
 class Lanes:
     """An immutable, non-empty set of a batch's threads.
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from gridstride.kernels.errors import InputError
 from gridstride.kernels.names import qualified_kernel_name
 from gridstride.kernels.planning.geometry import LaunchGeometry, resident_blocks, xyz_index
 from gridstride.kernels.planning.limits import explain_violations, find_violations
-from gridstride.kernels.planning.specs import GpuSpec
+from gridstride.kernels.planning.specs import WARP_SIZE, GpuSpec
 from gridstride.kernels.simulator.batch import Batch, LaunchState, LaunchStopped
 from gridstride.kernels.simulator.counters import Counters
 from gridstride.kernels.simulator.decoded import DecodedFunction
@@ -36,7 +37,7 @@ from gridstride.kernels.simulator.results import (
     TimeLimitError,
     UnsupportedError,
 )
-from gridstride.kernels.simulator.sampling import edge_blocks, spread_blocks
+from gridstride.kernels.simulator.sampling import edge_blocks, is_in_even_sample, spread_blocks
 from gridstride.kernels.simulator.scheduler import Scheduler, WaitingForeverError
 from gridstride.kernels.simulator.totals import count_by_line, total_counts
 from gridstride.kernels.simulator.watchdog import report_hang
@@ -128,6 +129,15 @@ def simulate_launch(
     return result
 
 
+class _SimulatedBlock(NamedTuple):
+    """The work of one block. A block that `is_sample` also stands for blocks that are not kept."""
+
+    number: int
+    warp_instructions: int
+    is_idle: bool
+    is_sample: bool
+
+
 class _LaunchRunner:
     """Runs the batches of one launch, and fills in its result."""
 
@@ -163,7 +173,7 @@ class _LaunchRunner:
         self._exact = Counters()
         self._sample = Counters()  # Each block that is counted here stands for several.
         self._sampled_blocks = 0
-        self._work: list[tuple[int, int, bool, bool]] = []
+        self._work: list[_SimulatedBlock] = []
         self._access_log = AccessLog()
 
     def run(self) -> None:
@@ -241,7 +251,7 @@ class _LaunchRunner:
         # The order starts with block 0, which is often unlike the others.
         first = 1 if self._blocks > count else 0
         self._run_batches(spread_blocks(self._blocks, first, count), self._sample)
-        work = [instructions for _, instructions, _, _ in self._work]
+        work = [block.warp_instructions for block in self._work]
         is_uneven = max(work) > _UNEVEN_WORK_RATIO * min(work)
         if first and (is_uneven or self._were_all_idle()):
             more = max(_BATCH_THREADS // row_length, _MIN_UNEVEN_BLOCKS)
@@ -250,7 +260,7 @@ class _LaunchRunner:
             self._run_batches(np.array([0]), self._exact)
 
     def _were_all_idle(self) -> bool:
-        return all(is_idle for _, _, is_idle, _ in self._work)
+        return all(block.is_idle for block in self._work)
 
     def _run_blocks(self) -> None:
         if self._options.only_blocks:
@@ -302,7 +312,7 @@ class _LaunchRunner:
     def _instructions_per_sampled_block(self) -> float:
         executions = self._sample.executions.items()
         total = sum(len(block.instructions) * count.warps for block, count in executions)
-        return 32 * total / max(self._sampled_blocks, 1)
+        return WARP_SIZE * total / max(self._sampled_blocks, 1)
 
     def _run_in_order(self, count: int, counters: Counters) -> None:
         for first in range(0, count, self._batch_blocks):
@@ -363,11 +373,13 @@ class _LaunchRunner:
         numbers = batch.block_numbers
         is_kept = np.ones(len(numbers), bool)
         if not self._options.sample and self._blocks > _MAX_BLOCKS_KEPT:
-            is_kept = (numbers * (math.sqrt(5) - 1) / 2) % 1 < _MAX_BLOCKS_KEPT / self._blocks
+            is_kept = is_in_even_sample(numbers, _MAX_BLOCKS_KEPT / self._blocks)
             is_sample = True
         columns = numbers, batch.warp_instructions, ~batch.has_work
         rows = zip(*(column[is_kept].tolist() for column in columns), strict=True)
-        self._work += [(number, work, is_idle, is_sample) for number, work, is_idle in rows]
+        self._work += [
+            _SimulatedBlock(number, work, is_idle, is_sample) for number, work, is_idle in rows
+        ]
 
     def _fill_result(self) -> None:
         result = self._result
@@ -410,7 +422,7 @@ class _LaunchRunner:
             totals.add(self._sample, 1)
         result.lines = count_by_line(totals)
         result.counts = total_counts(result.lines)
-        sampled_count = sum(is_sample for *_, is_sample in self._work)
+        sampled_count = sum(block.is_sample for block in self._work)
         block_weight = (self._blocks - len(self._work) + sampled_count) / max(sampled_count, 1)
         result.blocks = [
             BlockWork(

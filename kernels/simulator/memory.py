@@ -21,7 +21,7 @@ _DEVICE_SLOT_BITS = 44
 _DEVICE_SLOTS = range(2**12, 2**19)
 HOST_SLOT_BITS = 36
 _HOST_SLOTS = range(0x100, 0x500)
-_FIRST_DEVICE_ADDRESS = _DEVICE_SLOTS.start << _DEVICE_SLOT_BITS
+FIRST_DEVICE_ADDRESS = _DEVICE_SLOTS.start << _DEVICE_SLOT_BITS
 _REMEMBERED_FREES = 256
 _STORAGE_ALIGNMENT = 32
 _MIN_PAGE_BITS = 8
@@ -102,7 +102,7 @@ class Allocation:
             assert source.initialized is not None
             flags = source.initialized[source._stored(source_offset, size)].copy()
         self.write(offset, source.read(source_offset, size))
-        if flags is not None and self.address >= _FIRST_DEVICE_ADDRESS:
+        if flags is not None and self.address >= FIRST_DEVICE_ADDRESS:
             if self.initialized is None:
                 self.initialized = np.ones(len(self.data), bool)
             self.initialized[self._stored(offset, size)] = flags
@@ -270,7 +270,7 @@ def _without_repeats(values: np.ndarray) -> np.ndarray:
 
 
 def _slot_of(address: int) -> int:
-    return address >> (_DEVICE_SLOT_BITS if address >= _FIRST_DEVICE_ADDRESS else HOST_SLOT_BITS)
+    return address >> (_DEVICE_SLOT_BITS if address >= FIRST_DEVICE_ADDRESS else HOST_SLOT_BITS)
 
 
 class DeviceMemory:
@@ -343,7 +343,7 @@ class DeviceMemory:
 
     def find(self, address: int) -> Allocation | None:
         """Return the live allocation that an address is in or near, if there is one."""
-        if _HOST_SLOTS.stop << HOST_SLOT_BITS <= address < _FIRST_DEVICE_ADDRESS:
+        if _HOST_SLOTS.stop << HOST_SLOT_BITS <= address < FIRST_DEVICE_ADDRESS:
             return None
         return self._allocations.get(_slot_of(address))
 

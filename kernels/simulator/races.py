@@ -26,6 +26,7 @@ from gridstride.kernels.simulator.addresses import AddressPattern
 from gridstride.kernels.simulator.lanes import Lanes
 from gridstride.kernels.simulator.memory import Allocation, PrivateAllocation, grown
 from gridstride.kernels.simulator.ptx.syntax import Location
+from gridstride.kernels.units import ceil_div
 
 # From its lowest bits up, a stamp holds the thread, two flags, the line's number and the time.
 MAX_BATCH_THREADS = 2**19
@@ -74,7 +75,7 @@ class _Shadow:
     def __init__(self, allocation: Allocation, unit: int) -> None:
         self.unit = unit
         self.is_first_block_only = allocation.space == "shared"
-        self.length = -(-len(allocation.data) // allocation.copies // unit)
+        self.length = ceil_div(len(allocation.data), allocation.copies * unit)
         self.stamps: dict[str, np.ndarray] = {}
 
     def get(self, kind: str) -> np.ndarray:

@@ -26,6 +26,12 @@ def edge_blocks(grid: Dim3) -> np.ndarray:
     return np.array(sorted(linear_index(index, grid) for index in indices))
 
 
+def is_in_even_sample(numbers: np.ndarray, share: float) -> np.ndarray:
+    """Flag the block numbers that belong to an evenly spread sample of this share of a grid."""
+    flags: np.ndarray = (numbers * _GOLDEN_RATIO) % 1 < share
+    return flags
+
+
 def spread_blocks(blocks: int, first: int, count: int) -> np.ndarray:
     """Return part of a fixed order of all the blocks, every prefix of which covers the grid evenly.
 

@@ -16,12 +16,9 @@ from gridstride.kernels.simulator.collectives import (
     reduce_predicates,
     waited_instruction,
 )
-from gridstride.kernels.simulator.instructions.decode import unsupported
 from gridstride.kernels.simulator.instructions.operands import reader
-from gridstride.kernels.simulator.instructions.warp_collectives import (
-    per_thread,
-)
-from gridstride.kernels.simulator.lanes import Lanes
+from gridstride.kernels.simulator.instructions.unsupported import unsupported
+from gridstride.kernels.simulator.lanes import Lanes, per_thread
 from gridstride.kernels.simulator.registers import UINT32, ThreadGroup, add_group
 
 Groups = dict[tuple[int, ...], ThreadGroup]

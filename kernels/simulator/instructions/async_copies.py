@@ -6,10 +6,10 @@ import numpy as np
 
 from gridstride.kernels.simulator.access import MemoryOperand
 from gridstride.kernels.simulator.instructions.operands import reader, split_reader
+from gridstride.kernels.simulator.instructions.unsupported import unsupported
 from gridstride.kernels.simulator.lanes import Lanes
 from gridstride.kernels.simulator.ptx.syntax import Immediate, Instruction, Register
 from gridstride.kernels.simulator.registers import BOOL, UINT32, Step, ThreadGroup
-from gridstride.kernels.simulator.results import UnsupportedError
 
 _WORD_BYTES = 4
 
@@ -48,7 +48,7 @@ def decode_copy(instruction: Instruction) -> Step:
         return lambda group: _wait(group, int(last.value))
     if action in ("ca", "cg"):
         return _start_copy(instruction)
-    raise UnsupportedError(f"the PTX instruction {instruction.opcode}", instruction.location)
+    raise unsupported(instruction)
 
 
 def _commit(group: ThreadGroup) -> None:

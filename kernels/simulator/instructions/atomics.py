@@ -16,9 +16,9 @@ from gridstride.kernels.simulator.instructions.operands import (
     split_reader,
     writer,
 )
+from gridstride.kernels.simulator.instructions.unsupported import unsupported
 from gridstride.kernels.simulator.ptx.syntax import Instruction, flatten
 from gridstride.kernels.simulator.registers import Step, ThreadGroup
-from gridstride.kernels.simulator.results import UnsupportedError
 
 COMBINING_UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -107,9 +107,7 @@ def _choose_update(instruction: Instruction, name: str, needs_result: bool) -> C
     if "f16" in element_type:
         operation = find_operation(f"{name}.{element_type}", 1, 2)
         if not operation:
-            raise UnsupportedError(
-                f"the PTX instruction {instruction.opcode}", instruction.location
-            )
+            raise unsupported(instruction)
         compute = operation.compute
         return lambda *arguments: _update_in_rounds(
             lambda old, value: compute(old[None], value[None])[0], *arguments

@@ -7,6 +7,7 @@ import numpy as np
 from gridstride.kernels.simulator.arithmetic import find_operation
 from gridstride.kernels.simulator.instructions import async_copies, atomics, loads_and_stores, moves
 from gridstride.kernels.simulator.instructions.operands import reader, writer
+from gridstride.kernels.simulator.instructions.unsupported import UNSUPPORTED_FEATURES, unsupported
 from gridstride.kernels.simulator.ptx.dataflow import CARRY
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Register
 from gridstride.kernels.simulator.registers import Step, ThreadGroup
@@ -14,28 +15,6 @@ from gridstride.kernels.simulator.results import UnsupportedError
 
 # These are hints, which change no result.
 _IGNORED = {"prefetch", "prefetchu", "nanosleep", "griddepcontrol", "pmevent", "applypriority"}
-_FEATURES = {
-    **dict.fromkeys(
-        ("wmma", "mma", "wgmma", "tcgen05", "ldmatrix", "stmatrix", "movmatrix"), "tensor cores"
-    ),
-    **dict.fromkeys(("tex", "tld4", "txq"), "textures"),
-    **dict.fromkeys(("suld", "sust", "sured", "suq"), "surfaces"),
-    **dict.fromkeys(("cluster", "shared::cluster", "mapa", "getctarank"), "thread block clusters"),
-    "mbarrier": "an asynchronous barrier (cuda::barrier or mbarrier)",
-    "elect": "warp election for bulk asynchronous copies",
-    "bulk": "bulk asynchronous copies (TMA)",
-    "alloca": "alloca",
-}
-
-
-def unsupported(instruction: Instruction) -> UnsupportedError:
-    """Return the error that refuses an instruction, naming its feature if that is well known."""
-    feature = f"the PTX instruction {instruction.opcode}"
-    for part in instruction.parts:
-        if part in _FEATURES:
-            feature = f"{_FEATURES[part]} (the PTX instruction {instruction.name})"
-            break
-    return UnsupportedError(feature, instruction.location)
 
 
 def decode(instruction: Instruction, dead: frozenset[str], strong_loads: set[Instruction]) -> Step:
@@ -62,7 +41,7 @@ def _decode(instruction: Instruction, dead: frozenset[str], strong_loads: set[In
         return lambda group: group.batch.launch.races.fence(
             group.lanes, instruction.is_block_scoped
         )
-    if _FEATURES.keys() & instruction.parts:
+    if UNSUPPORTED_FEATURES.keys() & instruction.parts:
         raise unsupported(instruction)
     if name in ("ld", "ldu"):
         return loads_and_stores.load(instruction, instruction in strong_loads)

@@ -11,9 +11,9 @@ from gridstride.kernels.simulator.instructions.operands import (
     split_reader,
     writer,
 )
+from gridstride.kernels.simulator.instructions.unsupported import unsupported
 from gridstride.kernels.simulator.ptx.syntax import Address, Instruction, Register, flatten
 from gridstride.kernels.simulator.registers import UNSIGNED, Step, ThreadGroup
-from gridstride.kernels.simulator.results import UnsupportedError
 from gridstride.kernels.simulator.undefined import state_of
 
 # Caching hints change no result, and the simulator's memory is sequentially consistent.
@@ -27,7 +27,7 @@ def memory_address(instruction: Instruction, *operations: str) -> Address:
     """Return an instruction's address, after checking that all its modifiers are known."""
     modifiers = [part for part in instruction.parts[1:-1] if part not in operations]
     if not instruction.addresses or not all(map(_KNOWN_MODIFIER.fullmatch, modifiers)):
-        raise UnsupportedError(f"the PTX instruction {instruction.opcode}", instruction.location)
+        raise unsupported(instruction)
     return instruction.addresses[0]
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.instructions.operands import (
     element_dtype,
     reader,
     split_reader,
     writer,
 )
+from gridstride.kernels.simulator.lanes import per_thread
 from gridstride.kernels.simulator.ptx.syntax import Instruction, Register
 from gridstride.kernels.simulator.registers import (
     INT64,
@@ -118,4 +118,4 @@ def is_in_space(instruction: Instruction) -> Step:
 
 def active_mask(instruction: Instruction) -> Step:
     write = writer(instruction.destinations[0])
-    return lambda group: write(group, np.repeat(group.lanes.warp_masks, WARP_SIZE, axis=1))
+    return lambda group: write(group, per_thread(group.lanes.warp_masks))

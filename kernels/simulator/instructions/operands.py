@@ -8,6 +8,7 @@ import numpy as np
 
 from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.batch import Batch
+from gridstride.kernels.simulator.instructions.unsupported import unsupported
 from gridstride.kernels.simulator.ptx.syntax import (
     Address,
     Immediate,
@@ -47,7 +48,7 @@ def element_dtype(instruction: Instruction) -> np.dtype:
     if name == "pred":
         return BOOL
     if size not in UNSIGNED:
-        raise UnsupportedError(f"the PTX instruction {instruction.opcode}", instruction.location)
+        raise unsupported(instruction)
     is_native = name[0] == "s" or name in ("f32", "f64")
     return np.dtype(f"{'i' if name[0] == 's' else 'f'}{size}") if is_native else UNSIGNED[size]
 

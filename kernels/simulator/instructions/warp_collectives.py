@@ -8,7 +8,6 @@ import numpy as np
 from gridstride.kernels.planning.specs import WARP_SIZE
 from gridstride.kernels.simulator.batch import Batch
 from gridstride.kernels.simulator.instructions.atomics import COMBINING_UFUNCS
-from gridstride.kernels.simulator.instructions.decode import unsupported
 from gridstride.kernels.simulator.instructions.operands import (
     Reader,
     Writer,
@@ -16,7 +15,8 @@ from gridstride.kernels.simulator.instructions.operands import (
     reader,
     writer,
 )
-from gridstride.kernels.simulator.lanes import Lanes
+from gridstride.kernels.simulator.instructions.unsupported import unsupported
+from gridstride.kernels.simulator.lanes import Lanes, per_thread
 from gridstride.kernels.simulator.ptx.syntax import Instruction
 from gridstride.kernels.simulator.registers import BOOL, UINT32
 
@@ -33,11 +33,6 @@ class Collective:
     readers: list[Reader]
     writers: list[Writer]
     compute: Callable[..., list[np.ndarray]]
-
-
-def per_thread(warp_values: np.ndarray) -> np.ndarray:
-    """Give each thread its warp's value."""
-    return np.repeat(warp_values, WARP_SIZE, axis=1)
 
 
 def decode_collective(instruction: Instruction) -> Collective:

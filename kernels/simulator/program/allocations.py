@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from gridstride.kernels.simulator.memory import Allocation, DeviceMemory
+from gridstride.kernels.simulator.memory import FIRST_DEVICE_ADDRESS, Allocation, DeviceMemory
 from gridstride.kernels.simulator.program.connection import Connection
 from gridstride.kernels.simulator.program.process import memory_limit_stop
 from gridstride.kernels.simulator.program.results import ProgramStoppedError
@@ -21,7 +21,6 @@ from gridstride.kernels.units import format_bytes, round_up
 
 MemoryKind = Literal["pageable", "pinned", "managed", "device"]
 
-_FIRST_DEVICE_ADDRESS = 2**56
 _MAX_FREED_REMEMBERED = 1000
 
 
@@ -168,7 +167,7 @@ class ProgramMemory:
             owned = self.owned.get(allocation.address)
             remaining = allocation.address + allocation.size - address
             return Pointer(address, owned.kind if owned else "device", allocation, remaining)
-        if address >= _FIRST_DEVICE_ADDRESS or self.was_freed(address):
+        if address >= FIRST_DEVICE_ADDRESS or self.was_freed(address):
             return None
         return Pointer(address, "pageable")
 
