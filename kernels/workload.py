@@ -114,8 +114,6 @@ def max_shape_count(op: Op) -> int:
 
 
 def check_shape_count(op: Op, count: int) -> None:
-    if max_shape_count(op) == 1 and count != 1:
-        raise InputError(f"The `{op.name}` op takes exactly one shape, not {count:,}.")
     if not 1 <= count <= max_shape_count(op):
         raise InputError(
             f"The `{op.name}` op takes from 1 to {max_shape_count(op):,} shapes, not {count:,}."

@@ -53,7 +53,6 @@ class Allocation:
         self.initialized: np.ndarray | None = None
         # This is the last undefined value that was stored here, which is blamed if one is used.
         self.undefined_source: Undefined | None = None
-        self.is_freed = False
 
     def view(self, dtype: np.dtype) -> np.ndarray:
         return self.data[: len(self.data) // dtype.itemsize * dtype.itemsize].view(dtype)
@@ -335,7 +334,6 @@ class DeviceMemory:
     def free(self, allocation: Allocation, remember: bool = True) -> None:
         """Free an allocation. If `remember`, a later access is reported as a use after free."""
         del self._allocations[_slot_of(allocation.address)]
-        allocation.is_freed = True
         allocation.data = np.zeros(0, np.uint8)
         allocation.initialized = None
         if remember:

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
 UINT32 = np.dtype(np.uint32)
-UINT64 = np.dtype(np.uint64)
 UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 ZERO = np.zeros((1, 1), INT64)
 NEVER_WRITTEN = np.zeros((1, 1), INT64)  # A register holds this until its first write.

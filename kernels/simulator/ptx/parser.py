@@ -73,8 +73,7 @@ def _parse_variable(declaration: str) -> Variable:
     size = type_bytes(element_type) * math.prod(lengths)
     stated = re.search(r"\.align\s+([1-9]\d*)", head)
     alignment = int(stated[1]) if stated else type_bytes(element_type)
-    is_managed = "managed" in words
-    return Variable(declared[1], words[0], size, element_type, initializer, is_managed, alignment)
+    return Variable(declared[1], words[0], size, element_type, initializer, alignment)
 
 
 def _parse_parameters(text: str | None) -> list[Variable]:

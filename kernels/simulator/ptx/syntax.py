@@ -54,7 +54,6 @@ class Variable:
     size: int
     element_type: str
     initializer: str = ""
-    is_managed: bool = False
     alignment: int = 1
 
 
