@@ -25,7 +25,7 @@ class CpuKernel(Kernel[C, CpuSpec]):
     summary = "Each thread writes one contiguous range of the output."
     unsupported_knobs = {  # noqa: RUF012
         "block": "A CPU has threads but no blocks.",
-        "vector_bytes": ("The C++ compiler chooses which vector instructions to use on the CPU."),
+        "vector_bytes": "The C++ compiler chooses which vector instructions to use on the CPU.",
     }
     function: str
     element_cost = 1  # This is the time to write an element, relative to a plain copy.

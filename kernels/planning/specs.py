@@ -18,7 +18,7 @@ _Size = TypeVar("_Size", bound=int | None)
 
 WARP_SIZE = 32
 SECTOR_BYTES = 32
-CACHE_LINE_BYTES = 128  # This is the size of a cache line.
+CACHE_LINE_BYTES = 128
 PORTABLE_CLUSTER_BLOCKS = 8
 
 

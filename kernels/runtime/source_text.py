@@ -1,4 +1,4 @@
-"""What CUDA C++ text says that its compiled code does not: `main`, and the names of things.
+"""Reading from CUDA C++ text what compiled code does not record, such as parameters' names.
 
 The text is read as tree-sitter's tokens, which are right even where a syntax error spoils the tree.
 """

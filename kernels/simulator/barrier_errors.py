@@ -35,17 +35,19 @@ def check_not_skipped(group: ThreadGroup, waiting_groups: list[ThreadGroup]) -> 
     for waiting in waiting_groups:
         # Threads that could still meet a later barrier have not left, even if they are idle.
         is_block_barrier = not is_warp_level(waited_instruction(waiting))
-        is_staying = is_block_barrier and any(map(_ends_in_barrier, group.block.reachable))
-        if not (does_work or is_staying) or not _is_downstream(group, waiting):
+        has_later_barrier = is_block_barrier and any(map(_ends_in_barrier, group.block.reachable))
+        if not (does_work or has_later_barrier) or not _is_downstream(group, waiting):
             continue
         if is_warp_level(waited_instruction(waiting)):
             members = decode_collective_cached(waited_instruction(waiting)).readers[-1](waiting)
-            wants_them = members & per_thread(group.lanes.warp_masks) != 0
+            waits_for_group = members & per_thread(group.lanes.warp_masks) != 0
             span = WARP_SIZE
         else:
-            wants_them = group.lanes.active_blocks[:, None] & (expected_threads(waiting) is None)
+            waits_for_group = group.lanes.active_blocks[:, None] & (
+                expected_threads(waiting) is None
+            )
             span = group.lanes.shape[1]
-        _report_if_any(waiting, wants_them, group, span, other_is_waiting=False)
+        _report_if_any(waiting, waits_for_group, group, span, other_is_waiting=False)
 
 
 def check_same_barrier(released: list[ThreadGroup]) -> None:

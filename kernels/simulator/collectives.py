@@ -124,12 +124,11 @@ def _shuffled_undefined(
 
 def reduce_predicates(groups: list[ThreadGroup]) -> None:
     """Compute the result of __syncthreads_count, __syncthreads_and or __syncthreads_or."""
-    votes = [
-        reader(waited_instruction(group).sources[-1], BOOL, waited_instruction(group).location)(
-            group
-        )
-        for group in groups
-    ]
+    votes = []
+    for group in groups:
+        instruction = waited_instruction(group)
+        read_vote = reader(instruction.sources[-1], BOOL, instruction.location)
+        votes.append(read_vote(group))
     lanes = lanes_of(groups)
     count = (_combine(groups, votes) & lanes.mask).sum(axis=1, keepdims=True, dtype=UINT32)
     for group in groups:

@@ -149,9 +149,8 @@ class Lanes:
             return None, self
         blocks = self.shape[0]
         parent = self._outermost_part(cause)
-        return Lanes(chosen, blocks, parent, cause), Lanes(
-            self.mask ^ chosen, blocks, parent, cause
-        )
+        others = self.mask ^ chosen
+        return Lanes(chosen, blocks, parent, cause), Lanes(others, blocks, parent, cause)
 
     def _outermost_part(self, cause: Location | None) -> "Lanes":
         """Return the parent for a new split.

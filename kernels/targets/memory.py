@@ -11,12 +11,17 @@ _SLOWEST_BYTES_PER_SECOND = 10e6
 
 
 def bytes_needed(target: Target, device: Device) -> tuple[int, int]:
-    """Return the bytes on the device and on the host. Two of the outputs are libraries' own."""
+    """Return the bytes that a target needs on the device, and the bytes that it needs on the host.
+
+    The device holds the inputs, the two buffers of the plain copy, the output, the reference and
+    two outputs that libraries allocate for themselves.
+    """
     inputs = target.preparation.input_bytes
     output = target.preparation.output_bytes
-    return inputs + 2 * equivalent_copy_bytes(
-        target.bytes_moved, device
-    ) + 4 * output, inputs + 2 * output
+    copy = equivalent_copy_bytes(target.bytes_moved, device)
+    on_device = inputs + 2 * copy + 4 * output
+    on_host = inputs + 2 * output
+    return on_device, on_host
 
 
 def preparing_seconds(target: Target) -> float:
@@ -26,8 +31,10 @@ def preparing_seconds(target: Target) -> float:
 
 
 def check_fits(target: Target, device: Device) -> None:
+    """Raise InputError if the device or the host has too little free memory for a target."""
     on_device, on_host = bytes_needed(target, device)
-    if device.uses_host_memory and not device.is_cpu:  # which adopts the host's arrays as they are
+    # An integrated GPU keeps its own copy of each array in host memory. The CPU makes no copies.
+    if device.uses_host_memory and not device.is_cpu:
         on_device += on_host
     for needed, free, where in (
         (on_device, device.free_bytes(), f"the {device.spec.name}"),

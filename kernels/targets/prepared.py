@@ -16,18 +16,21 @@ class PreparedTarget(ABC):
     """The arguments and references that all variants of one call share."""
 
     arrays: list[CheckedArray]
-    can_be_rebuilt = True  # from the target alone, after a stray write may have damaged it
-    holds_arrays_per_variant = False  # so that fewer checked variants should be kept
+    # If a stray write may have damaged the arrays, the target alone is enough to make new ones.
+    can_be_rebuilt = True
+    # Each checked variant may hold arrays of its own, so the worker should keep fewer variants.
+    holds_arrays_per_variant = False
 
     def __init__(self, device: Device, bytes_moved: int = 0) -> None:
         self.device = device
         self.bytes_moved = bytes_moved
-        self.coverage: dict[str, Coverage] = {}  # of each output of a user's code
-        self.notes: list[str] = []  # on what the checks could not cover
+        # For a user's code, this says how much of each output the baseline reads and writes.
+        self.coverage: dict[str, Coverage] = {}
+        self.notes: list[str] = []  # These tell the user what the checks could not cover.
 
     @abstractmethod
     def check(self, variant: Variant) -> CheckResult:
-        """Run a variant once and compare its outputs. If it is right, the result can be timed.
+        """Run a variant once and compare its outputs. If they are correct, it can be timed.
 
         Raises InputError if its compiled code shows that it must not be launched.
         """
@@ -36,7 +39,7 @@ class PreparedTarget(ABC):
         """Run the baseline to compute the reference outputs. This has its own time limit."""
 
     def compile_ahead(self, variants: Sequence[Variant], upcoming: Sequence[Variant]) -> None:
-        """Compile these variants side by side, and start on the upcoming ones."""
+        """Compile these variants in parallel, and start compiling the upcoming ones."""
         now = [variant.plan for variant in variants if variant.plan and variant.plan.launches]
         later = [variant.plan for variant in upcoming if variant.plan]
         self.device.compile_ahead(now, later)
@@ -47,7 +50,10 @@ class PreparedTarget(ABC):
 
     @cached_property
     def copy_buffers(self) -> tuple[Buffer, Buffer]:
-        """The source and target of the plain copy. Zeros would copy faster than real data does."""
+        """The source and the target of the plain copy that kernels are compared with.
+
+        The source holds real data, because zeros would be copied faster.
+        """
         data = max((array.reference for array in self.arrays), key=len)
         size = equivalent_copy_bytes(self.bytes_moved, self.device)
         return repeat_to_size(self.device, data, size), self.device.allocate(size)

@@ -1,4 +1,4 @@
-"""What estimates and searches with no GPU ask of a target that can be simulated."""
+"""The interface through which estimates and searches with no GPU simulate a target."""
 
 from dataclasses import dataclass
 from typing import Literal, Protocol

@@ -47,8 +47,8 @@ class Variant:
 
     kernel: str
     knobs: Knobs
-    plan: Plan | None = None  # the launches that it would make, if the target can tell
-    library: LibraryName | None = None  # whose own function is called in place of ours
+    plan: Plan | None = None  # These are the launches that it would make, if they are known.
+    library: LibraryName | None = None  # This library's function is called in place of ours.
 
     @classmethod
     def of_plan(cls, plan: Plan) -> "Variant":
@@ -72,37 +72,37 @@ class Variant:
 class TargetCall(NamedTuple):
     """One of a target's distinct calls."""
 
-    position: int  # of the first such call among all of the target's calls
-    target: "Target"  # which makes only this call
+    position: int  # This is the index of the call's first occurrence among the target's calls.
+    target: "Target"  # This target makes only this call.
     repeats: int
 
 
 class Preparation(NamedTuple):
-    """What preparing a target takes. Past these times, the worker counts as hung."""
+    """The memory and time that preparing a target may take. A slower worker counts as hung."""
 
-    input_bytes: int = 0  # with every copy that its checks keep
+    input_bytes: int = 0  # This includes every copy that the checks keep.
     output_bytes: int = 0
-    extra_seconds: float = 0  # for imports and compiles
-    compile_seconds: float = 5  # for one variant
-    subject: str = ""  # names what is launched to get the references, for an error message
+    extra_seconds: float = 0  # Imports and compiles may add this much time.
+    compile_seconds: float = 5  # One variant may take this long to compile.
+    subject: str = ""  # Error messages use this name for the launch that computes the references.
 
 
 class Target(ABC):
     """What is measured. Targets are immutable, and equal if they would measure the same."""
 
-    kind: ClassVar[str]  # stored with a run, to find the class again
+    kind: ClassVar[str]  # A saved run stores this name, which identifies the target's class.
 
     # The words for the configuration that a search starts from.
     start_name: ClassVar[str] = "the first configuration"
     # Whether `block`, `grid_cap` and `grain` mean what they do for the built-in kernels.
     has_launch_knobs: ClassVar[bool] = False
-    # Whether a grid cap may make it skip work, which is worth finding out before a search.
+    # Whether a grid cap may make the kernel skip work, which is worth finding out before a search.
     may_lack_grid_stride_loop: ClassVar[bool] = False
-    # Whether `bytes_moved` is real memory traffic, so that a plain copy is a fair yardstick.
+    # Whether `bytes_moved` is real memory traffic, so that a plain copy is a fair comparison.
     has_known_traffic: ClassVar[bool] = False
     # Whether its plans know each block's work and addresses, so they can be drawn and explained.
     has_known_accesses: ClassVar[bool] = False
-    # Whether `diagnose` and `simulator` can answer, so that it is explained and tuned with no GPU.
+    # Whether `diagnose` and `simulator` work, so the target can be analysed and tuned with no GPU.
     can_be_simulated: ClassVar[bool] = False
     # Whether latency changes smoothly with the knobs, so that a local search finds the best.
     has_smooth_latency: ClassVar[bool] = False
@@ -132,7 +132,7 @@ class Target(ABC):
 
     @abstractmethod
     def settings(self) -> Mapping[str, Any]:
-        """Return the JSON values that a run stores of this target."""
+        """Return the JSON values that describe this target in a saved run."""
 
     @classmethod
     @abstractmethod
@@ -147,12 +147,12 @@ class Target(ABC):
 
     @property
     def op(self) -> str:
-        """The name under which files and `--json` give it: a built-in op's, or else its kind."""
+        """The target's name in files and in `--json`: a built-in op's name, or else `kind`."""
         return self.kind
 
     @property
     def label(self) -> str:
-        """Words that tell it from the other targets in a mix."""
+        """A short description that distinguishes this target from the others in a mix."""
         return self.name
 
     @property
@@ -161,17 +161,17 @@ class Target(ABC):
 
     @property
     def shape(self) -> Shape:
-        """The shape that names a call among the target's others."""
+        """The shape by which reports identify this call among a target's calls."""
         return ()
 
     @property
     def output_elements(self) -> int | None:
-        """The size of a call's output, if that is known. With none, nothing is launched."""
+        """The number of elements in a call's output, or None if unknown. 0 means no launch."""
         return None
 
     @property
     def bytes_moved(self) -> int:
-        """The least memory traffic of one call, or 0 if it is not known."""
+        """The minimum memory traffic of one call, or 0 if it is not known."""
         return 0
 
     @property
@@ -270,7 +270,7 @@ class Target(ABC):
         return self.variant(choice, device).knobs
 
     def plan(self, choice: KernelChoice, device: DeviceSpec) -> Plan:
-        """Return the launches of `variant`. Raises InputError if the target cannot tell them."""
+        """Return the launches of `variant`. Raises InputError if they are not known."""
         if not (plan := self.variant(choice, device).plan):
             raise InputError(f"gridstride does not know which kernels {self.name} launches.")
         return plan
@@ -292,7 +292,7 @@ class Target(ABC):
         return None
 
     def simulator(self, gpu: GpuSpec) -> TargetSimulator | None:
-        """Return what counts and checks its configurations with no GPU, if anything can."""
+        """Return a simulator that counts and checks configurations, or None if there is none."""
         return None
 
     # Preparing and compiling.

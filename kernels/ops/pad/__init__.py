@@ -31,7 +31,7 @@ class PadOpenMp(CpuKernel[PadCall]):
 
 OP = Op(
     name="pad",
-    summary=("Pad the last one, two or three axes by repeating their edge values."),
+    summary="Pad the last one, two or three axes by repeating their edge values.",
     presets_description=(
         "The `before` preset is PyTorch's pad kernel, run in one launch. The `after` preset "
         "splits the work into launches of at most 65,535 planes (channels), as PyTorch now does. "

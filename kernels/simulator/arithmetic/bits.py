@@ -137,7 +137,7 @@ def _find_nth_set_bit(form: Form) -> Operation:
             distance += (passed < wanted) * np.uint32(step)
         position = np.where(downward, base - distance, base + distance)
         position = np.where(np.bitwise_count(candidates) >= wanted, position, _NOT_FOUND)
-        return np.where(offset == -(2**31), 0, position)  # what a GPU gives for this one offset
+        return np.where(offset == -(2**31), 0, position)  # A GPU gives 0 for this one offset.
 
     return Operation((U32, U32, S32), (U32,), find)
 

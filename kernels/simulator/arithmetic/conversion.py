@@ -224,7 +224,7 @@ def _float_to_tf32(form: Form) -> Operation:
 
 @cache
 def _float8_dtype(ptx_type: str) -> Any:
-    import ml_dtypes  # slow to import, and few kernels need it
+    import ml_dtypes  # This is slow to import, and few kernels need it.
 
     return ml_dtypes.float8_e4m3fn if ptx_type == "e4m3x2" else ml_dtypes.float8_e5m2
 

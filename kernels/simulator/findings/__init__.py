@@ -32,7 +32,7 @@ _RULES = (
     grid.imbalance,
     grid.underfilled,
 )
-# These are worth learning about even if the launch is too small or too sparse to feel them.
+# These patterns are worth reporting even if the launch is too small or sparse for them to slow it.
 _PATTERNS = tuple(PATTERN_TITLES)
 # A kind of finding is left out unless fixing all its causes would save this share of the time.
 _MIN_SHARE = 0.12

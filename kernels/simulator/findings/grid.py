@@ -28,7 +28,7 @@ _ADVISED_BLOCK_THREADS = 256
 _MIN_SHARE_TO_BALANCE = 0.5
 _MIN_SHARE_TO_MERGE_BLOCKS = 1 / 3
 _MIN_SHARE_TO_FILL_WAVE = 1 / 3
-# A launch takes several microseconds in any case, so a shorter wait than this is not felt.
+# A launch takes several microseconds in any case, so a shorter time than this does not matter.
 _NOTICEABLE_US = 20
 _NOTICEABLE_IDLE_BLOCKS = 4_000
 _NOTICEABLE_SMALL_BLOCKS = 16_000

@@ -29,7 +29,10 @@ _WATCHDOG = ("/bin/sh", "-c", 'read line; kill -s KILL -- "-$0"')
 
 
 def time_limit_stop(seconds: float, place: str = "") -> ProgramStoppedError:
-    """`place` is a phrase such as ", in `add`" that says what the program was doing."""
+    """Return the error that stops a program at its time limit.
+
+    `place` is a phrase such as ", in `add`" that says what the program was doing.
+    """
     return ProgramStoppedError(
         "time_limit",
         f"The program was stopped at its time limit of {seconds:g} s{place}. Simulated launches "

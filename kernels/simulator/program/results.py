@@ -1,4 +1,4 @@
-"""What running a whole program gives."""
+"""The results of running a whole program."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -150,7 +150,7 @@ class Runtime:
             raise time_limit_stop(self.options.seconds)
 
     def write_result(self, address: int, value: int | bytes, size: int = 8) -> None:
-        """Store a call's result through one of its pointer arguments. `size` is an integer's."""
+        """Store a call's result through a pointer argument. An integer takes `size` bytes."""
         if not address:
             raise invalid_value("the pointer that should receive its result is null")
         if isinstance(value, int):

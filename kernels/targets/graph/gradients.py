@@ -15,7 +15,8 @@ def is_grad_enabled() -> bool:
 
 def result_needs_gradients(function: Callable[..., Any], args: Sequence[Any]) -> bool:
     """Whether an output depends on a tensor that requires gradients, such as a model's weight."""
-    with suppress(RuntimeError), Torch().module.enable_grad():  # as inference tensors raise
+    # Using an inference tensor raises RuntimeError here. Such a call needs no gradients.
+    with suppress(RuntimeError), Torch().module.enable_grad():
         result = function(*args)
         # An argument that the call writes in place may have come to require gradients.
         return any(_requires_grad(value) for _, value in leaves([result, args], ""))

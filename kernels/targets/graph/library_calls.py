@@ -19,7 +19,7 @@ from gridstride.kernels.targets.function.arguments import ArrayView
 from gridstride.kernels.targets.function.libraries import ArrayLibrary, CuPy, Torch, map_leaves
 from gridstride.kernels.units import count_noun, format_bytes
 
-MAX_BYTES = 2**30  # For all the arguments together. The checks keep 20 copies of them.
+MAX_BYTES = 2**30  # This limits the arguments' total size. The checks keep 20 copies of them.
 MAX_SHAPES = 1_000
 
 
@@ -52,7 +52,7 @@ class LibraryCall:
 
     function: Function
     shapes: tuple[Shape, ...]  # The default shapes of its first argument, which may be a list.
-    # Makes the other arguments from the first one's shape.
+    # This function describes the other arguments, given the first one's shape.
     others: Callable[[Shape], list[RandomArgument]]
 
     @property
@@ -65,7 +65,7 @@ class LibraryCall:
 
     @property
     def unavailable_reason(self) -> str:
-        """The reason why it cannot be called here, or an empty string."""
+        """The reason why this function cannot be called here, or an empty string."""
         if importlib.util.find_spec(self.library.name):
             return ""
         return f"This call needs {self.library.name}. Run `pip install {self.library.name}`."
@@ -229,10 +229,10 @@ class LibraryChoice(OpSettings):
         shapes = self.shapes
         rank = len(call.shapes[0])
         takes_list = len(call.shapes) > 1
-        most = MAX_SHAPES if takes_list else 1
-        if not 1 <= len(shapes) <= most:
+        max_shapes = MAX_SHAPES if takes_list else 1
+        if not 1 <= len(shapes) <= max_shapes:
             raise InputError(
-                f"The library call {self.name} takes up to {count_noun(most, 'shape')}, but you "
+                f"The library call {self.name} takes up to {count_noun(max_shapes, 'shape')}, but you "
                 f"gave {len(shapes):,}."
             )
         if any(len(shape) != rank or min(shape) < 1 for shape in shapes):
@@ -263,11 +263,11 @@ class LibraryChoice(OpSettings):
         library = self.call.library
         random = np.random.default_rng(0)
 
-        def random_array(drawn: RandomArgument) -> Any:
-            dtype = ALL_DTYPES["int64" if drawn.below else self.dtype]
-            array = library.contiguous(drawn.shape, dtype, None if device.is_cpu else 0)
-            bounds = (0, drawn.below) if drawn.below else (-1, 1)
-            contents = random_bytes(device, random, dtype, math.prod(drawn.shape), bounds)
+        def random_array(argument: RandomArgument) -> Any:
+            dtype = ALL_DTYPES["int64" if argument.below else self.dtype]
+            array = library.contiguous(argument.shape, dtype, None if device.is_cpu else 0)
+            bounds = (0, argument.below) if argument.below else (-1, 1)
+            contents = random_bytes(device, random, dtype, math.prod(argument.shape), bounds)
             ArrayView("", array, library, device).write(contents)
             return array
 

@@ -101,7 +101,7 @@ class Graph:
             tuple(parameters.block),
             parameters.shared_bytes,
             registers.value,
-            self._is_joint(handle, function),
+            self._is_cooperative_or_clustered(handle, function),
         )
         return _Node(_KERNEL, handle, arguments, offsets, bytes(parameters), kernel)
 
@@ -125,7 +125,7 @@ class Graph:
             arguments += value.ljust(round_up(len(value), 16), b"\0")
         return arguments, offsets
 
-    def _is_joint(self, node: c_void_p, function: c_void_p) -> bool:
+    def _is_cooperative_or_clustered(self, node: c_void_p, function: c_void_p) -> bool:
         """Whether a launch is cooperative or uses clusters. A GPU without clusters gives errors."""
         cooperative, cluster, required = (c_uint * 16)(), (c_uint * 16)(), c_int()
         self.driver.status("cuGraphKernelNodeGetAttribute", node, _COOPERATIVE, cooperative)

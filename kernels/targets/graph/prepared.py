@@ -72,12 +72,12 @@ class PreparedGraph(PreparedTarget):
 
         self._cloned_args = clone_arguments(args)
         self._clones = Arguments(named_leaves(function, self._cloned_args), device)
-        self._moves = True
+        self._can_redirect = True
         try:
-            self._moves = not self._check_as_called({}).failure
-        except DeviceError:  # the driver would not change one of its nodes
-            self._moves = False
-        if not self._moves and (failure := self._check_as_called({}).failure):
+            self._can_redirect = not self._check_as_called({}).failure
+        except DeviceError:  # The driver refused to change one of the graph's nodes.
+            self._can_redirect = False
+        if not self._can_redirect and (failure := self._check_as_called({}).failure):
             raise InputError(
                 "The CUDA graph captured from this call cannot be replayed on new arrays. The "
                 f"graph works only on the arrays that were used during the capture. {failure}"
@@ -88,12 +88,18 @@ class PreparedGraph(PreparedTarget):
         seconds = self._check_graph(self._launcher({}), self.arrays).runnable.seconds
         kernels = tuple(self._capture.graph.kernels)
         inputs = tuple(input_set.description for input_set in self._input_sets)
-        return GraphSurvey(kernels, self._written, self._moves, self._is_exact, seconds, inputs)
+        return GraphSurvey(
+            kernels, self._written, self._can_redirect, self._is_exact, seconds, inputs
+        )
 
     def check(self, variant: Variant) -> CheckResult:
         knobs = variant.knobs
         numbers = range(len(self._capture.graph.kernels))
-        grids = {n: int(knobs[grid_knob(n)]) for n in numbers if grid_knob(n) in knobs}
+        grids = {
+            number: int(knobs[grid_knob(number)])
+            for number in numbers
+            if grid_knob(number) in knobs
+        }
         if EAGER in knobs:
             return self._checks.caller.check_against_stale_memory(self._eager, self._checks.arrays)
         if AS_CALLED in knobs:
@@ -102,11 +108,13 @@ class PreparedGraph(PreparedTarget):
             launch = self._launcher(grids)
         except DeviceError as error:
             raise InputError(str(error)) from None
-        return self._first_wrong(lambda number: self._check_graph(launch, self._arrays_of(number)))
+        return self._check_each_input_set(
+            lambda number: self._check_graph(launch, self._arrays_of(number))
+        )
 
     @property
     def _written(self) -> tuple[int, ...]:
-        """The numbers of the arguments that the call changes."""
+        """The indices of the arguments that the call changes."""
         changed = {array.name for array in self._checks.arrays if array.role != "in"}
         return tuple(number for number, (name, _) in enumerate(self._named) if name in changed)
 
@@ -127,7 +135,11 @@ class PreparedGraph(PreparedTarget):
     def _check_graph(self, launch: Enqueue, arrays: Arrays) -> CheckResult:
         """Check one replay. For timing, only the updated arguments are reset, not the pool."""
         result = self._checks.caller.check_once(launch, arrays)
-        updated = {a.name: a.initial for a in arrays if a.role == "both" and a.name != POOL}
+        updated = {
+            array.name: array.initial
+            for array in arrays
+            if array.role == "both" and array.name != POOL
+        }
         reset = partial(self._arguments.write, updated) if updated else None
         return replace(result, runnable=replace(result.runnable, reset=reset))
 
@@ -135,11 +147,13 @@ class PreparedGraph(PreparedTarget):
         """Check a `Rerun` on other arrays than were captured, while those hold other values."""
         names = [name for name, _ in self._named]
         clones = self._clones
-        rerun = Rerun(self._capture, self._args, names, grids, self._written, self._moves)
+        rerun = Rerun(self._capture, self._args, names, grids, self._written, self._can_redirect)
         caller = FunctionCaller(clones, self._checks.outputs)
 
         def check(number: int) -> CheckResult:
-            previous = (a for a in self._arrays_of(number - 1) if a.name in clones.views)
+            previous = (
+                array for array in self._arrays_of(number - 1) if array.name in clones.views
+            )
             self._arguments.write({array.name: array.initial for array in previous})
             arrays = [
                 replace(array, values=clones.views[array.name].values)
@@ -150,9 +164,9 @@ class PreparedGraph(PreparedTarget):
             ]
             return caller.check_once(partial(rerun, *self._cloned_args), arrays)
 
-        return self._first_wrong(check)
+        return self._check_each_input_set(check)
 
-    def _first_wrong(self, check: Callable[[int], CheckResult]) -> CheckResult:
+    def _check_each_input_set(self, check: Callable[[int], CheckResult]) -> CheckResult:
         """Check on each input set in turn, and stop at the first failure."""
         for number, input_set in enumerate(self._input_sets):
             with quietly():
@@ -177,13 +191,15 @@ class PreparedGraph(PreparedTarget):
                 try:
                     from_eager = self._record_eager(description, contents, pool, graph.bind)
                 except (UserFunctionError, NotRepeatableError) as error:
-                    if description in _EXTREMES:  # the call itself has no one answer on these
+                    if description in _EXTREMES:  # The call's own result varies on these values.
                         continue
                     raise InputError(_cannot_check(description, error)) from None
                 from_graph = graph.record([*from_eager, *pool])
                 recorded[description] = from_graph[: len(from_eager)], from_graph[len(from_eager) :]
             for arrays, pool in [*recorded.values()] * _REPEATS:
-                varying |= {c.array.name for c in graph.differences_on_repeat([*arrays, *pool])}
+                varying |= {
+                    found.array.name for found in graph.differences_on_repeat([*arrays, *pool])
+                }
 
             input_sets = []
             for description, (arrays, pool) in recorded.items():
@@ -208,7 +224,7 @@ class PreparedGraph(PreparedTarget):
         pool: Arrays,
         bind_graph: Callable[[Arrays], BoundCall],
     ) -> list[CheckedArray]:
-        """Make the plain call on these contents, and see that the graph agrees with it."""
+        """Make the original call on these contents, and check that the graph agrees with it."""
         eager = self._checks.baseline
         scratch = [*map(_as_scratch, pool)]
         given = [
@@ -249,16 +265,23 @@ class PreparedGraph(PreparedTarget):
         """Yield each input set's description and contents. The given values come last."""
         kept = self._arguments.kept_results
         device = self.device
-        inputs = [a for a in self._checks.arrays if a.role in ("in", "both") and a.name not in kept]
+        inputs = [
+            array
+            for array in self._checks.arrays
+            if array.role in ("in", "both") and array.name not in kept
+        ]
         floats = [array for array in inputs if array.is_float]
         for places, domain in enumerate((Domain.SIGNED, Domain.POSITIVE), 1):
             if floats:
                 contents = {
-                    a.name: InputGenerator(device, a).random(domain, places) for a in floats
+                    array.name: InputGenerator(device, array).random(domain, places)
+                    for array in floats
                 }
                 yield f"random {domain.value}", contents
-            else:  # integers may be indices, so they are only shifted
-                contents = {a.name: shifted(a.initial, a.dtype, places) for a in inputs}
+            else:  # Integers may be indices, so they are only shifted.
+                contents = {
+                    array.name: shifted(array.initial, array.dtype, places) for array in inputs
+                }
                 yield f"the given values shifted by {count_noun(places, 'position')}", contents
 
         @cache
@@ -273,7 +296,10 @@ class PreparedGraph(PreparedTarget):
             return repeat_to_size(device, values, len(array.initial), pooled=True)
 
         for kind in Extreme if floats else ():
-            yield kind.value, {a.name: extreme(kind, n, a) for n, a in enumerate(floats)}
+            yield (
+                kind.value,
+                {array.name: extreme(kind, number, array) for number, array in enumerate(floats)},
+            )
         yield _GIVEN, {}
 
 

@@ -59,8 +59,8 @@ class Rerun:
     """A callable that replays a captured graph on new arguments, and returns new results.
 
     Arguments are known by their index among the leaves of `args`. `written` has the indices of
-    those that the call changes. With `moves`, the graph is pointed at each call's own arrays.
-    Without it, they are copied to and from the arrays that were captured.
+    those that the call changes. With `can_redirect`, the graph is pointed at each call's own
+    arrays. Without it, they are copied to and from the arrays that were captured.
     """
 
     def __init__(
@@ -70,14 +70,14 @@ class Rerun:
         names: Sequence[str],
         grids: Mapping[int, int],
         written: Collection[int],
-        moves: bool,
+        can_redirect: bool,
         result_needs_gradients: bool = False,
     ) -> None:
         refuse_attributes(capture.result, "the result")
         self._capture = capture
         self._names = names
         self._written = written
-        self._moves = moves
+        self._can_redirect = can_redirect
         self._result_needs_gradients = result_needs_gradients
 
         captured = dict(leaves(args, ""))
@@ -92,7 +92,7 @@ class Rerun:
             if array and index != self._distinct[array]
         ]
         self._library = next(iter(self._distinct)).layout.library
-        # What the fast path of `_check_arguments` compares: the type, outline and lowest offset.
+        # The fast path of `_check_arguments` uses each argument's type, outline and lowest offset.
         self._outlines = [
             (type(value), self._library.outline(value), array.layout.span[0])
             if array
@@ -115,8 +115,10 @@ class Rerun:
         for index, array in enumerate(self._allocated, len(captured)):
             indices[array] = index
         self._result_indices = [indices[array] if array else None for array in results]
-        self._movable = [array for array in self._allocated if moves and self._is_private(array)]
-        spans = [array.span for array in (*self._distinct, *self._movable)] if moves else []
+        self._movable = [
+            array for array in self._allocated if can_redirect and self._is_private(array)
+        ]
+        spans = [array.span for array in (*self._distinct, *self._movable)] if can_redirect else []
         self._executable = Executable(capture.graph, grids, spans)
 
     def __call__(self, *args: Any) -> Any:
@@ -129,7 +131,7 @@ class Rerun:
         copies_back = []
         for captured, index in self._distinct.items():
             start = argument_starts[index]
-            if self._moves and (start - captured.span.start) % _SIGNIFICANT_ALIGNMENT == 0:
+            if self._can_redirect and (start - captured.span.start) % _SIGNIFICANT_ALIGNMENT == 0:
                 starts.append(start)
                 continue
             driver.copy(captured.span.start, start, len(captured.span), stream)
@@ -144,7 +146,7 @@ class Rerun:
                 starts.append(start)
             else:
                 copies_back.append(_Copy(start, captured.span.start, len(captured.span)))
-        if self._moves:
+        if self._can_redirect:
             self._executable.move(starts)
         self._executable.launch(stream)
         for copy in copies_back:
@@ -200,7 +202,10 @@ class Rerun:
         return values, starts
 
     def _start_after_full_check(self, index: int, value: Any) -> int:
-        """Return an argument's start address, or 0 if it is no array. Raises if it has changed."""
+        """Return an argument's start address, or 0 if it is not an array.
+
+        Raises InputError if the argument differs from the one that was captured.
+        """
         captured = self._arrays[index]
         captured_value = self._values[index]
         array = _array_of(value)

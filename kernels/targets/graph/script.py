@@ -57,19 +57,21 @@ def script_for_library_call(choice: LibraryChoice) -> str:
     """Return a script that regrids one of the library calls that the app offers."""
     library = choice.call.library.name
 
-    def code(drawn: RandomArgument) -> _Code:
-        return _Code(_array_code(library, "int64" if drawn.below else choice.dtype, drawn))
+    def code(argument: RandomArgument) -> _Code:
+        return _Code(_array_code(library, "int64" if argument.below else choice.dtype, argument))
 
     return _script(choice.call.function, map_leaves(choice.arguments, code), {library})
 
 
-def _array_code(library: str, dtype: str, drawn: RandomArgument) -> str:
+def _array_code(library: str, dtype: str, argument: RandomArgument) -> str:
     """Return an expression that makes a random contiguous array on the GPU."""
-    shape = tuple(drawn.shape)
+    shape = tuple(argument.shape)
     if library == "torch":
-        values = f"randint({drawn.below:d}, {shape}" if drawn.below else f"randn({shape}"
+        values = f"randint({argument.below:d}, {shape}" if argument.below else f"randn({shape}"
         return f'torch.{values}, dtype=torch.{dtype}, device="cuda")'
-    values = f"integers({drawn.below:d}, size={shape})" if drawn.below else f"normal(size={shape})"
+    values = (
+        f"integers({argument.below:d}, size={shape})" if argument.below else f"normal(size={shape})"
+    )
     return f'{library}.asarray(numpy.random.default_rng().{values}, "{dtype}")'
 
 

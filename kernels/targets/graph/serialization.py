@@ -35,7 +35,7 @@ class PackedArray:
     """A GPU array's contents with its strides and alignment, by which libraries pick kernels."""
 
     layout: Layout
-    past_boundary: int  # Its address modulo 256.
+    past_boundary: int  # This is the array's address modulo 256.
     content: np.ndarray | int  # A copy on the host, or the array's own address on the GPU.
 
     def unpacked(self) -> Any:
@@ -108,7 +108,8 @@ def _in_grad_mode(function: Callable[..., Any]) -> Callable[..., Any]:
 
 class _WithoutGradients:
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.__wrapped__ = function  # so that `inspect.signature` finds its parameters' names
+        # `inspect.signature` follows this attribute to find the names of the parameters.
+        self.__wrapped__ = function
 
     def __call__(self, *args: Any) -> Any:
         with Torch().module.no_grad():
@@ -157,4 +158,4 @@ def load_call(token: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
 
 
 def _path(token: str) -> Path:
-    return private_folder() / f"{token}.parcel"
+    return private_folder() / f"{token}.pickle"

@@ -23,7 +23,7 @@ class CapturedKernel:
     block: Dim3
     shared_bytes: int = 0
     registers: int = 0
-    is_joint: bool = False  # It is a cooperative launch, or it uses clusters.
+    is_cooperative_or_clustered: bool = False
     launches: int = 1
 
 
@@ -33,7 +33,7 @@ class GraphSurvey:
 
     kernels: tuple[CapturedKernel, ...]
     written: tuple[int, ...]  # The indices of the arguments that the call changes.
-    moves: bool  # The graph can be pointed at other arrays, so they need not be copied.
+    can_redirect: bool  # The graph can be pointed at other arrays, so they need not be copied.
     is_exact: bool  # The call repeats its results bit for bit.
-    seconds: float
+    seconds: float  # This is a rough time for one replay.
     inputs: tuple[str, ...] = ()  # A description of each input set that grids are checked on.

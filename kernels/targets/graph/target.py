@@ -12,14 +12,17 @@ from gridstride.kernels.workload import Workload, validate_settings
 if TYPE_CHECKING:
     from gridstride.kernels.targets.graph.prepared import PreparedGraph
 
-_COPIES = 20  # each of six input sets has its contents, its references and the graph's memory
-_IMPORT_SECONDS = 120  # for its library to import and to compile
+# The checks keep about this many copies of the arguments. Each of six input sets has its contents,
+# its references and the graph's memory.
+_COPIES = 20
+_IMPORT_SECONDS = 120  # The call's library may take this long to import and to compile.
 
 
 class GraphSignature(Signature):
     """The signature of a caller's own function, or of one from the list of library calls."""
 
-    parcel: str = ""  # names the private file that holds a caller's function
+    # This token names the file that holds a caller's pickled function. Saved runs use this key.
+    parcel: str = ""
     choice: LibraryChoice | None = None
 
 

@@ -80,10 +80,10 @@ class PreparedOp(PreparedTarget):
         """Bind a library's version of the op to these tensors, and run it once to warm it up."""
         call = self.call
         out = self.output.values.view(call.dtype.word).reshape(call.output_shape)
-        enqueue, keep_alive = bind_library_op(name, call, self._input_words(), out, self.device)
+        enqueue, store_result = bind_library_op(name, call, self._input_words(), out, self.device)
         enqueue()  # The first call compiles and allocates, so it must not be timed.
         output = replace(self.output, tolerance=Tolerance(atol=call.library_tolerance))
-        return BoundCall(enqueue, [output], keep_alive, may_pin=True)
+        return BoundCall(enqueue, [output], store_result, may_pin=True)
 
     def trace(self, plan: Plan, cold: bool) -> Timeline:
         """Launch a plan with tracing, and return when each of its blocks ran.

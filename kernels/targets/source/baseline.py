@@ -1,4 +1,7 @@
-"""Taking a described kernel's references from its baseline, unless they would prove nothing."""
+"""Running a described kernel's baseline to compute the reference outputs.
+
+A baseline is refused if its outputs could not tell a correct configuration from a wrong one.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -54,7 +57,7 @@ _ADVICE = (
 class References:
     """All that a described kernel's configurations are checked against."""
 
-    input_sets: list[InputSet]  # the described values first
+    input_sets: list[InputSet]  # The first set holds the described values.
     coverage: dict[str, Coverage]
     notes: list[str]
 
@@ -67,8 +70,9 @@ def take_references(
     has_atomics: bool,
     given_inputs_only: bool = False,
 ) -> References:
-    """Run the baseline, which `bind` binds to some arrays. Raises InputError if it is unusable.
+    """Run the baseline to compute the references. Raises InputError if it is unusable.
 
+    `bind` returns the baseline's launch on the arrays that it is given.
     `given_inputs_only` leaves out the generated inputs and the coverage, which take many launches.
     """
     user = UserTolerance(description.rtol, description.atol)
@@ -83,11 +87,11 @@ def take_references(
         if error.comparison.array.name not in from_files:
             raise InputError(_not_repeatable(error.comparison, has_atomics)) from None
         calibrated = []
-    if not from_files:  # a file of the user's own is proof enough
+    if not from_files:  # An `expected` file is trusted without this check.
         _require_meaningful_check(baseline, description, calibrated)
 
-    given, is_right = _with_expected_files(baseline, arrays, recorded, calibrated, from_files)
-    if not is_right:
+    given, matches_files = _with_expected_files(baseline, arrays, recorded, calibrated, from_files)
+    if not matches_files:
         note = (
             "The baseline's output does not match the expected output that you provided. "
             "gridstride therefore skipped the checks on generated inputs, which rely on a correct "
@@ -97,7 +101,7 @@ def take_references(
     if given_inputs_only:
         return References([InputSet(given)], {}, [])
     extra = InputSetBuilder(
-        baseline, calibrated, _ADVICE, _varied(description), overruns
+        baseline, calibrated, _ADVICE, _ranges_of_varied_inputs(description), overruns
     ).generate()
     coverage = _coverage(baseline, calibrated, description.fixed_inputs)
     return References([InputSet(given), *extra.sets], coverage, extra.notes)
@@ -108,12 +112,12 @@ def varied_inputs(description: KernelDescription) -> list[str]:
     arrays = {array.name: array for array in description.arrays}
     return [
         name
-        for name in _varied(description)
+        for name in _ranges_of_varied_inputs(description)
         if not parse_initial_distribution(arrays[name], description)
     ]
 
 
-def _varied(description: KernelDescription) -> dict[str, Range | None]:
+def _ranges_of_varied_inputs(description: KernelDescription) -> dict[str, Range | None]:
     """Return the float inputs that get other values, each with the range that it must stay in."""
     inputs = [
         array

@@ -69,9 +69,10 @@ class PreparedSource(PreparedTarget):
         baseline: Plan,
         checks_constants: bool = True,
     ) -> None:
-        """`baseline` is the starting configuration with no cap.
+        """Allocate the arrays, and compile `baseline`: the starting configuration with no cap.
 
-        `checks_constants` refuses a swept constant that has no effect, which takes extra compiles.
+        With `checks_constants`, a swept constant that has no effect raises InputError. That check
+        takes extra compiles.
         """
         super().__init__(device, call.bytes_moved)
         self._description = call.settings
@@ -84,7 +85,7 @@ class PreparedSource(PreparedTarget):
         self._input_sets: list[InputSet] = []
 
         def allocate(argument: ArgumentDescription) -> CheckedArray:
-            return self._compared(argument, argument.compared_elements(names))
+            return self._allocate_compared(argument, argument.compared_elements(names))
 
         elements = sum(argument.compared_elements(names) for argument in described)
         with checker_for(device).compiling(compared_dtypes(described)):
@@ -133,7 +134,7 @@ class PreparedSource(PreparedTarget):
         return self._bind_to(plan, self.arrays)
 
     def _bind_to(self, plan: Plan, arrays: Arrays) -> BoundCall:
-        """Bind a launch to an input set's arrays, and to its own where their lengths differ."""
+        """Bind a launch to an input set's arrays. An array of another length is allocated anew."""
         built = self.built(plan)
         check_launchable(plan, built)
         description = description_for_plan(plan)
@@ -142,7 +143,8 @@ class PreparedSource(PreparedTarget):
         symbols = {variable.name: variable.symbol for variable in built.variables}
         shared = {array.name: array for array in arrays}
         given: dict[str, CheckedArray] = {}
-        variables: dict[str, Buffer] = {}  # the memory of each `__constant__` or `__device__` array
+        # This maps each `__constant__` or `__device__` array to its memory.
+        variables: dict[str, Buffer] = {}
         for argument in description.arrays:
             length = argument.elements(names)
             array = shared[argument.name]
@@ -222,9 +224,9 @@ class PreparedSource(PreparedTarget):
             "`fold`, which tells gridstride to combine the per-block results before checking them."
         )
 
-    def _compared(self, argument: ArgumentDescription, length: int) -> CheckedArray:
+    def _allocate_compared(self, argument: ArgumentDescription, length: int) -> CheckedArray:
         """Allocate the array that is compared: the argument itself, or its folded total."""
-        # A double total of floats is only as exact as the floats that were added up on the way.
+        # A float64 output that is computed from float32 inputs may have only float32 precision.
         inputs = [array.type for array in self._described.values() if array.role == "in"]
         narrower = [dtype for dtype in inputs if argument.type.size == 8 and dtype.size == 4]
         precision = coarsest([argument.type, *narrower]) if argument.type.c_float else None
@@ -244,7 +246,7 @@ class PreparedSource(PreparedTarget):
             )
         else:
             initial = device.to_device(initial_bytes(argument, length, description))
-        reference = initial  # an output's is replaced when the baseline has run
+        reference = initial  # The baseline's run replaces an output's reference.
         role = "scratch" if argument.fold else argument.role or "in"
         if argument.expected and not argument.fold:
             reference = device.to_device(

@@ -52,9 +52,11 @@ class _Size:
 
     def reduced(self, modulus: int) -> int:
         """Return a size with the same remainder, which no step divides unless it divides this."""
-        awkward = [step for step in self.steps | self.products if self.value % step]
+        non_divisors = [step for step in self.steps | self.products if self.value % step]
         sizes = range(self.value % modulus + modulus, self.value, modulus)
-        return next((size for size in sizes if all(size % step for step in awkward)), self.value)
+        return next(
+            (size for size in sizes if all(size % step for step in non_divisors)), self.value
+        )
 
 
 def reductions(candidate: Plan, baseline: Plan) -> Iterator[Reduction]:

@@ -219,7 +219,7 @@ def test_with_no_free_grid_it_says_that_nothing_is_gained():
 def test_what_cannot_be_regridded_gets_the_reason(call, args, message):
     with pytest.raises(gridstride.InputError, match=message):
         gridstride.regrid(call, *args())
-    assert not list(private_folder().glob("*.parcel"))
+    assert not list(private_folder().glob("*.pickle"))
 
 
 @pytest.mark.parametrize("token", ["", "../token", "0" * 32])
