@@ -162,14 +162,13 @@ def _link(folder: Path, undefined: list[str], stand_in: str, flags: list[str]) -
 
 
 def _kernel_resources(result: CompileResult) -> dict[str, KernelResources]:
-    stack_bytes = dict(re.findall(r"properties for (\S+)\s+(\d+) bytes stack frame", result.log))
     return {
         symbol: KernelResources(
             kernel.registers,
             kernel.static_shared,
             kernel.max_threads or 0,
             result.spilled_bytes(symbol),
-            int(stack_bytes.get(symbol, 0)),
+            kernel.local_bytes,
         )
         for symbol, kernel in read_cubin(result.cubin).kernels.items()
     }

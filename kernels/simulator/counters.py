@@ -32,7 +32,7 @@ class Contention:
     """How often the atomics of one instruction hit the same address."""
 
     repeats: float = 0  # These atomics hit an address that another thread of their block also hit.
-    serialized: float = 0  # These atomics had to run one after another.
+    serialized: float = 0  # These shared-memory atomics had to run one after another.
 
 
 @dataclass

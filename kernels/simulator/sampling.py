@@ -17,7 +17,7 @@ def edge_blocks(grid: Dim3) -> np.ndarray:
     Bounds checks go wrong at the edges, and neighbouring blocks race where their ranges overlap.
     """
     corners = itertools.product(*({0, size - 1} for size in grid))
-    indices = set(corners)
+    indices = {(x, y, z) for x, y, z in corners}
     for axis, size in enumerate(grid):
         for position in {min(1, size - 1), max(size - 2, 0), size // 2}:
             for start in ([0, 0, 0], [length - 1 for length in grid]):

@@ -92,7 +92,7 @@ def atomic(instruction: Instruction, needs_result: bool) -> Step:
                     results[element] = np.where(lanes.mask, lanes.spread(old), results[element])
             access.mark_initialized()
             if site := access.count():
-                _count_contention(access, site, indices, is_combined=dtype.kind != "f")
+                _count_contention(access, site, is_combined=dtype.kind != "f")
         for write, result in zip(writers, results, strict=False):
             write(group, result)
 
@@ -157,7 +157,7 @@ def _flush_subnormals(values: np.ndarray) -> np.ndarray:
     return np.where(np.abs(values) < _SMALLEST_NORMAL_FLOAT, values * 0, values)
 
 
-def _count_contention(access: Access, site: Site, indices: np.ndarray, is_combined: bool) -> None:
+def _count_contention(access: Access, site: Site, is_combined: bool) -> None:
     """Count the atomics that share an address.
 
     If `is_combined`, the compiler makes one atomic of a warp's atomics to a single address.
@@ -175,7 +175,3 @@ def _count_contention(access: Access, site: Site, indices: np.ndarray, is_combin
         return
     per_block = access.pattern.distinct_per_group(lanes, offsets, 1, lanes.shape[1])
     contention.repeats += weight * (issued - per_block)
-    # Atomics to one 128-byte line take turns, although a warp's atomics to it travel together.
-    lines = indices * access.operand.width >> 7
-    busiest_share = np.unique(lines, return_counts=True)[1].max() / len(lines)
-    contention.serialized += weight * busiest_share * issued

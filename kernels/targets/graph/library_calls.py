@@ -232,8 +232,8 @@ class LibraryChoice(OpSettings):
         max_shapes = MAX_SHAPES if takes_list else 1
         if not 1 <= len(shapes) <= max_shapes:
             raise InputError(
-                f"The library call {self.name} takes up to {count_noun(max_shapes, 'shape')}, but you "
-                f"gave {len(shapes):,}."
+                f"The library call {self.name} takes up to {count_noun(max_shapes, 'shape')}, "
+                f"but you gave {len(shapes):,}."
             )
         if any(len(shape) != rank or min(shape) < 1 for shape in shapes):
             example = "x".join(map(str, call.shapes[0]))
