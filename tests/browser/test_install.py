@@ -37,7 +37,8 @@ def installed(tmp_path_factory):
     uv("venv", "--quiet", "--python", sys.executable, ".", cwd=folder)
     lines = (ROOT / "requirements.txt").read_text().splitlines()
     install(folder, *(line for line in lines if line[:1].isalpha() and "darwin" not in line))
-    uv("build", "--quiet", "--wheel", "--out-dir", "dist", ROOT, cwd=folder)
+    # This builds the wheel from the source distribution, so a file that either one lacks is missed.
+    uv("build", "--quiet", "--out-dir", "dist", ROOT, cwd=folder)
     install(folder, "--no-deps", *folder.glob("dist/*.whl"))
     return folder / "bin/gridstride"
 
