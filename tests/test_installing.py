@@ -12,6 +12,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from gridstride.kernels.runtime.nvcc import NVCC_INSTALL_HINT
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -61,6 +63,15 @@ def test_streamlit_is_held_to_the_minor_version_that_the_pages_are_tested_with()
     tested = Version(version("streamlit"))
     assert tested in allowed
     assert f"{tested.major}.{tested.minor + 1}.0" not in allowed
+
+
+def test_the_hint_for_nvcc_installs_the_packages_of_the_nvcc_extra():
+    lines = (ROOT / "requirements-nvcc.txt").read_text().splitlines()
+    extra = [Requirement(line) for line in lines if not line.startswith("#")]
+    hinted = dict(re.findall(r'"([\w-]+)==(\d+)\.\*"', NVCC_INSTALL_HINT))
+    assert set(hinted) == {requirement.name for requirement in extra}
+    for requirement in extra:
+        assert hinted[requirement.name] in requirement.specifier
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")

@@ -12,8 +12,10 @@ from pathlib import Path
 from gridstride.kernels.errors import InputError
 
 _NO_HOST_COMPILER = re.compile(r"Failed to preprocess host compiler properties|cc1plus'?: exec")
+# The command names the packages of the `nvcc` extra, so that it also works without a checkout.
 NVCC_INSTALL_HINT = (
-    'Install a CUDA toolkit, or run `pip install ".[nvcc]"` in gridstride\'s folder.'
+    "Install a CUDA toolkit, or run "
+    '`pip install "nvidia-cuda-nvcc==13.*" "nvidia-cuda-cccl==13.*" "nvidia-cublas==13.*"`.'
 )
 
 _TORCH_INCLUDE = re.compile(r"#\s*include\s*[<\"](torch|ATen|c10)/")

@@ -72,12 +72,12 @@ def test_a_program_with_host_code_lists_its_kernels_and_is_described(program):
     assert "gridstride init" in refusal("tune", program)
 
 
-def test_without_nvcc_host_code_names_the_extra(monkeypatch):
+def test_without_nvcc_host_code_names_the_package_to_install(monkeypatch):
     monkeypatch.setattr(user_programs, "find_nvcc", lambda: None)
     monkeypatch.setattr(compiling, "find_nvcc", lambda: None)
     monkeypatch.setattr(compiling, "is_compile_process", lambda: True)  # so that the patches apply
     for code in (f"{SAXPY} int main() {{}}", f"#include <algorithm>\n{SAXPY}"):
-        assert 'pip install ".[nvcc]"' in build_kernel(SourceUnit(code, "saxpy"), 86).errors[0].text
+        assert "nvidia-cuda-nvcc" in build_kernel(SourceUnit(code, "saxpy"), 86).errors[0].text
 
 
 def test_undefined_constants_are_guessed_with_a_note_but_a_typo_is_an_error(tmp_path):
