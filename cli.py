@@ -44,7 +44,7 @@ class _LazyGroup(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Parse the command line, inserting `app` if it names no command."""
-        if not args or (args[0].startswith("-") and args[0] not in _HELP_FLAGS):
+        if not args or (args[0].startswith("-") and args[0] not in (*_HELP_FLAGS, "--version")):
             args = ["app", *args]
         return super().parse_args(ctx, args)
 
@@ -60,6 +60,7 @@ class _LazyGroup(click.Group):
 
 
 @click.group("gridstride", cls=_LazyGroup, context_settings={"help_option_names": _HELP_FLAGS})
+@click.version_option(package_name="gridstride")
 def main() -> None:
     """Explore, check and tune GPU kernel launches. With no command, open the app.
 

@@ -179,6 +179,8 @@ def command(**flags: Any) -> None:
         print_status(note)
 
     if library and estimated_gpu:
+        if flags["name"]:
+            print_status("Estimates are not saved as runs, so --name has no effect.")
         if flags["sizes"]:
             _estimate_rule(request, library, estimated_gpu, flags)
         else:

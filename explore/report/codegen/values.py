@@ -47,8 +47,8 @@ def naming_knob_on_error(knob: str, language: str) -> Iterator[None]:
     except NotExportableError as error:
         raise InputError(
             f"The knob {quoted(knob)} cannot be exported as {language}, because one of its "
-            f"values is {error}. Tune again with numbers or strings as its values. Inside your "
-            "function, convert each number or string to the object that you need."
+            f"values is {error}. Tune again. If the knob's values are objects, give numbers or "
+            "strings instead, and convert them inside your function."
         ) from None
 
 

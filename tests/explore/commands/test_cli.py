@@ -103,6 +103,11 @@ def test_bad_input_is_status_2_with_the_cause(line, message):
     assert message in result.stderr
 
 
+def test_the_version_flag_prints_the_version_and_does_not_start_the_app(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", {"gridstride": "1.2.3"}.get)
+    assert gridstride("--version").stdout == "gridstride, version 1.2.3\n"
+
+
 def test_every_option_has_help():
     context = click.Context(main)
     commands = [main.get_command(context, name) for name in main.list_commands(context)]
