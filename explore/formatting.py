@@ -132,12 +132,12 @@ def recorded_prefix(source: Source, device: str, punctuation: str) -> str:
 
 def format_grid_and_block(grid: Sequence[int], block: Sequence[int]) -> str:
     """Describe a launch's grid and block sizes, as in `40 × 2 blocks of 256`."""
-    blocks = _format_dim3(grid)
+    blocks = format_dim3(grid)
     noun = "block" if blocks == "1" else "blocks"
-    return f"{blocks} {noun} of {_format_dim3(block)}"
+    return f"{blocks} {noun} of {format_dim3(block)}"
 
 
-def _format_dim3(sizes: Sequence[int]) -> str:
+def format_dim3(sizes: Sequence[int]) -> str:
     """Format x, y and z sizes, leaving out trailing sizes of 1."""
     if sizes[2] > 1:
         return format_dimensions(sizes[:3])

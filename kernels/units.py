@@ -46,9 +46,9 @@ def count_noun(count: int, noun: str) -> str:
     return f"{count:,} {noun}{suffix}"
 
 
-def join_words(words: Sequence[str]) -> str:
+def join_words(words: Sequence[str], conjunction: str = "and") -> str:
     """Join words as in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def format_dimensions(sizes: Iterable[int]) -> str:

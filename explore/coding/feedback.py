@@ -4,6 +4,7 @@ import numpy as np
 
 from gridstride.explore.coding.exercise import CodingExercise, describe_sizes, largest_sizes
 from gridstride.explore.coding.grade import Grade, Outcome
+from gridstride.explore.formatting import format_dim3
 from gridstride.explore.report.report import Metric
 from gridstride.explore.report.verdict import Tone, Verdict
 
@@ -62,13 +63,8 @@ def describe_launch(exercise: CodingExercise, grade: Grade) -> str:
     number = exercise.sizes.index(grade.sizes) + 1
     text = f"Simulator test {number} of {len(exercise.sizes)}: {describe_sizes(grade.sizes)}"
     if launch := grade.launch:
-        text += f"; grid {_format_axes(launch.grid)}, block {_format_axes(launch.block)}"
+        text += f"; grid {format_dim3(launch.grid)}, block {format_dim3(launch.block)}"
     return f"{text}."
-
-
-def _format_axes(sizes: tuple[int, ...]) -> str:
-    used = max((axis + 1 for axis, size in enumerate(sizes) if size != 1), default=1)
-    return " × ".join(f"{size:,}" for size in sizes[:used])
 
 
 def format_example(exercise: CodingExercise) -> str:

@@ -4,6 +4,7 @@ import re
 
 from gridstride.explore.coding.exercise import Attempt, Sizes
 from gridstride.kernels.errors import InputError, error_context, quoted
+from gridstride.kernels.numbers import split_at_commas
 from gridstride.kernels.planning.specs import Dim3, three_axes
 from gridstride.kernels.targets.source.expressions import evaluate_integer, referenced_names
 
@@ -40,10 +41,11 @@ def _evaluate_dimensions(text: str, names: Sizes) -> Dim3:
     """Evaluate up to three expressions, written as `x, y`, `(x, y)`, `{x, y}` or `dim3(x, y)`."""
     text = text.strip().removeprefix("dim3").removesuffix(";").strip()
     text = text.replace("{", "(").replace("}", ")")
-    parts = _split_at_outer_commas(text)
+    parts = split_at_commas(text)
     if len(parts) == 1 and text.startswith("(") and text.endswith(")"):
-        inner_parts = _split_at_outer_commas(text[1:-1])
+        inner_parts = split_at_commas(text[1:-1])
         parts = inner_parts if len(inner_parts) > 1 else parts
+    parts = [part.strip() for part in parts]
     if len(parts) > 3 or not all(parts):
         raise InputError("Give one, two or three sizes with commas between them, such as `32, 8`.")
     if grouped := re.search(r"\b(?:\d+,0\d\d|65,53[56])\b", text):
@@ -52,18 +54,6 @@ def _evaluate_dimensions(text: str, names: Sizes) -> Dim3:
             "Write the number without a comma."
         )
     return three_axes(_evaluate_number(part, names) for part in parts)
-
-
-def _split_at_outer_commas(text: str) -> list[str]:
-    parts = [""]
-    depth = 0
-    for character in text:
-        depth += {"(": 1, ")": -1}.get(character, 0)
-        if character == "," and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return [part.strip() for part in parts]
 
 
 def _evaluate_number(text: str, names: Sizes) -> int:

@@ -53,10 +53,6 @@ class Measure:
         return round(sum(access.cost for access in self.accesses(result)))
 
 
-def _idle_blocks(result: LaunchResult) -> float:
-    return sum(block.weight for block in result.blocks if block.is_idle)
-
-
 def _busiest_block_percent(result: LaunchResult) -> float:
     """Return the busiest block's share of the instructions of all the blocks that have work."""
     busy = [block for block in result.blocks if not block.is_idle]
@@ -90,7 +86,7 @@ MEASURES = {
         "Idle blocks",
         "too many blocks are idle",
         "An idle block writes nothing, but the GPU must still start it.",
-        of_launch=_idle_blocks,
+        of_launch=lambda result: result.idle_blocks,
     ),
     "busiest_block": Measure(
         "Busiest block",

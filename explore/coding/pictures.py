@@ -21,6 +21,7 @@ from gridstride.explore.report.plots.style import (
     IDLE_COLOUR,
     LIMIT_COLOUR,
     add_legend_entry,
+    discrete_colour_scale,
     new_figure,
 )
 from gridstride.explore.report.report import Picture
@@ -149,19 +150,13 @@ def _cells_figure(
     x_step, y_step = steps
     plot = _compact(new_figure(x_title, y_title, showlegend=True))
     plot.update_layout(height=min(110 + 18 * len(rows), _HEIGHT + 30))
-    # Each style gets an equal band of the colour scale.
-    scale = [
-        [(number + edge) / len(styles), colour]
-        for number, (_, colour) in enumerate(styles)
-        for edge in (0, 1)
-    ]
     plot.add_heatmap(
         z=[[*map(int, row), *[None] * (width - len(row))] for row in rows],
         dx=x_step,
         dy=y_step,
         zmin=-0.5,
         zmax=len(styles) - 0.5,
-        colorscale=scale,
+        colorscale=discrete_colour_scale([colour for _, colour in styles]),
         showscale=False,
         xgap=int(width <= _MAX_COLUMNS_WITH_GAPS),
         ygap=int(len(rows) <= _MAX_ROWS_WITH_GAPS),

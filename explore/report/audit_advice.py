@@ -6,6 +6,7 @@ from typing import Any
 from gridstride.explore.audit.advice.advice import Advice
 from gridstride.explore.audit.analysis import Audit
 from gridstride.explore.audit.step_time import StepSummary
+from gridstride.explore.formatting import format_rounded_latency
 from gridstride.explore.report.table import Column, Table
 from gridstride.kernels.names import COMMUNICATION, LIBRARY
 from gridstride.kernels.units import count_noun, format_latency, format_percent
@@ -73,12 +74,6 @@ def _describe_share(advice: Advice, step: StepSummary) -> str:
     return f"an estimated {format_percent(share)}"
 
 
-def format_rounded(microseconds: float) -> str:
-    """Format a time to two significant digits, which is all that an estimate can claim."""
-    number, unit = format_latency(float(f"{microseconds:.2g}")).split()
-    return f"{number.rstrip('0').rstrip('.')} {unit}"
-
-
 def _describe_limit(audit: Audit, step: StepSummary) -> str:
     """Say what sets the pace of the step."""
     if step.includes_start_up:
@@ -107,9 +102,10 @@ def step_notes(step: StepSummary) -> list[str]:
     else:
         subject = "The profile does not mark steps, so it counts as one. It"
     notes = [
-        f"{subject} would take an estimated {format_rounded(step.wall_us)} without the profiler, "
-        f"which slows the host. The GPU was busy for {format_rounded(step.gpu_us)} (recorded). "
-        "The savings of different changes overlap, so they do not add up."
+        f"{subject} would take an estimated {format_rounded_latency(step.wall_us)} without the "
+        "profiler, which slows the host. The GPU was busy for "
+        f"{format_rounded_latency(step.gpu_us)} (recorded). The savings of different changes "
+        "overlap, so they do not add up."
     ]
     if step.ignored_pause_us > _MIN_NOTED_PAUSE * step.wall_us:
         notes.append(
@@ -124,7 +120,7 @@ def describe_saving(audit: Audit, advice: Advice) -> str:
     time = (
         format_latency(advice.saving_us)
         if advice.is_upper_bound
-        else format_rounded(advice.saving_us)
+        else format_rounded_latency(advice.saving_us)
     )
     if audit.step:
         return f"{_describe_share(advice, audit.step)} ({time})"

@@ -1,12 +1,12 @@
 """The report on which configurations of a Triton kernel fit which GPUs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from gridstride.explore.limits.config_fit import ConfigFit, GpuFit
 from gridstride.explore.report.report import Report, make_notes
 from gridstride.explore.report.table import Column, Table
-from gridstride.kernels.units import count_noun
+from gridstride.kernels.units import ceil_div, count_noun, join_words
 
 _MAX_ERRORS = 5
 _ADVICE_BY_STATUS = {
@@ -71,7 +71,7 @@ def _compile_errors(gpus: Sequence[GpuFit]) -> list[str]:
         elif len(numbers) == 1:
             subject = f"Configuration {numbers[0]} does"
         else:
-            subject = f"Configurations {_joined(map(str, numbers))} do"
+            subject = f"Configurations {join_words(list(map(str, numbers)))} do"
         notes.append(f"{subject} not compile for the {_names(affected, 'or')}. {reason}")
     if len(notes) > _MAX_ERRORS:
         others = count_noun(len(notes) - _MAX_ERRORS, "more error")
@@ -139,13 +139,8 @@ def _cell(fit: ConfigFit) -> str:
 
 def _kibibytes(size: int) -> str:
     """Round up to a tenth, so that a size just over a limit never reads as the limit."""
-    return f"{-(-10 * size // 1024) / 10:g}"
+    return f"{ceil_div(10 * size, 1024) / 10:g}"
 
 
 def _names(gpus: Sequence[GpuFit], conjunction: str = "and") -> str:
-    return _joined((gpu.gpu.name for gpu in gpus), conjunction)
-
-
-def _joined(words: Iterable[str], conjunction: str = "and") -> str:
-    *first, last = [*words] or [""]
-    return f"{', '.join(first)} {conjunction} {last}" if first else last
+    return join_words([gpu.gpu.name for gpu in gpus], conjunction)

@@ -6,7 +6,7 @@ from functools import partial
 from gridstride.explore.formatting import format_rounded_latency
 from gridstride.explore.report.dispatch import dispatch_figure, dispatch_summary
 from gridstride.explore.report.findings import provenance_note, run_finding
-from gridstride.explore.report.report import Metric, Picture, Report, make_notes
+from gridstride.explore.report.report import Metric, Picture, Report, count_metric, make_notes
 from gridstride.explore.report.sweep_tables import all_points_table
 from gridstride.explore.report.table import Column, Table, format_count
 from gridstride.explore.request.axes import config_label
@@ -42,8 +42,8 @@ def rule_report(rule: RuleRun) -> Report:
 
 def _metrics(rule: RuleRun) -> list[Metric]:
     metrics = [
-        Metric("ranges", "Ranges", len(rule.ranges), format_count(len(rule.ranges))),
-        Metric("sizes", "Sizes", len(rule.by_size), format_count(len(rule.by_size))),
+        count_metric("ranges", "Ranges", len(rule.ranges)),
+        count_metric("sizes", "Sizes", len(rule.by_size)),
     ]
     worst = max(map(rule.slowdown, rule.by_size), default=math.inf)
     if math.isfinite(worst):

@@ -118,15 +118,10 @@ def _metrics(result: LaunchResult) -> list[Metric]:
             ratio = total.transactions / total.fewest_transactions
             text = f"{total.transactions:,.0f} ({ratio:.1f}× the fewest possible)"
             metrics.append(Metric(noun, f"{space.capitalize()} {noun}", total.transactions, text))
-    if warp_instructions := result.counts.get("warp_instructions"):
-        lanes = result.counts["thread_instructions"] / warp_instructions
+    if lanes := result.active_lanes:
         metrics.append(Metric("active_lanes", "Active lanes", lanes, f"{lanes:.1f} of {WARP_SIZE}"))
-    idle = (
-        sum(block.weight for block in result.blocks if block.is_idle) / result.geometry.blocks
-        if result.blocks
-        else 0
-    )
-    if idle:
+    if result.idle_blocks:
+        idle = result.idle_blocks / result.geometry.blocks
         metrics.append(Metric("idle_blocks", "Idle blocks", idle, format_percent(min(idle, 1))))
     return metrics
 

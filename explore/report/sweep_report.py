@@ -8,7 +8,7 @@ from gridstride.explore.report.check_notes import coverage_notes
 from gridstride.explore.report.diagnosis import diagnosis_remark, diagnosis_tables
 from gridstride.explore.report.findings import provenance_note, run_finding
 from gridstride.explore.report.plots.sweep import sweep_figure
-from gridstride.explore.report.report import Metric, Note, Picture, Report, make_notes
+from gridstride.explore.report.report import Metric, Note, Picture, Report, count_metric, make_notes
 from gridstride.explore.report.sweep_findings import sweep_summary
 from gridstride.explore.report.sweep_tables import (
     all_points_table,
@@ -16,7 +16,7 @@ from gridstride.explore.report.sweep_tables import (
     tied_table,
     workload_latency_table,
 )
-from gridstride.explore.report.table import Table, format_count
+from gridstride.explore.report.table import Table
 from gridstride.explore.report.views import default_views
 from gridstride.explore.runs.records.imported_run import ImportedRun
 from gridstride.explore.runs.records.recommendation import recommend
@@ -69,8 +69,7 @@ def _metrics(sweep: SweepRun | ImportedRun) -> list[Metric]:
     if best and best.changes_anything and (speed_up := best.speed_up_over(START)):
         text = f"about {speed_up.value:,.1f}×" if sweep.is_estimated else f"{speed_up.value:,.2f}×"
         metrics.append(Metric("speed_up", "Speed-up from tuning", speed_up.value, text))
-    count = sweep.evaluated
-    metrics.append(Metric("evaluated", "Configurations evaluated", count, format_count(count)))
+    metrics.append(count_metric("evaluated", "Configurations evaluated", sweep.evaluated))
     return metrics
 
 

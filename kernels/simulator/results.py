@@ -260,3 +260,14 @@ class LaunchResult:
     stdout: str = ""
     # This is the error that a GPU would report at the next synchronisation, if there is one.
     fault: str = ""
+
+    @property
+    def idle_blocks(self) -> float:
+        """The number of blocks in the whole grid that have no work."""
+        return sum(block.weight for block in self.blocks if block.is_idle)
+
+    @property
+    def active_lanes(self) -> float | None:
+        """The mean number of a warp's 32 threads that were active, or None if nothing ran."""
+        warp_instructions = self.counts.get("warp_instructions")
+        return self.counts["thread_instructions"] / warp_instructions if warp_instructions else None

@@ -4,7 +4,6 @@ All but the grades are saved through `autosave`, beside the progress in the Less
 """
 
 import json
-import re
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -16,11 +15,11 @@ from gridstride.explore.coding.exercise import Attempt, CodingExercise, coding_e
 from gridstride.explore.coding.grade import Grade
 from gridstride.explore.coding.grading_queue import shared_grading_queue
 from gridstride.pages.widgets.autosave import load, restore, save, saved_keys, set_and_save
+from gridstride.pages.widgets.exercises import SOLVED_KEY, solved_lesson_exercises
 from gridstride.pages.widgets.tab_state import preserve_keys, save_tab_state
 from gridstride.pages.widgets.visitor import SessionUser, current_user
 
-_SOLVED = "exercises.solved."  # A seed follows this for a Lessons exercise.
-_CODING_SOLVED = f"{_SOLVED}code."
+_CODING_SOLVED = f"{SOLVED_KEY}.code."
 _SOLVED_IN_TAB = "coding.solved"
 
 
@@ -162,12 +161,7 @@ def results_file(user: SessionUser) -> str:
                 "attempt": start | edits if edits else None,
             }
         rows.append(row)
-    keys = {key for work in user.readable_work for key in work.keys(_SOLVED)}
-    lesson_rows = [
-        {"exercise": match[2], "seed": int(match[1])}
-        for key in sorted(keys)
-        if (match := re.fullmatch(r"([0-9]+)\.(.+)", key.removeprefix(_SOLVED)))
-    ]
+    lesson_rows = [{"exercise": name, "seed": seed} for seed, name in solved_lesson_exercises(user)]
     results = {
         "solved": sum(bool(row["solved"]) for row in rows),
         "out_of": len(rows),

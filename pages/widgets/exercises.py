@@ -31,18 +31,17 @@ from gridstride.pages.widgets.autosave import (
     save,
     save_on_change,
     saved_control,
-    saved_keys,
     set_and_save,
 )
 from gridstride.pages.widgets.charts import show_chart
 from gridstride.pages.widgets.display import escape_markdown, show_captions, show_finding
 from gridstride.pages.widgets.links import bind_to_url, integer_between, linked_text_input, one_of
 from gridstride.pages.widgets.tab_state import preserve_keys
-from gridstride.pages.widgets.visitor import current_user
+from gridstride.pages.widgets.visitor import SessionUser, current_user
 
 # Keys in the session state and in the user's saved work.
 _SELECTED = "exercise"
-_SOLVED = "exercises.solved"
+SOLVED_KEY = "exercises.solved"
 _SEED = "exercises.seed"
 _PERSONAL_SEED = "exercises.own_seed"
 _MAX_NUMBER = 10**9
@@ -93,7 +92,7 @@ def show_exercises(headline: DeltaGenerator) -> None:
             _save_position(seed, name)
         if not outcome.problem and (seed, name) not in solved:
             solved.add((seed, name))
-            save(f"{_SOLVED}.{seed}.{name}", True)
+            save(f"{SOLVED_KEY}.{seed}.{name}", True)
         _show_verdict(outcome, names[names.index(name) + 1 :])
         if outcome.problem:
             _show_hints(exercise, key)
@@ -124,12 +123,17 @@ def _save_position(seed: int, name: str) -> None:
 
 def _solved_exercises() -> set[tuple[int, str]]:
     """Return the seed and name of each exercise that the user has solved, in any tab."""
-    preserve_keys(_SOLVED)
-    solved: set[tuple[int, str]] = st.session_state.setdefault(_SOLVED, set())
-    for key in saved_keys(f"{_SOLVED}."):
-        if match := re.fullmatch(rf"{_SOLVED}\.([0-9]+)\.(.+)", key):
-            solved.add((int(match[1]), match[2]))
+    preserve_keys(SOLVED_KEY)
+    solved: set[tuple[int, str]] = st.session_state.setdefault(SOLVED_KEY, set())
+    solved.update(solved_lesson_exercises(current_user()))
     return solved
+
+
+def solved_lesson_exercises(user: SessionUser) -> list[tuple[int, str]]:
+    """Return the seed and name of each exercise that a user's saved work marks as solved."""
+    keys = {key for work in user.readable_work for key in work.keys(f"{SOLVED_KEY}.")}
+    matches = (re.fullmatch(rf"{SOLVED_KEY}\.([0-9]+)\.(.+)", key) for key in sorted(keys))
+    return [(int(match[1]), match[2]) for match in matches if match]
 
 
 def _other_seeds_line(solved: set[tuple[int, str]], seed: int) -> str:

@@ -44,7 +44,9 @@ def show_plan_charts(plan: Plan) -> DeltaGenerator:
         show_chart(grid_figure(plan), "grid", grid_title(plan), caption)
     with right:
         if plan.occupancy.blocks_per_sm:
-            show_chart(waves_figure(plan), "waves", "Waves over the SMs", waves_caption(plan))
+            launch_blocks = [launch.blocks for launch in plan.launches]
+            caption = waves_caption(plan.blocks_per_wave, launch_blocks)
+            show_chart(waves_figure(plan), "waves", "Waves over the SMs", caption)
         else:
             st.markdown("**Waves over the SMs**")
             st.caption(
@@ -62,9 +64,8 @@ def show_plan_charts(plan: Plan) -> DeltaGenerator:
     st.caption(f"{TERMS['warp']} Each thread in a warp is called a lane. {TERMS['sector']}")
     if plan.occupancy.blocks_per_sm:
         with occupancy_place:
-            show_chart(
-                occupancy_figure(plan.occupancy), "occupancy", "Occupancy", occupancy_caption(plan)
-            )
+            caption = occupancy_caption(plan.occupancy, plan.resources.registers)
+            show_chart(occupancy_figure(plan.occupancy), "occupancy", "Occupancy", caption)
     return middle_place
 
 

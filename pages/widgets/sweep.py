@@ -33,6 +33,7 @@ from gridstride.explore.runs.records.run import Run
 from gridstride.explore.runs.records.sweep_run import SweepRun
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.knobs import Value
+from gridstride.kernels.units import join_words
 from gridstride.pages.widgets.charts import show_chart
 from gridstride.pages.widgets.display import (
     download_button,
@@ -81,11 +82,9 @@ def show_sweep(
     all_axes = plottable_axes(sweep, matching_point_indices(sweep, view.fixed_values))
     hidden_axes = [axis_label(axis) for axis in all_axes if axis not in (view.x, view.y)]
     if hidden_axes:
-        *other_axes, last_axis = hidden_axes
-        names = f"{', '.join(other_axes)} and {last_axis}" if other_axes else last_axis
         hint = (
-            f"The sweep also varied {names}, which this chart has no axis for. Each point shows "
-            "the best result among all the values tested."
+            f"The sweep also varied {join_words(hidden_axes)}, which this chart has no axis for. "
+            "Each point shows the best result among all the values tested."
         )
     with chart_place:
         # A running sweep's points change their indices, so a new key resets the selection.

@@ -93,7 +93,7 @@ def analyse_form(gpu: GpuSpec, is_requested: bool, needs_description: bool) -> A
     except InputError as error:
         analysis.problem = str(error)
     launch.drop_launch_request()
-    _replace_running_task(None)
+    replace_awaited_task(RUNNING_TASK, None)
     if analysis.result:
         st.session_state[LAST_RESULT] = analysis
     return analysis
@@ -225,7 +225,7 @@ class _Analyser:
     def _take(self, activity: str, call: Call[T]) -> T:
         task = RUNNER.cached(call, self._is_requested)
         if not task.wait(0):
-            _replace_running_task(task)
+            replace_awaited_task(RUNNING_TASK, task)
         seconds = None if self._must_wait else max(self._deadline - time.monotonic(), 0)
         if not task.wait(seconds) or task.is_cancelled:
             self.analysis.activity = activity
@@ -254,10 +254,10 @@ def _unreached_outputs(result: LaunchResult, built: BuildResult) -> list[str]:
     ]
 
 
-def _replace_running_task(task: Task[Any] | None) -> None:
-    """Record the task that this tab is waiting for, and end the one that it was waiting for."""
-    earlier = st.session_state.get(RUNNING_TASK)
-    st.session_state[RUNNING_TASK] = task
+def replace_awaited_task(key: str, task: Task[Any] | None) -> None:
+    """Store the task that this tab is waiting for under `key`, and cancel the previous one."""
+    earlier = st.session_state.get(key)
+    st.session_state[key] = task
     if earlier and earlier is not task:
         earlier.cancel()
 

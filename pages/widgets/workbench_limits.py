@@ -8,7 +8,11 @@ from gridstride.explore.report.breaking_report import breaking_report, find_wher
 from gridstride.kernels.errors import InputError
 from gridstride.pages.widgets.display import escape_markdown, show_captions
 from gridstride.pages.widgets.report import show_main_tables, show_picture, show_warnings
-from gridstride.pages.widgets.workbench_analysis import Analysis, rerun_when_ended
+from gridstride.pages.widgets.workbench_analysis import (
+    Analysis,
+    replace_awaited_task,
+    rerun_when_ended,
+)
 
 _TASK = "workbench.limits_task"
 _SECONDS = 300
@@ -29,9 +33,7 @@ def show_where_it_breaks(analysis: Analysis) -> None:
     arguments = analysis.description, analysis.gpu, dict[str, tuple[int, int]]()
     call = Call(find_where_it_breaks, arguments, _SECONDS, _STOPPED, analysis.source.program.stamp)
     task = steps.RUNNER.cached(call)
-    if (earlier := st.session_state.get(_TASK)) and earlier is not task:
-        earlier.cancel()
-    st.session_state[_TASK] = task
+    replace_awaited_task(_TASK, task)
     if not task.wait(0):
         st.caption("Compiling the kernel for each GPU generation, and trying other problem sizes…")
         rerun_when_ended(task)

@@ -6,19 +6,18 @@ from gridstride.explore.formatting import format_grid_and_block, format_rounded_
 from gridstride.explore.limits import source_analysis as steps
 from gridstride.explore.limits.compiled_file import ListedKernel
 from gridstride.explore.limits.kernel_check import compiled_resources_row
-from gridstride.explore.limits.prediction import Prediction
 from gridstride.explore.report.launch_estimate import PART_MEANINGS, LaunchEstimate
 from gridstride.explore.report.plots.simulated_grid import (
     simulated_grid_figure,
     simulated_waves_figure,
 )
-from gridstride.explore.report.plots.waves import occupancy_figure
+from gridstride.explore.report.plots.waves import occupancy_caption, occupancy_figure, waves_caption
 from gridstride.explore.report.table import Column, Table
 from gridstride.kernels.errors import InputError
-from gridstride.kernels.planning.geometry import Probe
+from gridstride.kernels.planning.occupancy import occupancy
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.simulator.results import LaunchResult
-from gridstride.kernels.units import count_noun, format_percent
+from gridstride.kernels.units import format_percent
 from gridstride.pages.widgets.charts import show_chart
 from gridstride.pages.widgets.display import escape_markdown, show_rows
 from gridstride.pages.widgets.kernel_controls import SIMULATE_IN_FULL, fill_form, whole_form
@@ -28,11 +27,6 @@ from gridstride.pages.widgets.workbench_launch import note_kernel_switch
 
 _MAX_LISTING_CHARS = 100_000
 _LISTING_HEIGHT = 340
-
-
-def launch_prediction(result: LaunchResult, gpu: GpuSpec) -> Prediction:
-    geometry = result.geometry
-    return Prediction(gpu, Probe(geometry.grid, geometry.block, geometry.resources))
 
 
 def show_time(estimate: LaunchEstimate) -> None:
@@ -53,29 +47,20 @@ def show_grid_charts(result: LaunchResult, gpu: GpuSpec) -> None:
         st.caption("No block ran, so there is no grid to draw.")
         return
     geometry = result.geometry
-    prediction = launch_prediction(result, gpu)
-    occupancy = prediction.occupancy
-    idle_blocks = sum(block.weight for block in result.blocks if block.is_idle)
-    idle = format_percent(min(idle_blocks / geometry.blocks, 1)) if idle_blocks else "none"
+    sm_occupancy = occupancy(gpu, geometry.block_threads, geometry.resources)
+    idle_share = min(result.idle_blocks / geometry.blocks, 1)
+    idle = format_percent(idle_share) if idle_share else "none"
     caption = f"{format_grid_and_block(geometry.grid, geometry.block)} threads; {idle} idle."
     if result.sampled:
         caption += (
             f" The chart is based on a simulated sample of {result.simulated_blocks:,} blocks."
         )
     show_chart(simulated_grid_figure(result), "grid", "The grid (simulated)", caption)
-    caption = (
-        f"The GPU's SMs (its processors) can run {prediction.blocks_per_wave:,} blocks at once, "
-        "and such a batch is called a wave. This launch takes "
-        f"{count_noun(prediction.waves, 'wave')}, and the last wave is "
-        f"{format_percent(prediction.last_wave_share)} full."
-    )
-    waves = simulated_waves_figure(result, occupancy.blocks_per_sm, gpu.sms)
+    caption = waves_caption(sm_occupancy.blocks_per_sm * gpu.sms, [geometry.blocks])
+    waves = simulated_waves_figure(result, sm_occupancy.blocks_per_sm, gpu.sms)
     show_chart(waves, "waves", "Waves over the SMs", caption)
-    caption = (
-        f"Occupancy, the share of an SM's thread slots in use, is {occupancy.summary}. Each "
-        f"thread uses {geometry.resources.registers} registers."
-    )
-    show_chart(occupancy_figure(occupancy), "occupancy", "Occupancy", caption)
+    caption = occupancy_caption(sm_occupancy, geometry.resources.registers)
+    show_chart(occupancy_figure(sm_occupancy), "occupancy", "Occupancy", caption)
 
 
 def full_simulation_control() -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from gridstride.explore.report.codegen.snippet import blocks_per_sm
 from gridstride.explore.report.plan_text import format_kernel_and_knobs
 from gridstride.explore.runs.records.recommendation import Recommendation
+from gridstride.explore.workloads.kernel_declarations import find_kernel_declaration
 from gridstride.kernels.planning.arguments import Addresses, Argument, UploadedArgument
 from gridstride.kernels.planning.call import OpCall
 from gridstride.kernels.planning.plan import Launch, Plan
@@ -144,9 +145,10 @@ def _launch_code(plan: Plan, launch: Launch) -> str:
     addresses = Addresses(inputs, np.uint64(_OUTPUT_ADDRESS))
     arguments = map(_argument_code, plan.kernel.arguments(plan.call, plan, launch, addresses))
     grid = (launch.uncapped_x, *launch.grid[1:])
+    kernel = find_kernel_declaration(plan.kernel.source.read_text("utf-8"), plan.entry)
     lines = (
         f"        # {name}\n        {_wrap_code(code, 12)},"
-        for name, code in zip(_parameter_names(plan), arguments, strict=True)
+        for name, code in zip(kernel.parameter_names, arguments, strict=True)
     )
     return "\n".join(
         [f"    yield {grid}, {launch.block}, {launch.shared_bytes}, (", *lines, "    )"]
@@ -197,16 +199,6 @@ def _list_code(items: list[str]) -> str:
         count = len(list(repeats))
         parts.append(f"*[{item}] * {count}" if count > 3 else ", ".join([item] * count))
     return f"[{', '.join(parts)}]"
-
-
-def _parameter_names(plan: Plan) -> list[str]:
-    """Read the names of the kernel's parameters from its declaration in the source file."""
-    function = plan.entry.partition("<")[0]
-    source = plan.kernel.source.read_text("utf-8")
-    declaration = re.search(rf"\b{function}\((.*?)\) \{{", source, re.S)
-    # Template arguments are removed first, because they may contain commas.
-    parameters = re.sub(r"<.*?>", "", declaration[1] if declaration else "")
-    return [parameter.split()[-1] for parameter in parameters.split(",")]
 
 
 def _wrap_code(code: str, indent: int) -> str:

@@ -9,10 +9,10 @@ from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import (
     BUSY_COLOUR,
     BUSY_COLOUR_SCALE,
-    IDLE_COLOUR,
     LIMIT_COLOUR,
     abbreviate_number,
     add_corner_note,
+    add_idle_cells,
     add_legend_entry,
     colour_bar,
     new_figure,
@@ -166,14 +166,7 @@ def _draw_cells(plot: Figure, cells: BlockBins, gap: int) -> None:
     }
     idle = (busy == 0) & (blocks > 0)
     if idle.any():
-        add_legend_entry(plot, "idle", IDLE_COLOUR)
-        plot.add_heatmap(
-            z=np.where(idle, blocks, np.nan).astype(np.float32),
-            colorscale=[[0, IDLE_COLOUR], [1, IDLE_COLOUR]],
-            showscale=False,
-            hovertemplate="%{z:,.0f} idle<extra></extra>",
-            **layout,
-        )
+        add_idle_cells(plot, idle * blocks, hovertemplate="%{z:,.0f} idle<extra></extra>", **layout)
     plot.add_heatmap(
         z=shade.astype(np.float32),
         zmin=bottom,

@@ -15,7 +15,7 @@ from gridstride.explore.report.plots.style import (
     IDLE_COLOUR,
     LIMIT_COLOUR,
     abbreviate_number,
-    add_legend_entry,
+    add_idle_cells,
     colour_bar,
     escape_label,
     new_figure,
@@ -84,14 +84,7 @@ def simulated_grid_figure(result: LaunchResult) -> Figure:
     layout = {"x": x_edges, "y": y_edges * y_scale, "xgap": 1, "ygap": 1, "hoverongaps": False}
     is_idle = (seen > 0) & (busy == 0)
     if is_idle.any():
-        add_legend_entry(plot, "idle", IDLE_COLOUR)
-        plot.add_heatmap(
-            z=np.where(is_idle, seen, np.nan).astype(np.float32),
-            colorscale=[[0, IDLE_COLOUR], [1, IDLE_COLOUR]],
-            showscale=False,
-            hovertemplate="idle<extra></extra>",
-            **layout,
-        )
+        add_idle_cells(plot, is_idle * seen, hovertemplate="idle<extra></extra>", **layout)
     if busy.any():
         mean = np.where(busy > 0, work / np.maximum(busy, 1), np.nan)
         top = float(np.nanmax(mean))

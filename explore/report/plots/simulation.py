@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gridstride.explore.report.line_details import request_cost
+from gridstride.explore.report.line_details import COST_UNITS, request_cost
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.explore.report.plots.style import (
     BUSY_COLOUR,
@@ -20,7 +20,6 @@ from gridstride.kernels.planning.warp import WarpAccess
 from gridstride.kernels.simulator.addresses import BANK_BYTES, BANKS
 from gridstride.kernels.simulator.results import (
     AccessCounts,
-    BlockWork,
     LaunchResult,
     WarpRequest,
     format_index,
@@ -28,7 +27,6 @@ from gridstride.kernels.simulator.results import (
 from gridstride.kernels.units import count_noun
 
 _MAX_BARS = 12
-_UNITS = {"global": "sectors", "shared": "wavefronts"}
 
 
 def simulation_pictures(result: LaunchResult) -> list[Picture]:
@@ -36,7 +34,7 @@ def simulation_pictures(result: LaunchResult) -> list[Picture]:
         (f"{line.location}: {space} {kind}", space, counts)
         for line in result.lines
         for (space, kind), counts in line.accesses.items()
-        if space in _UNITS
+        if space in COST_UNITS
     ]
     pictures = []
     if accesses:
@@ -122,20 +120,16 @@ def _lines_figure(bars: dict[str, AccessCounts]) -> Figure:
 
 
 def _blocks_figure(result: LaunchResult) -> Figure:
-    def number(block: BlockWork) -> int:
-        return linear_index(block.index, result.geometry.grid)
-
+    grid = result.geometry.grid
     plot = new_figure("block, in launch order", "warp instructions (simulated)", showlegend=True)
     for name, is_idle, colour in (("busy", False, BUSY_COLOUR), ("idle", True, IDLE_COLOUR)):
         if blocks := [block for block in result.blocks if block.is_idle == is_idle]:
             plot.add_scatter(
                 name=name,
                 mode="markers",
-                x=[number(block) for block in blocks],
+                x=[linear_index(block.index, grid) for block in blocks],
                 y=[block.warp_instructions for block in blocks],
-                hovertext=[
-                    f"block {format_index(block.index, result.geometry.grid)}" for block in blocks
-                ],
+                hovertext=[f"block {format_index(block.index, grid)}" for block in blocks],
                 marker={"color": colour, "size": 5, "symbol": "x" if is_idle else "circle"},
             )
     plot.update_yaxes(rangemode="tozero")

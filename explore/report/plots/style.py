@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+import numpy as np
+
 from gridstride.explore.report.plots.figure import Figure
 from gridstride.kernels.runtime.statistics import Interval
 
@@ -58,6 +60,15 @@ def colour_scale(colours: Sequence[str]) -> list[tuple[float, str]]:
     return [(index / (len(colours) - 1), colour) for index, colour in enumerate(colours)]
 
 
+def discrete_colour_scale(colours: Sequence[str]) -> list[tuple[float, str]]:
+    """Give each colour an equal band of a Plotly colour scale, with no blending between bands."""
+    return [
+        ((index + edge) / len(colours), colour)
+        for index, colour in enumerate(colours)
+        for edge in (0, 1)
+    ]
+
+
 def add_corner_note(plot: Figure, text: str) -> None:
     """Add a label in the lower right corner, with its own background to suit any theme."""
     corner = {"xref": "paper", "yref": "paper", "x": 0.96, "y": 0.08, "xanchor": "right"}
@@ -71,6 +82,17 @@ def add_legend_entry(plot: Figure, name: str, colour: str, **marker_style: Any) 
     """Add a legend entry that has no data. `marker_style` overrides the default square."""
     marker = {"symbol": "square", "size": 12, "color": colour, **marker_style}
     plot.add_scatter(x=[None], y=[None], mode="markers", marker=marker, name=name, showlegend=True)
+
+
+def add_idle_cells(plot: Figure, counts: np.ndarray, **trace: Any) -> None:
+    """Draw a heatmap's idle cells in grey. `counts` is 0 in every cell that is not idle."""
+    add_legend_entry(plot, "idle", IDLE_COLOUR)
+    plot.add_heatmap(
+        z=np.where(counts > 0, counts, np.nan).astype(np.float32),
+        colorscale=colour_scale([IDLE_COLOUR, IDLE_COLOUR]),
+        showscale=False,
+        **trace,
+    )
 
 
 def colour_bar(title: str, ticks: Sequence[float], labels: Sequence[str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from gridstride.explore.report.plots.style import (
     IDLE_COLOUR,
     LIMIT_COLOUR,
     add_legend_entry,
+    discrete_colour_scale,
     new_figure,
     title_with_source,
 )
@@ -31,19 +32,13 @@ def timeline_figure(timeline: Timeline, provenance: str, until_us: float) -> Fig
         height=360,
         showlegend=True,
     )
-    # Giving each colour at both ends of its stretch makes the colour scale discrete.
-    colour_steps = [
-        [(number + edge) / len(_LABELS_AND_COLOURS), colour]
-        for number, (_, colour) in enumerate(_LABELS_AND_COLOURS.values())
-        for edge in (0, 1)
-    ]
     plot.add_heatmap(
         z=np.where(kinds == BlockKind.NOTHING, np.nan, kinds),
         x0=step / 2,
         dx=step,
         zmin=0.5,
         zmax=len(_LABELS_AND_COLOURS) + 0.5,
-        colorscale=colour_steps,
+        colorscale=discrete_colour_scale([colour for _, colour in _LABELS_AND_COLOURS.values()]),
         showscale=False,
         customdata=np.array(timeline.resident, np.float32),
         hoverongaps=False,

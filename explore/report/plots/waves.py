@@ -1,5 +1,7 @@
 """Plots occupancy and waves. A wave is the set of blocks that all the SMs can hold at once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gridstride.explore.report.plots.binning import WaveBins, bin_waves
@@ -13,29 +15,27 @@ from gridstride.explore.report.plots.style import (
 )
 from gridstride.kernels.planning.occupancy import Occupancy, last_wave_blocks
 from gridstride.kernels.planning.plan import Plan
-from gridstride.kernels.units import count_noun, format_percent
+from gridstride.kernels.units import ceil_div, count_noun, format_percent
 
 _MAX_STEPS = 200
 _MAX_DIVIDERS = 16
 
 
-def waves_caption(plan: Plan) -> str:
-    """Give the number of waves in a plan, and how full the last one is."""
-    waves = bin_waves(plan, 1)
-    last = last_wave_blocks(plan.launches[-1].blocks, waves.slots)
-    wave_count = int(waves.edges[-1])
+def waves_caption(blocks_per_wave: int, launch_blocks: Sequence[int]) -> str:
+    """Say how many waves launches of these sizes take, and how full the last wave is."""
+    waves = sum(ceil_div(blocks, blocks_per_wave) for blocks in launch_blocks)
+    last_share = last_wave_blocks(launch_blocks[-1], blocks_per_wave) / blocks_per_wave
     return (
-        f"The GPU's SMs (its processors) can run {waves.slots:,} blocks at once, and such a batch "
-        f"is called a wave. This launch takes {count_noun(wave_count, 'wave')}, and the last wave "
-        f"is {format_percent(last / waves.slots)} full."
+        f"The GPU's processors (SMs) run {blocks_per_wave:,} blocks at once, which is one wave. "
+        f"This launch takes {count_noun(waves, 'wave')}, and the last is "
+        f"{format_percent(last_share)} full."
     )
 
 
-def occupancy_caption(plan: Plan) -> str:
-    occupancy = plan.occupancy
+def occupancy_caption(occupancy: Occupancy, registers: int) -> str:
     return (
         f"Occupancy, the share of an SM's thread slots in use, is {occupancy.summary}. Each thread "
-        f"uses {plan.resources.registers} registers."
+        f"uses {registers} registers."
     )
 
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from gridstride.explore.audit.analysis import Audit
 from gridstride.explore.audit.step_time import StepSummary
-from gridstride.explore.report.audit_advice import format_rounded, is_fully_judged
+from gridstride.explore.formatting import format_rounded_latency
+from gridstride.explore.report.audit_advice import is_fully_judged
 from gridstride.explore.report.audit_text import (
     audit_finding,
     audit_notes,
@@ -52,7 +53,9 @@ def _step_metrics(audit: Audit, step: StepSummary) -> list[Metric]:
     wall_help = "The time without the profiler, which slows the host."
     launches_label = "Launches per step" if step.steps > 1 else "Launches"
     return [
-        Metric("wall_us", wall_label, step.wall_us, format_rounded(step.wall_us), wall_help),
-        Metric("gpu_us", "GPU busy (recorded)", step.gpu_us, format_rounded(step.gpu_us)),
+        Metric(
+            "wall_us", wall_label, step.wall_us, format_rounded_latency(step.wall_us), wall_help
+        ),
+        Metric("gpu_us", "GPU busy (recorded)", step.gpu_us, format_rounded_latency(step.gpu_us)),
         count_metric("launches", launches_label, round(audit.launches / max(step.steps, 1))),
     ]

@@ -105,8 +105,7 @@ def _figures(result: LaunchResult) -> list[Metric]:
             label = f"{noun.capitalize()} (simulated)"
             ideal = f"The minimum needed to move this data is {total.fewest_transactions:,.0f}."
             metrics.append(Metric(noun, label, total.transactions, text, f"{help_text} {ideal}"))
-    if warp_instructions := result.counts.get("warp_instructions"):
-        lanes = result.counts["thread_instructions"] / warp_instructions
+    if lanes := result.active_lanes:
         help_text = (
             "The average number of threads in a warp that are active for each instruction. "
             f"{TERMS['warp']}"
