@@ -464,7 +464,7 @@ def repair_button(place: Any, analysis: Analysis) -> None:
     fields = form.whole_form()
     typed_shape_fails = analysis.result and analysis.result.errors and has_typed_shape()
     if analysis.built and (guessed := guess_constants(analysis.built, fields["code"])):
-        constants = parse_definitions(fields["constants"], "the constants")
+        constants = parse_definitions(fields["constants"], "Constants")
         constants |= {name: str(value) for name, value in guessed.items()}
         place.button(
             "Guess the missing constants",

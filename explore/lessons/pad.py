@@ -68,10 +68,11 @@ class PadLesson(Lesson):
     def describe_plans(self, plans: Mapping[str, Plan]) -> str:
         before, after = plans["before"], plans["after"]
         if not before.violations:
-            rows = before.launches[0].rows
+            _, planes, batches = before.launches[0].grid
+            axis = "grid.z" if batches > planes else "grid.y"
             return (
-                f"The launch needs {rows:,} blocks along grid.y. That is within CUDA's limit, so "
-                "PyTorch's old and new code make the same launch."
+                f"The launch needs {max(planes, batches):,} blocks along {axis}. That is within "
+                "CUDA's limit, so PyTorch's old and new code make the same launch."
             )
         row_counts = " + ".join(f"{launch.rows:,}" for launch in after.launches)
         launches = count_noun(len(after.launches), "launch")

@@ -97,7 +97,7 @@ def form_from_description(description: KernelDescription) -> dict[str, Any]:
 def description_from_form(form: Mapping[str, Any], files: Mapping[str, str]) -> KernelDescription:
     """Parse the form's fields into a description. Raise `InputError` if any is invalid."""
     rows = [_filled_cells(row) for row in form["arguments"]]
-    sweep = parse_definitions(form["sweep"], "the values to sweep")
+    sweep = parse_definitions(form["sweep"], "Values to sweep")
     optional_names = ("shared", "alignment", "rtol", "atol", "budget")
     return validate_description(
         {
@@ -105,8 +105,8 @@ def description_from_form(form: Mapping[str, Any], files: Mapping[str, str]) -> 
             **{name: form[name] for name in optional_names if form[name].strip()},
             "grid": _split_dimensions(form["grid"]),
             "block": _split_dimensions(form["block"]),
-            "values": parse_definitions(form["values"], "the values"),
-            "constants": parse_definitions(form["constants"], "the constants"),
+            "values": parse_definitions(form["values"], "Values"),
+            "constants": parse_definitions(form["constants"], "Constants"),
             "start": _changed_starting_knobs(form),
             "sweep": {name: split_value_list(name, text) for name, text in sweep.items()},
             "arguments": [_argument_from_row(row) for row in rows if row and not _is_global(row)],
@@ -129,7 +129,7 @@ def source_from_form(form: Mapping[str, Any]) -> SourceUnit:
 
 
 def constants_from_form(form: Mapping[str, Any]) -> Knobs:
-    texts = parse_definitions(form["constants"], "the constants")
+    texts = parse_definitions(form["constants"], "Constants")
     return {name: parse_knob_value(name, text) for name, text in texts.items()}
 
 
@@ -214,14 +214,14 @@ def parse_definitions(text: str, field_label: str) -> dict[str, str]:
         match = re.fullmatch(r"(?:-D ?)?([\w-]+) *[=:] *(.+)|#define +(\w+) +(.+)", line)
         if not match:
             raise InputError(
-                f"The line {quoted(line)} in the {field_label} field is not understood. Write "
+                f'The line {quoted(line)} in the "{field_label}" field is not understood. Write '
                 "each line as `name = value`."
             )
         name, value = (group for group in match.groups() if group)
         name = name.replace("-", "_")
         if name in values:
             raise InputError(
-                f"In the {field_label} field, `{name}` is given twice. Remove one of the two lines."
+                f'In the "{field_label}" field, `{name}` is given twice. Remove one of the lines.'
             )
         values[name] = value
     return values

@@ -69,7 +69,7 @@ def follow_source_constants() -> bool:
     form = whole_form()
     texts = source_texts()
     earlier_texts = st.session_state.get(EARLIER_TEXTS, texts)
-    constants = parse_definitions(form["constants"], "the constants")
+    constants = parse_definitions(form["constants"], "Constants")
     st.session_state[EARLIER_TEXTS] = texts
     updated = dict(constants)
     for name in constants if texts != earlier_texts else ():
@@ -225,7 +225,7 @@ def fill_in_launch(inferred: InferredDescription, compiled: CompiledKernel) -> N
             name: text for name, text in edited.items() if name not in ("grid", "block", "shared")
         }
     if "values" in edited:
-        typed = parse_definitions(edited["values"], "the values")
+        typed = parse_definitions(edited["values"], "Values")
         missing = {
             name: text for name, text in inferred.keys["values"].items() if name not in typed
         }
@@ -241,7 +241,7 @@ def fill_in_launch(inferred: InferredDescription, compiled: CompiledKernel) -> N
 
 def _constants_in_use(form: dict[str, Any]) -> str:
     """Return the form's constants, without those that the source no longer mentions."""
-    constants = parse_definitions(form["constants"], "the constants")
+    constants = parse_definitions(form["constants"], "Constants")
     texts = (*source_texts(), form["kernel"])
     return format_definitions(
         {name: text for name, text in constants.items() if constant_usage(name, texts) != "unused"}

@@ -83,6 +83,7 @@ def test_every_setting_can_be_drawn_and_described(name):
         ("cat", 1024, None, "the cap has no effect"),
         ("cat", 2**25, None, "from 6,553,600 blocks to 422,400"),
         ("pad", 65_535, "planes", "within CUDA's limit"),
+        ("pad", 65_535, "batches", "65,535 blocks along grid.z"),
         ("pad", 65_536, "planes", "grid.y is 65,536"),
         ("pad", 131_071, "batches", "3 launches, with 65,535 + 65,535 + 1"),
         ("tile", 1, None, "stores are coalesced"),

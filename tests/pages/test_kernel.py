@@ -246,3 +246,8 @@ def test_the_limits_tab_finds_the_size_at_which_an_index_overflows():
     page.session_state["workbench.limits_task"].wait(120)
     open_tab(page, "Limits")
     assert "1,073,741,825" in text_of(page)
+
+
+def test_a_bad_definition_is_reported_with_the_label_of_its_field():
+    page = edit(pasted(ADD), constants="TILE")
+    assert """'TILE' in the "Constants" field""" in text_of(page)
