@@ -93,13 +93,12 @@ def audit_page(headline: DeltaGenerator) -> None:
             st,
             "GPU",
             "gpu",
-            "audit.card",
+            "audit.gpu",
             "",
             read_optional_gpu,
             help=(
                 "Enter a GPU only if the uploaded profile does not say which GPU it ran on. "
-                "Examples: `a100`, `RTX "
-                "3090` or `8.6, 46 SMs`."
+                "Examples: `a100`, `RTX 3090` or `8.6, 46 SMs`."
             ),
             placeholder="from the file",
         )

@@ -57,7 +57,7 @@ from gridstride.pages.widgets.workbench_analysis import (
     rerun_when_ended,
 )
 from gridstride.pages.widgets.workbench_launch import (
-    has_typed_shape,
+    has_typed_grid_or_block,
     note_kernel_switch,
     request_new_launch,
 )
@@ -113,7 +113,7 @@ def kernel_page(headline: DeltaGenerator) -> None:
     with left:
         show_source(analysis, shown, selected, kernel_place)
         show_status(analysis)
-    options = folded_settings(analysis)
+    options = collapsed_settings(analysis)
     with right:
         card = VerdictCard(st.container(key="stale" if analysis.activity else "current"))
         if analysis.description:
@@ -233,8 +233,8 @@ def show_status(analysis: Analysis) -> None:
         )
 
 
-def folded_settings(analysis: Analysis) -> measuring.MeasuringOptions | None:
-    """Draw the settings that are folded away. Return the measuring options, if valid."""
+def collapsed_settings(analysis: Analysis) -> measuring.MeasuringOptions | None:
+    """Draw the expanders of settings, and return the measuring options if they are valid."""
     problem_place = st.container()
     with st.expander("Arguments, sizes and constants"):
         form.argument_controls(request_new_launch)
@@ -284,7 +284,7 @@ def show_tabs(
     options: measuring.MeasuringOptions | None,
     action: Action | None,
 ) -> None:
-    """Draw the tabs under the verdict. Only the open one is computed, apart from the last."""
+    """Draw the tabs under the verdict. Only the open tab and the tuning tab are computed."""
     tuning_tab = tuning_tab_name()
     names = ["Lines", "Time", "Grid", "Limits", "Output", "Kernels", "PTX", "SASS", tuning_tab]
     places = dict(zip(names, st.tabs(names, key=_TAB, on_change="rerun"), strict=True))
@@ -462,7 +462,7 @@ def action_buttons(
 def repair_button(place: Any, analysis: Analysis) -> None:
     """Offer to guess what is missing, if that may be why the analysis failed."""
     fields = form.whole_form()
-    typed_shape_fails = analysis.result and analysis.result.errors and has_typed_shape()
+    typed_sizes_fail = analysis.result and analysis.result.errors and has_typed_grid_or_block()
     if analysis.built and (guessed := guess_constants(analysis.built, fields["code"])):
         constants = parse_definitions(fields["constants"], "Constants")
         constants |= {name: str(value) for name, value in guessed.items()}
@@ -471,7 +471,7 @@ def repair_button(place: Any, analysis: Analysis) -> None:
             on_click=form.fill_form,
             args=({"constants": format_definitions(constants)},),
         )
-    elif typed_shape_fails or (analysis.compiled and analysis.problem and fields["arguments"]):
+    elif typed_sizes_fail or (analysis.compiled and analysis.problem and fields["arguments"]):
         place.button("Work out the launch", on_click=request_new_launch)
 
 

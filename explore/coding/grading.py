@@ -172,7 +172,7 @@ def _grade_size(
 def _check_geometry(geometry: LaunchGeometry) -> Grade | None:
     """Return the grade of a launch that cannot be simulated, or else None."""
     if violations := find_violations(GPU, geometry):
-        # The usual fixes, such as launching twice, are not open to a student.
+        # The usual fixes, such as launching twice, are not available to a student.
         error = KernelError("illegal_launch", " ".join(item.cause for item in violations))
         return Grade("bug", _BUG_HEADLINES[error.kind], error.message, bug=BugEvidence(error, 0))
     threads = geometry.blocks * round_up(geometry.block_threads, WARP_SIZE)
@@ -302,8 +302,8 @@ def _check_budgets(budgets: list[Budget], result: LaunchResult, names: Sizes) ->
         solved = Grade("solved", "Solved.", measured=measured)
         # A picture of the blocks says nothing if there is only one.
         measures = [budget.measure for budget in budgets]
-        telling = [item for item in measures if item.space or result.geometry.blocks > 1]
-        return _with_evidence(solved, telling[0], result) if telling else solved
+        drawable = [item for item in measures if item.space or result.geometry.blocks > 1]
+        return _with_evidence(solved, drawable[0], result) if drawable else solved
     measure = missed[0].measure
     costly = [access for access in measure.accesses(result) if access.cost]
     wasteful = [access for access in costly if access.counts.excess > access.cost / 4]

@@ -42,7 +42,7 @@ _BLOCKS_PER_ROW = 32
 
 
 def grade_pictures(grade: Grade) -> list[Picture]:
-    """Return the pictures of a grade, the most telling first."""
+    """Return the pictures of a grade, with the most informative first."""
     pictures = []
     if grade.bug and grade.launch:
         pictures += _bug_pictures(grade.bug, grade.launch)

@@ -45,9 +45,9 @@ def _plan_fill(elements: int, grain: int) -> Plan:
 
 
 @lru_cache(maxsize=256)
-def _plan_cat(giant_size: int, small_count: int, cap: str) -> Plan:
+def _plan_cat(large_size: int, small_count: int, cap: str) -> Plan:
     """Plan PyTorch's cat of one large tensor and many small ones on an H100, with a grid cap."""
-    (call,) = Workload("cat", ((giant_size,), *[(1024,)] * small_count)).calls
+    (call,) = Workload("cat", ((large_size,), *[(1024,)] * small_count)).calls
     choice = KernelChoice("after", knobs={"grid_cap": cap})
     return built_in_op("cat").plan(call, choice, reference_calibration().gpu)
 

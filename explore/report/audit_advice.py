@@ -75,7 +75,7 @@ def _describe_share(advice: Advice, step: StepSummary) -> str:
 
 
 def _describe_limit(audit: Audit, step: StepSummary) -> str:
-    """Say what sets the pace of the step."""
+    """Say what limits the speed of the step."""
     if step.includes_start_up:
         return "This profile includes start-up work, so profile a later step to see its wall time."
     if step.is_host_bound:

@@ -12,7 +12,7 @@ _LARGE_SPEED_UP = 1.1
 
 
 def diagnosis_verdict(run: LaunchRun | SweepRun) -> str:
-    """Return the sentence that follows the latency in a headline, or "" if there is no news."""
+    """Return the sentence that follows the latency in a headline, or "" if there is none."""
     if not run.simulated:
         return ""
     if run.simulated.errors:
@@ -25,7 +25,7 @@ def diagnosis_verdict(run: LaunchRun | SweepRun) -> str:
     finding = run.simulated.findings[0]
     if finding.is_about_launch:
         action = "Change the launch" if isinstance(run, LaunchRun) else "Try other launch sizes"
-    elif _has_gained_much(run):
+    elif _has_large_speed_up(run):
         action = "To gain more, change the code"
     else:
         action = "Change the code, not the launch"
@@ -38,7 +38,7 @@ def _has_correct_output(run: LaunchRun | SweepRun) -> bool:
     return bool(recommend(run))
 
 
-def _has_gained_much(run: LaunchRun | SweepRun) -> bool:
+def _has_large_speed_up(run: LaunchRun | SweepRun) -> bool:
     best = recommend(run)
     speed_up = best.speed_up_over(START) if best else None
     return bool(speed_up and speed_up.value >= _LARGE_SPEED_UP)

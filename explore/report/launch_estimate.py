@@ -86,15 +86,15 @@ class LaunchEstimate:
     def describe_saving(self, finding: Finding) -> str:
         saving = self.saving_us(finding)
         share = saving / self.latency_us
-        start = "At the guessed sizes, fixing" if self.has_guessed_sizes else "Fixing"
+        opening = "At the guessed sizes, fixing" if self.has_guessed_sizes else "Fixing"
         if share < _MIN_NOTABLE_SAVING:
             return (
-                f"{start} this would save little, by estimate. It matters more in a launch that "
+                f"{opening} this would probably save little. It matters more in a launch that "
                 "keeps the GPU busy."
             )
         return (
-            f"{start} this would save about {format_rounded_latency(saving)} "
-            f"({format_percent(share)}), by estimate."
+            f"{opening} this would save an estimated {format_rounded_latency(saving)} "
+            f"({format_percent(share)})."
         )
 
     @property

@@ -30,7 +30,9 @@ class LineAccess:
 
     @property
     def label(self) -> str:
-        return f"{self.kind} {self.array or self.space}"
+        """Words such as "store to out"."""
+        preposition = {"load": "from", "store": "to"}.get(self.kind, "on")
+        return f"{self.kind} {preposition} {self.array or f'{self.space} memory'}"
 
     @property
     def costliest_execution(self) -> int:

@@ -194,16 +194,16 @@ def comparison_with_upstream(best: Recommendation) -> str:
 
 def _describe_mix_slowdown(best: Recommendation) -> str:
     """Compare the recommendation for a mix with tuning each of its workloads separately."""
-    standings = best.sweep.ranking
+    ranking = best.sweep.ranking
     statistic = "on average" if best.request.objective == "mean" else "at worst"
     text = (
         f"Over {len(best.point.cases_us):,} workloads, this configuration takes {statistic} "
-        f"{standings.slowdown(best.point).value:,.2f}× as long as the best configuration for each "
+        f"{ranking.slowdown(best.point).value:,.2f}× as long as the best configuration for each "
         "workload"
     )
     if best.start and best.start.latency_us:
         text += (
-            f". For {_start_name(best)}, that ratio is {standings.slowdown(best.start).value:,.2f}×"
+            f". For {_start_name(best)}, that ratio is {ranking.slowdown(best.start).value:,.2f}×"
         )
     return f"{text}."
 

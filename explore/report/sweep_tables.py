@@ -50,9 +50,9 @@ def _point_columns(sweep: RankedRun) -> list[Column[Point]]:
         return point.latency_us if point.has_interval else None
 
     def slowdown(point: Point) -> float | None:
-        standings = sweep.ranking
-        is_ranked = point.latency_us and standings.group_of(point) in standings.groups
-        return standings.slowdown(point).value if is_ranked else None
+        ranking = sweep.ranking
+        is_ranked = point.latency_us and ranking.group_of(point) in ranking.groups
+        return ranking.slowdown(point).value if is_ranked else None
 
     def blocks(point: Point) -> int | None:
         return point.launched.blocks if point.launched and point.launched.geometry else None

@@ -30,12 +30,12 @@ class SweepView:
         return config_label(self.fixed_values) or "Latency"
 
 
-def matching_point_indices(sweep: RankedRun, held: Mapping[str, Value]) -> list[int]:
+def matching_point_indices(sweep: RankedRun, fixed_values: Mapping[str, Value]) -> list[int]:
     """Return the indices of the points that have all of these axis values."""
     return [
         index
         for index, point in enumerate(sweep.points)
-        if all(point.values.get(axis) == value for axis, value in held.items())
+        if all(point.values.get(axis) == value for axis, value in fixed_values.items())
     ]
 
 
@@ -91,11 +91,11 @@ def default_views(sweep: RankedRun) -> list[SweepView]:
     )
     views = []
     for group in list(groups)[:_MAX_VIEWS]:
-        held = dict(group)
-        indices = matching_point_indices(sweep, held)
+        fixed_values = dict(group)
+        indices = matching_point_indices(sweep, fixed_values)
         x_axis, *other_axes = plottable_axes(sweep, indices)
         y_axis = other_axes[0] if other_axes else None
-        for axis in axes_to_fix(sweep, SweepView(x_axis, y_axis, held), indices):
-            held[axis] = sweep.points[indices[0]].values.get(axis, "")
-        views.append(SweepView(x_axis, y_axis, held))
+        for axis in axes_to_fix(sweep, SweepView(x_axis, y_axis, fixed_values), indices):
+            fixed_values[axis] = sweep.points[indices[0]].values.get(axis, "")
+        views.append(SweepView(x_axis, y_axis, fixed_values))
     return views

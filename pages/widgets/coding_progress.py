@@ -1,6 +1,6 @@
 """A student's code, grades and progress in the coding exercises.
 
-All but the grades are saved through `autosave`, beside the progress in the Lessons exercises.
+The code and the progress are saved on disk through `autosave`. The grades are kept only in memory.
 """
 
 import json
@@ -90,7 +90,7 @@ class ExerciseWork:
         grade = queue.submit(current_user().secret, self.exercise.name, self.attempt)
         st.session_state[self.key("submission")] = Submission(self.attempt, grade)
         st.session_state[self.key("recorded")] = False
-        # The page now waits, so a reload would come before the snapshot at its end.
+        # Save the tab's state now, because the user may reload while the page waits for the grade.
         save_tab_state(current_user().secret, current_user().is_owner)
 
     def record_grade(self) -> None:

@@ -36,7 +36,7 @@ from gridstride.pages.widgets.links import (
 from gridstride.pages.widgets.visitor import current_user
 
 CPU = "cpu"  # The CPU's name in the list of devices.
-GPU_KEY = "card"  # The session state key of the selected GPU, which all pages share.
+GPU_KEY = "selected_gpu"  # The session state key of the selected GPU, which all pages share.
 _TYPING_HELP = (
     "You can also type a GPU's name, a compute capability (`sm_86`), or a compute capability with "
     "an SM count (`8.6, 46 SMs`)."

@@ -28,7 +28,7 @@ from gridstride.pages.widgets.results import show_saved_run
 from gridstride.pages.widgets.visitor import current_user
 
 _MAX_VISITOR_BUDGET_SECONDS = 60
-_PENDING_SIZES = "handed.sizes"
+_PENDING_SIZES = "pending.sizes"
 
 
 def prefill_sizes(rule: RuleRun) -> None:

@@ -82,9 +82,9 @@ def download_button(
     )
 
 
-def show_generated_code(pasteables: Sequence["CodeFormat[T]"], subject: T) -> None:
+def show_generated_code(code_formats: Sequence["CodeFormat[T]"], subject: T) -> None:
     """Let the user pick a format, and show and offer the code generated from `subject` in it."""
-    formats = {code_format.title: code_format for code_format in pasteables}
+    formats = {code_format.title: code_format for code_format in code_formats}
     with st.container(
         horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"
     ):

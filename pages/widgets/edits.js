@@ -11,7 +11,7 @@ if (!window.gridstrideEdits) {
   // A click on any other button, except Cancel, waits only if there is unsent text.
   const OTHER_BUTTONS = '[data-testid="stButton"] button:not([class*="-cancel"] *)';
   const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
-  const syncButton = () => document.querySelector(".st-key-roll-call button");
+  const syncButton = () => document.querySelector(".st-key-sync-button button");
   const isIdle = () => document.querySelector('[data-test-script-state="notRunning"]');
   let mayHaveEdits = false;
   // Clicks the hidden button that page.py draws, and waits for its label to change. However slow

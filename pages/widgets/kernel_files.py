@@ -157,7 +157,11 @@ def _restore_form() -> None:
 def _load(
     form: Mapping[str, Any], files: Mapping[str, str], may_compile: bool, is_example: bool = False
 ) -> None:
-    """Replace the whole form, in a new draft. An example's launch is replaced once it misfits."""
+    """Replace the whole form, and start a new draft.
+
+    An example's launch is recorded as a guess, so that it is replaced if the kernel's parameters
+    are edited.
+    """
     _back_up_form()
     replace_form(form, may_compile)
     replaceable = (*GUESSED_FIELDS, "constants") if is_example else ()
@@ -238,8 +242,8 @@ def _load_source(source: Mapping[str, Any]) -> None:
     form = whole_form()
     functions = [function_name(item.kernel) for item in find_kernel_declarations(source["code"])]
     last_guess = state.get(LAST_GUESS, {})
-    has_examples_launch = is_unedited_example() or (last_guess and "signature" not in last_guess)
-    if has_examples_launch or function_name(form["kernel"]) not in functions:
+    is_launch_from_example = is_unedited_example() or (last_guess and "signature" not in last_guess)
+    if is_launch_from_example or function_name(form["kernel"]) not in functions:
         compiler_fields = {name: form[name] for name in ("options", "include")}
         _load({**BLANK_FORM, **compiler_fields, **source}, {}, may_compile=True)
         return

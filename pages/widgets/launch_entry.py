@@ -196,7 +196,7 @@ def _on_paste() -> None:
 def _select_pasted_gpu(pasted: PastedText) -> list[str]:
     """Select the GPU that the pasted text implies, unless the user chose one.
 
-    Return notes on it.
+    Return a note that says which GPU is used, or no notes if the text implies none.
     """
     if not pasted.gpu:
         return []

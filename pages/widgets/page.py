@@ -31,7 +31,9 @@ def show_page(name: str, body: Callable[[DeltaGenerator], None]) -> None:
     st.html(Path(__file__).with_name("style.css"))
     st.logo(str(Path(__file__).with_name("logo.svg")))
     script = cookie_script() + _SCRIPTS
-    st.container(key="unseen").html(f"<script>{script}</script>", unsafe_allow_javascript=True)
+    st.container(key="page-scripts").html(
+        f"<script>{script}</script>", unsafe_allow_javascript=True
+    )
     open_link(name)
     begin_page(name)
     _snapshot_tab()  # Do this early too, because a reload would interrupt a slow page.
@@ -69,6 +71,6 @@ def _draw_sync_button() -> None:
     edits.js clicks it and waits for the count to change. The server has then processed every edit
     that was sent before the click.
     """
-    clicks = st.session_state.get("roll_calls", 0)
-    incremented = {"roll_calls": clicks + 1}
-    st.button(str(clicks), key="roll-call", on_click=st.session_state.update, args=(incremented,))
+    clicks = st.session_state.get("sync_clicks", 0)
+    incremented = {"sync_clicks": clicks + 1}
+    st.button(str(clicks), key="sync-button", on_click=st.session_state.update, args=(incremented,))

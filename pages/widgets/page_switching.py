@@ -25,8 +25,8 @@ from gridstride.pages.widgets.uploads import ParsedUpload
 from gridstride.pages.widgets.visitor import current_user
 from gridstride.pages.widgets.workload import CUSTOM_SHAPES
 
-PENDING_DESCRIPTION_KEY = "handed.description"  # This source came from a run, and needs a review.
-PENDING_BUILT_IN_KEY = "handed.built_in_description"
+PENDING_DESCRIPTION_KEY = "pending.description"  # This source came from a run, and needs a review.
+PENDING_BUILT_IN_KEY = "pending.built_in_description"
 MIX_KEY = "tune.mix"
 
 

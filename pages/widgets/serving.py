@@ -182,9 +182,8 @@ def _plotly_cache_middleware(app: "ASGIApp") -> "ASGIApp":
 
     async def serve(scope: "Scope", receive: "Receive", send: "Send") -> None:
         async def send_with_cache_header(message: "Message") -> None:
-            if (
-                message.get("status") == 200
-            ):  # The URL includes the version, so it never goes stale.
+            # The URL includes Plotly's version, so a cached copy never goes stale.
+            if message.get("status") == 200:
                 MutableHeaders(scope=message)["Cache-Control"] = "max-age=31536000, immutable"
             await send(message)
 

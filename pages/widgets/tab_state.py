@@ -14,6 +14,7 @@ from typing import Any
 
 import streamlit as st
 
+_KEY = "tab_state"
 _MAX_TABS = 500
 _MAX_TABS_PER_VISITOR = 8
 
@@ -26,7 +27,7 @@ class TabState:
     keys: set[str] = field(default_factory=set)  # The session state keys to preserve.
     values: dict[str, Any] = field(default_factory=dict)
     controls: set[str] = field(default_factory=set)  # The keys that belong to widgets.
-    is_owners: bool = False
+    belongs_to_owner: bool = False
 
 
 # Snapshots by visitor secret and tab id, with the most recently used last.
@@ -36,7 +37,7 @@ _SNAPSHOTS_LOCK = threading.Lock()
 
 def tab_state() -> TabState:
     """Return the state of the current session's tab."""
-    state: TabState = st.session_state["desk"]
+    state: TabState = st.session_state[_KEY]
     return state
 
 
@@ -46,10 +47,11 @@ def restore_tab_state(secret: str, earlier_tab: str, is_owner: bool) -> None:
     A snapshot of the owner's tab is copied only if this session also has the start-up token.
     """
     earlier = _SNAPSHOTS.get((secret, earlier_tab), TabState())
-    if earlier.is_owners and not is_owner:
+    if earlier.belongs_to_owner and not is_owner:
         earlier = TabState()
     values = {key: copy.copy(value) for key, value in earlier.values.items()}
-    st.session_state.update(values, desk=TabState(keys=set(values), values=values))
+    st.session_state.update(values)
+    st.session_state[_KEY] = TabState(keys=set(values), values=values)
 
 
 def preserve_keys(*keys: str) -> None:
@@ -77,7 +79,7 @@ def restore_controls() -> None:
 def save_tab_state(secret: str, is_owner: bool) -> None:
     """Save a snapshot of this tab's state, and evict the oldest snapshots beyond the limits."""
     state = tab_state()
-    state.is_owners = is_owner
+    state.belongs_to_owner = is_owner
     state.values = {key: st.session_state[key] for key in state.keys if key in st.session_state}
     with _SNAPSHOTS_LOCK:
         _SNAPSHOTS[secret, state.tab] = state

@@ -44,7 +44,7 @@ def upload_control(
     """
     restore_upload(key, parse)
     # An uploader cannot be emptied, so it gets a new key after each file.
-    count_key = f"{key}.taken"
+    count_key = f"{key}.upload_count"
     uploader_key = f"{key}.{st.session_state.get(count_key, 0)}"
 
     def on_upload() -> None:

@@ -78,7 +78,7 @@ class _StillRunningError(Exception):
 
 
 def analyse_form(gpu: GpuSpec, is_requested: bool, needs_description: bool) -> Analysis:
-    """Take as many steps as can be taken now. Source that awaits review is not compiled.
+    """Run the steps that can finish in this rerun. Source that awaits review is not compiled.
 
     `is_requested` retries steps that failed. With `needs_description`, every step before the
     simulation is waited for, however long it takes.
@@ -106,7 +106,7 @@ def last_result() -> Analysis | None:
 
 
 class _Analyser:
-    """The steps of one rerun."""
+    """Runs the steps of the analysis for one rerun of the page."""
 
     def __init__(self, gpu: GpuSpec, is_requested: bool, needs_description: bool) -> None:
         self.analysis = Analysis(gpu)
@@ -125,7 +125,7 @@ class _Analyser:
         """Compile the selected kernel. Return None if it may not or does not compile."""
         analysis = self.analysis
         if launch.follow_source_constants():
-            self._draw_soon()
+            self._stop_waiting()
         form = whole_form()
         if not form["code"].strip():
             return None
@@ -139,7 +139,7 @@ class _Analyser:
         launch.follow_kernel_list([kernel.name for kernel in analysis.kernels])
 
         analysis.source = kernel_source_from_form(whole_form())
-        compiled = self._take("Compiling", steps.compile_call(analysis.source, analysis.gpu))
+        compiled = self._run_step("Compiling", steps.compile_call(analysis.source, analysis.gpu))
         analysis.built = compiled.built
         if compiled.built.errors:
             return None
@@ -148,9 +148,9 @@ class _Analyser:
 
     def _update_launch(self, compiled: CompiledKernel) -> None:
         """Infer a new launch and put it in the form, if the form's launch no longer fits."""
-        if launch.needs_describing(compiled) or self._has_outgrown_guess(compiled):
+        if launch.needs_new_launch(compiled) or self._guess_no_longer_fits(compiled):
             launch.fill_in_launch(self._infer_launch(), compiled)
-            self._draw_soon()
+            self._stop_waiting()
             self.analysis.source = kernel_source_from_form(whole_form())
 
     def _simulate_launch(self, compiled: CompiledKernel) -> None:
@@ -169,10 +169,10 @@ class _Analyser:
         analysis.result = launch.without_advice_on_guessed_sizes(result)
         if compiled.built.never_reads_grid_dim and _is_capped(analysis.description, analysis.gpu):
             analysis.launch_problems.append(_CAP_SKIPS_WORK)
-        elif launch.has_typed_shape():
+        elif launch.has_typed_grid_or_block():
             analysis.launch_problems += _unreached_outputs(result, compiled.built)
 
-    def _has_outgrown_guess(self, compiled: CompiledKernel) -> bool:
+    def _guess_no_longer_fits(self, compiled: CompiledKernel) -> bool:
         """Simulate an edited kernel with the earlier guess, and tell whether that no longer fits.
 
         If the guess fits, the page shows this same simulation, so an ordinary edit takes no longer.
@@ -188,14 +188,14 @@ class _Analyser:
     def _simulate(self, description: KernelDescription) -> LaunchResult:
         in_full = bool(st.session_state.get(SIMULATE_IN_FULL))
         call = steps.simulate_call(description, self.analysis.gpu, in_full)
-        return self._take("Simulating", call)
+        return self._run_step("Simulating", call)
 
     def _infer_launch(self) -> InferredDescription:
         form = whole_form()
         call = steps.describe_call(
             source_from_form(form), form["kernel"], constants_from_form(form), self.analysis.gpu
         )
-        return self._take("Working out a launch", call)
+        return self._run_step("Working out a launch", call)
 
     def _list_kernels(self, source: SourceUnit, form: dict[str, Any]) -> bool:
         """Find the source's kernels, and return False if it does not compile."""
@@ -207,7 +207,7 @@ class _Analyser:
             analysis.kernels = [ListedKernel(declared[0].kernel, None)]  # This saves a compile.
             return True
         call = steps.list_call(source, constants_from_form(form), form["kernel"], analysis.gpu)
-        listing = self._take("Compiling", call)
+        listing = self._run_step("Compiling", call)
         analysis.kernels = list(listing.kernels)
         if listing.built.errors:
             analysis.built = listing.built
@@ -218,11 +218,15 @@ class _Analyser:
             )
         return True
 
-    def _draw_soon(self) -> None:
-        """Stop waiting, because a field has been changed, and a new edit could undo that."""
+    def _stop_waiting(self) -> None:
+        """Draw the page without waiting for later steps, because a field was just changed.
+
+        Until the browser shows the new value, the user's next edit would send the old one back.
+        """
         self._deadline = 0
 
-    def _take(self, activity: str, call: Call[T]) -> T:
+    def _run_step(self, activity: str, call: Call[T]) -> T:
+        """Return a step's result. Raise `_StillRunningError` if it misses this rerun's deadline."""
         task = RUNNER.cached(call, self._is_requested)
         if not task.wait(0):
             replace_awaited_task(RUNNING_TASK, task)

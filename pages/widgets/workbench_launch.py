@@ -1,7 +1,8 @@
 """Keeping the workbench's kernel name, constants and launch in step with its source.
 
-A field belongs to gridstride while it still holds what an example or a guess put there, which
-`LAST_GUESS` records. Once the user has changed it, it is replaced only if they ask for that.
+A guess is a launch that gridstride inferred by simulating the kernel. `LAST_GUESS` records the
+values that the latest guess or example put in the form. A field that still holds such a value may
+be replaced automatically. A field that the user has changed is replaced only if they ask for that.
 """
 
 import re
@@ -117,7 +118,7 @@ def _unedited_guess() -> dict[str, Any]:
     return guess if is_unedited else {}
 
 
-def has_typed_shape() -> bool:
+def has_typed_grid_or_block() -> bool:
     """Return whether a grid or block that the user typed overrides a guess's or an example's."""
     form = whole_form()
     guess = st.session_state.get(LAST_GUESS, {})
@@ -186,7 +187,7 @@ def _accesses(result: LaunchResult) -> tuple[object, ...]:
     return (*uses, *kinds_of_error, has_atomics)
 
 
-def needs_describing(compiled: CompiledKernel) -> bool:
+def needs_new_launch(compiled: CompiledKernel) -> bool:
     """Return whether the form's launch should be worked out anew, before it is simulated."""
     rows = rows_as_text(whole_form()["arguments"])
     last_guess = st.session_state.get(LAST_GUESS, {})

@@ -19,7 +19,7 @@ _PINNED = "workbench.pinned"
 
 @dataclass(frozen=True)
 class Pinnable:
-    """A simulated launch. One that a whole program made has no description."""
+    """A simulated launch that can be pinned. A launch from a whole program has no description."""
 
     result: LaunchResult
     description: KernelDescription | None

@@ -97,9 +97,8 @@ def file_control(place: Any, first_choice: str | None) -> None:
     if not headers:
         return
     files = ["", *headers]
-    key = (
-        f"workbench.file.{shown_file()}"  # A new key makes the box follow a change made elsewhere.
-    )
+    # A new key makes the box follow a change that was made elsewhere on the page.
+    key = f"workbench.file.{shown_file()}"
     place.selectbox(
         "File",
         files,

@@ -14,7 +14,7 @@ from gridstride.kernels.targets.source.description import KernelDescription
 from gridstride.pages.widgets.kernel_controls import COMPILE_ENABLED, whole_form
 from gridstride.pages.widgets.visitor import current_user
 from gridstride.pages.widgets.workbench_analysis import Analysis, last_result
-from gridstride.pages.widgets.workbench_launch import has_typed_shape, is_guessed
+from gridstride.pages.widgets.workbench_launch import has_typed_grid_or_block, is_guessed
 from gridstride.pages.widgets.workbench_program import ProgramRun, is_whole_program, shown_launch
 from gridstride.pages.widgets.workbench_source import compiler_location
 
@@ -80,10 +80,10 @@ def _shown_result(analysis: Analysis, result: LaunchResult) -> Shown:
 def _verdict_on_result(
     analysis: Analysis, result: LaunchResult, estimate: LaunchEstimate | None
 ) -> Verdict:
-    """Judge a simulation. One whose launch may hide a bug is not called good."""
+    """Return a simulation's verdict, which is never "good" if the launch could hide a bug."""
     verdict = launch_verdict(result, analysis.gpu, estimate)
     warnings = list(analysis.launch_problems)
-    if result.errors and has_typed_shape():  # It may have been typed for another kernel.
+    if result.errors and has_typed_grid_or_block():
         warnings.append(
             "This launch uses the grid or block size that you typed on the Grid tab. Check that "
             "the size suits this kernel."
@@ -97,7 +97,7 @@ def _verdict_on_result(
 
 
 def _with_caveat(verdict: Verdict) -> Verdict:
-    """Say so if the launch was guessed, because arrays that were sized to fit hide an overrun."""
+    """Add a warning if the launch was guessed, because guessed lengths can hide an overrun."""
     if not is_guessed():
         return verdict
     if is_whole_program():

@@ -42,7 +42,7 @@ def reopen(browser):
             context.add_cookies(cookies)
             reopened = track_reruns(context.new_page())
             reopened.goto(url)
-            expect(reopened.locator(".st-key-roll-call")).to_be_attached()
+            expect(reopened.locator(".st-key-sync-button")).to_be_attached()
             wait_until_idle(reopened)
             return reopened
 

@@ -46,7 +46,7 @@ def test_without_the_token_there_is_nowhere_to_put_code():
     page = opened("kernel", token="a-guess", example="saxpy")
     assert "Enter the start-up token" in text_of(page)
     assert not page.get("bidi_component")
-    assert [button.key for button in page.button] == ["roll-call"]
+    assert [button.key for button in page.button] == ["sync-button"]
 
 
 def test_pasted_source_compiles_for_any_gpu_with_its_arguments_filled_in():
@@ -177,7 +177,7 @@ def test_the_estimate_is_in_the_verdict_the_time_tab_and_the_pinned_comparison()
     choose(page, "GPU", "t4")
     metric = analysed(page).metric[0]
     assert metric.label.replace("\\", "") == "Latency (estimated, T4)"
-    assert "Fixing this would save about" in text_of(page)
+    assert "Fixing this would save an estimated" in text_of(page)
     open_tab(page, "Time")
     assert "No error band is known" in text_of(page)
     press(page, "Pin")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gridstride.explore.audit.built_in_call import MIN_GAIN_OVER_PROFILE, BuiltInCall
+from gridstride.explore.formatting import format_rounded_latency
 from gridstride.explore.report.report import Metric
 from gridstride.explore.report.verdict import Verdict
 from gridstride.kernels.units import format_latency
@@ -32,9 +33,9 @@ def tuning_outlook(call: BuiltInCall, estimate_us: Callable[[], float | None]) -
     tuned_us = estimate_us()
     if tuned_us is None:
         return False, "Its latency cannot be estimated for this call on this GPU."
-    tuned = f"Tuned, it would take an estimated {format_latency(tuned_us)}"
+    tuned = f"After tuning, it would take an estimated {format_rounded_latency(tuned_us)}"
     if call.profiled_us >= MIN_GAIN_OVER_PROFILE * tuned_us:
-        return True, f"{tuned}, against {profiled} in your profile."
+        return True, f"{tuned}, compared with {profiled} in your profile."
     return False, f"{tuned}, which is not clearly faster than the {profiled} in your profile."
 
 

@@ -72,7 +72,7 @@ def test_the_json_has_an_estimate_and_each_findings_saving(tmp_path):
 def test_the_text_labels_the_estimate_and_claims_no_band_on_an_untested_gpu(tmp_path):
     text = " ".join(gridstride("simulate --gpu rtx3060", describe(tmp_path)).stdout.split())
     assert "on the RTX 3060, with a cold L2 cache. No error band is known" in text
-    assert "Fixing this would save about" in text
+    assert "Fixing this would save an estimated" in text
     assert "Where the time goes (estimated)" in text
 
 

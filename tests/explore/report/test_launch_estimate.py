@@ -60,7 +60,7 @@ def test_the_picture_draws_the_launch_and_its_fix_in_full(slow):
 
 def test_a_pattern_in_a_tiny_launch_promises_no_saving():
     result = simulate(square("transpose", n=64).describe())
-    assert "would save little" in estimate_of(result).describe_saving(result.findings[0])
+    assert "save little" in estimate_of(result).describe_saving(result.findings[0])
 
 
 def test_guessed_sizes_are_named_wherever_a_time_is(slow):
