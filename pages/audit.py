@@ -104,14 +104,15 @@ def audit_page(headline: DeltaGenerator) -> None:
         )
         help_text = "Upload an earlier profile to compare the two profiles, kernel by kernel."
         earlier_upload = upload_control(
-            "An earlier profile", "audit.earlier", read_auditor, MAX_BYTES, help_text
+            "Compare with an earlier profile", "audit.earlier", read_auditor, MAX_BYTES, help_text
         )
         st.caption("A link to this page does not include the uploaded files.")
     auditor = upload.read() if upload else example_auditor()
     audit = auditor(upload.name if upload else EXAMPLE_NAME, read_gpu())
     verdict = audit_verdict(audit)
     if not upload:
-        verdict = replace(verdict, advice=f"Example profile (upload yours below). {verdict.advice}")
+        note = "This is an example profile. Upload your own below."
+        verdict = replace(verdict, advice=f"{note} {verdict.advice}")
     card = show_verdict(verdict, headline)
     if not upload:
         card.actions.popover("How to record a profile").code(PROFILING_EXAMPLE, "python")
@@ -124,6 +125,8 @@ def audit_page(headline: DeltaGenerator) -> None:
         report = audit_report(audit, earlier_audit, MAX_ROWS)
         if earlier_audit and audit.kernels:
             show_comparison(report)
+    # The uploader follows the headline, so an example's advice goes below it to keep it in view.
+    with headline if upload else st.container():
         show_advice(audit)
     if audit.kernels:
         show_audit(audit, earlier_audit, report)

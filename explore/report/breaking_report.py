@@ -11,6 +11,7 @@ from gridstride.explore.limits.portability import GenerationCheck, check_generat
 from gridstride.explore.report.plots.size_ranges import size_ranges_figure
 from gridstride.explore.report.report import Picture, Report, make_notes
 from gridstride.explore.report.table import Column, Table
+from gridstride.explore.report.verdict import Tone
 from gridstride.kernels.errors import InputError
 from gridstride.kernels.planning.specs import GpuSpec
 from gridstride.kernels.targets.source.building import build_kernel
@@ -58,9 +59,25 @@ class WhereItBreaks:
         )
 
     @property
+    def has_unchecked_sizes(self) -> bool:
+        """Whether the kernel has no named sizes, or one of them could not be checked at all."""
+        return not self.sizes or any(size.last < size.first for size in self.sizes)
+
+    @property
     def is_complete(self) -> bool:
         """Whether every size in the given ranges could be checked."""
         return not (self.has_ranges and any(size.note for size in self.sizes))
+
+
+@dataclass(frozen=True)
+class _SizeRow:
+    """One result of checking a size. `limit` names the limit that was broken, if there is one."""
+
+    text: str
+    limit: str = ""
+
+    def __str__(self) -> str:
+        return f"[{self.limit}] {self.text}" if self.limit else self.text
 
 
 def find_where_it_breaks(
@@ -93,14 +110,15 @@ def breaking_report(result: WhereItBreaks) -> Report:
         Column("occupancy", "occupancy", lambda item: item.occupancy and item.occupancy.summary),
     ]
     failing = {item.message: item for item in reversed(result.generations) if not item.ok}
-    lines = [text for size in result.sizes for text in _size_lines(size, result.gpu)]
+    size_rows = [row for size in result.sizes for row in _size_rows(size, result.gpu)]
+    size_columns: list[Column[_SizeRow]] = [Column("text", "result", lambda row: row.text)]
     pictures = [Picture("sizes", "Sizes that work", partial(size_ranges_figure, result.sizes))]
     return Report(
         title=f"Where {result.kernel} breaks",
         finding=_headline(result),
         pictures=pictures if result.sizes else [],
         tables=[
-            Table("sizes", "At which size", lines, [Column("text", "result", str)], as_line=str),
+            Table("sizes", "At which size", size_rows, size_columns, as_line=str),
             Table("gpus", "On which GPUs", result.generations, generation_columns),
         ],
         notes=[
@@ -110,6 +128,15 @@ def breaking_report(result: WhereItBreaks) -> Report:
             *make_notes("remark", [_method(result)]),
         ],
     )
+
+
+def breaking_tone(result: WhereItBreaks) -> Tone:
+    """Return the headline's tone. A failure at another size or on another GPU is a warning."""
+    if not result.ok:
+        return "bad"
+    if result.breaks or not all(generation.ok for generation in result.generations):
+        return "warning"
+    return "unknown" if result.has_unchecked_sizes else "good"
 
 
 def _headline(result: WhereItBreaks) -> str:
@@ -126,31 +153,27 @@ def _headline(result: WhereItBreaks) -> str:
         return f"{name} breaks at {format_setting(first.size, first.at)}, where {reason}.{gpus}"
     if failing:
         return f"{name} cannot be launched on {generations}."
-    if any(size.last < size.first for size in result.sizes) or not result.sizes:
+    if result.has_unchecked_sizes:
         return (
             f"{name} can be launched on every GPU checked, but its problem sizes were not checked."
         )
     return f"{name} works on every GPU and at every size that was checked."
 
 
-def _size_lines(size: SizeCheck, gpu: GpuSpec) -> list[str]:
-    lines = [_describe_break(item, gpu) for item in size.breaks]
+def _size_rows(size: SizeCheck, gpu: GpuSpec) -> list[_SizeRow]:
+    rows = [_SizeRow(_describe_break(item, gpu), item.failure.limit) for item in size.breaks]
     if size.last < size.first:
-        lines.append(f"The size `{size.name}` was not checked. {size.note}")
+        rows.append(_SizeRow(f"The size `{size.name}` was not checked. {size.note}"))
     elif all(item.is_intermittent for item in size.breaks):
         start = "No other failure" if size.breaks else "No failure"
         checked = f"{size.name} from {size.first:,} to {size.last:,}"
-        lines.append(f"{start} was found for {checked}. {size.note}".strip())
-    return lines
+        rows.append(_SizeRow(f"{start} was found for {checked}. {size.note}".strip()))
+    return rows
 
 
 def _describe_break(item: Break, gpu: GpuSpec) -> str:
     when = "at some sizes, such as" if item.is_intermittent else "at sizes starting from"
-    failure = item.failure
-    text = (
-        f"[{failure.limit}] The kernel fails {when} {format_setting(item.size, item.at)}. "
-        f"{failure.message}"
-    )
+    text = f"The kernel fails {when} {format_setting(item.size, item.at)}. {item.failure.message}"
     if item.is_intermittent:
         return text
     text += f" At that size, the arrays take {format_bytes(item.array_bytes)}"

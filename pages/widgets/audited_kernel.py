@@ -18,7 +18,7 @@ from gridstride.explore.report.audit_text import (
     format_profiled_launch,
 )
 from gridstride.explore.report.plots.limits import last_waves_figure
-from gridstride.explore.report.plots.waves import occupancy_figure
+from gridstride.explore.report.plots.waves import occupancy_caption, occupancy_figure
 from gridstride.explore.report.verdicts.profiled_call import describe_built_in_call, tuning_outlook
 from gridstride.kernels.errors import replace_unprintable
 from gridstride.kernels.planning.specs import (
@@ -62,12 +62,8 @@ def show_kernel_details(kernel: AuditedKernel) -> None:
                 last_waves_figure(prediction), "waves", "The last waves", prediction.waves_summary
             )
         with right:
-            show_chart(
-                occupancy_figure(prediction.occupancy),
-                "occupancy",
-                "Occupancy",
-                prediction.occupancy.summary,
-            )
+            caption = occupancy_caption(prediction.occupancy, prediction.probe.resources.registers)
+            show_chart(occupancy_figure(prediction.occupancy), "occupancy", "Occupancy", caption)
     if site.suits_regrid:
         st.markdown("**Regrid this call.** To time it with other grid sizes, run this on a GPU.")
         st.code(regrid_script_for_caller(site.caller, kernel.name), "python", height="content")

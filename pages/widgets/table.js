@@ -84,13 +84,18 @@ function addRows(frame, count) {
   for (const index of frame.order.slice(body.rows.length, body.rows.length + count)) {
     const row = body.insertRow();
     for (const { texts, className } of columns) {
-      Object.assign(row.insertCell(), { textContent: texts[index], className });
+      Object.assign(row.insertCell(), { className }).append(...withBreakPoints(texts[index]));
     }
     if (!rowIds.length) continue;
     Object.assign(row, { tabIndex: 0, ariaSelected: String(rowIds[index] === openId) });
     row.addEventListener("click", () => frame.open(rowIds[index]));
     row.addEventListener("keydown", ({ key }) => key === "Enter" && row.click());
   }
+}
+
+// Lets a long C++ name wrap between its words, instead of in the middle of one.
+function withBreakPoints(text) {
+  return text.split(/(?<=_|::)(?=[a-z])|(?=<)/i).flatMap((part) => [document.createElement("wbr"), part]).slice(1);
 }
 
 // Scrolls the table, but not the page, if the open row is out of sight.

@@ -18,11 +18,16 @@ from gridstride.kernels.units import count_noun
 from gridstride.pages.widgets.display import show_captions
 from gridstride.pages.widgets.jobs import is_running, job_result, job_title, start_job
 from gridstride.pages.widgets.sweep import show_sweep
-from gridstride.pages.widgets.verdict import VerdictCard
+from gridstride.pages.widgets.verdict import VerdictCard, show_verdict
 from gridstride.pages.widgets.visitor import current_user
 from gridstride.pages.widgets.workbench_measuring import MeasuringOptions
 
 JOB = "custom.estimate"
+_HOW_TO_ADD_KNOBS = (
+    "Only one configuration could be tried. To tune the grid cap, give the kernel a grid-stride "
+    "loop. To tune a block or tile size, make it a constant, and list its values in the "
+    '"Tuning and tolerance" section.'
+)
 
 
 def show_estimated_tuning(
@@ -43,10 +48,13 @@ def show_estimated_tuning(
         )
     if should_start:
         work = partial(simulated_search, request, model, is_isolated=True)
-        title = f"Estimating {configurations} for the {gpu.name}."
+        title = f"Estimating up to {configurations} for the {gpu.name}."
         start_job(JOB, work, (request, gpu), title, saves_runs=False)
     sweep: SweepRun | None = job_result(JOB, (request, gpu))
-    if sweep:
+    if sweep and sweep.configurations == 1 and recommend(sweep):
+        verdict = Verdict("neutral", "This launch has nothing to tune.", advice=_HOW_TO_ADD_KNOBS)
+        show_verdict(verdict.with_details(*sweep.remarks), key="estimated")
+    elif sweep:
         card = VerdictCard(key="estimated")
         card.show(_verdict(sweep, has_guessed_sizes))
         show_sweep(sweep, str(id(sweep)), actions=card.actions)
@@ -55,8 +63,8 @@ def show_estimated_tuning(
     else:
         show_captions(
             [
-                f"Press Tune to estimate {configurations} for the {gpu.name}. The simulator checks "
-                "the output of the configuration that it recommends."
+                f"Press Tune to estimate up to {configurations} for the {gpu.name}. The simulator "
+                "checks the output of the configuration that it recommends."
             ]
         )
 

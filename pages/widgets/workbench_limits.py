@@ -4,10 +4,16 @@ import streamlit as st
 
 from gridstride.explore.execution.analysis_tasks import Call
 from gridstride.explore.limits import source_analysis as steps
-from gridstride.explore.report.breaking_report import breaking_report, find_where_it_breaks
+from gridstride.explore.report.breaking_report import (
+    breaking_report,
+    breaking_tone,
+    find_where_it_breaks,
+)
+from gridstride.explore.report.verdict import Verdict
 from gridstride.kernels.errors import InputError
 from gridstride.pages.widgets.display import escape_markdown, show_captions
-from gridstride.pages.widgets.report import show_main_tables, show_picture, show_warnings
+from gridstride.pages.widgets.report import show_picture, show_table, show_warnings
+from gridstride.pages.widgets.verdict import show_verdict
 from gridstride.pages.widgets.workbench_analysis import (
     Analysis,
     replace_awaited_task,
@@ -39,13 +45,16 @@ def show_where_it_breaks(analysis: Analysis) -> None:
         rerun_when_ended(task)
         return
     try:
-        report = breaking_report(task.result())
+        result = task.result()
     except InputError as error:
         st.warning(escape_markdown(str(error)))
         return
-    st.markdown(f"**{escape_markdown(report.finding)}**")
+    report = breaking_report(result)
+    verdict = Verdict.from_finding(breaking_tone(result), report.finding)
+    show_verdict(verdict, key="limits")
     for picture in report.pictures:
         show_picture(picture)
-    show_main_tables(report)
+    show_captions(report.table("sizes").values("text"))
+    show_table(report.table("gpus"))
     show_warnings(report)
     show_captions(report.note_texts("remark"))

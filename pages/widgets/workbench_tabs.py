@@ -1,5 +1,7 @@
 """The workbench's tabs about the launch as a whole: its time, grid, kernels and listings."""
 
+import re
+
 import streamlit as st
 
 from gridstride.explore.formatting import format_grid_and_block, format_rounded_latency
@@ -27,6 +29,8 @@ from gridstride.pages.widgets.workbench_launch import note_kernel_switch
 
 _MAX_LISTING_CHARS = 100_000
 _LISTING_HEIGHT = 340
+_PTX_BANNER = re.compile(r"\A(?://.*\n|\n)+")  # These comments give the compiler's version.
+_SASS_BOILERPLATE = re.compile(r"\s*$|\s+\.|//-|\.text\.")
 
 
 def show_time(estimate: LaunchEstimate) -> None:
@@ -114,7 +118,7 @@ def show_kernels(analysis: Analysis) -> None:
 
 def show_ptx(analysis: Analysis) -> None:
     if analysis.compiled:
-        _show_listing(analysis.compiled.ptx or "// A cubin holds no PTX.")
+        _show_listing(_PTX_BANNER.sub("", analysis.compiled.ptx) or "// A cubin holds no PTX.")
 
 
 def show_sass(analysis: Analysis) -> None:
@@ -128,7 +132,13 @@ def show_sass(analysis: Analysis) -> None:
     except InputError as error:
         st.warning(escape_markdown(str(error)))
         return
-    _show_listing(sass)
+    _show_listing(_compact_sass(sass))
+
+
+def _compact_sass(sass: str) -> str:
+    """Remove the assembler directives and the wide padding, which would hide the instructions."""
+    lines = [line for line in sass.splitlines() if not _SASS_BOILERPLATE.match(line)]
+    return "\n".join(re.sub(r"\s{2,}", "  ", line) for line in lines)
 
 
 def _show_listing(text: str) -> None:

@@ -17,7 +17,7 @@ from tests.explore.audit.test_locales import as_csv, page_of
 
 def test_an_uploaded_trace_stays_and_a_row_leads_to_launch_limits_and_to_explore(visit):
     page = visit("audit")
-    expect(headline(page)).to_contain_text("Example profile")
+    expect(headline(page)).to_contain_text("example profile")
     expect(page.get_by_test_id("stAlert")).to_contain_text("pad_forward_kernel1d (row 4).")
     expect_every_chart_drawn(page)
     file = {"name": "trace.json", "mimeType": "application/json", "buffer": trace(MODEL)}
@@ -46,7 +46,7 @@ def test_on_a_phone_the_bound_leads_the_table_and_a_clicked_row_opens(visit):
 
 
 def upload_profile(page, content):
-    expect(headline(page)).to_contain_text("Example profile")
+    expect(headline(page)).to_contain_text("example profile")
     file = {"name": "profile", "mimeType": "application/octet-stream", "buffer": content}
     page.get_by_test_id("stMain").locator("input[type=file]").set_input_files(file)
 

@@ -24,7 +24,7 @@ def upload_earlier(page, content):
 def test_a_bad_earlier_profile_leaves_the_audit_and_a_good_one_is_compared(visit):
     page = visit("audit")
     upload_profile(page, trace(launches([2 * size for size in SIZES], SIZES)))
-    expect(headline(page)).not_to_contain_text("Example profile")
+    expect(headline(page)).not_to_contain_text("example profile")
     upload_earlier(page, b"hello")
     expect(page.get_by_test_id("stAlert")).to_contain_text("The earlier profile was not compared")
     expect(page.get_by_role("combobox", name="Kernel")).to_be_visible()
@@ -54,7 +54,7 @@ def test_a_fill_opens_without_a_warning_and_only_a_slow_one_can_be_tuned(visit):
     fill = operator("aten::fill_", [[25_000_000]])
     page = visit("audit")
     upload_profile(page, trace([kernel("slow", dur=300, by=fill), kernel("fast", dur=31, by=fill)]))
-    expect(headline(page)).not_to_contain_text("Example profile")
+    expect(headline(page)).not_to_contain_text("example profile")
     pick(page, "Kernel", "fast")
     expect(page.get_by_text("not clearly faster than the 31.0 µs")).to_be_visible()
     expect(page.get_by_role("button", name="Open in Tune")).to_have_count(0)

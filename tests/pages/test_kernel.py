@@ -6,7 +6,16 @@ import pytest
 
 from gridstride.pages.widgets.saved_work import SavedWork
 from tests.kernels.targets.describing import SAXPY
-from tests.pages.driving import choose, figures_of, finish, opened, press, tables_of, text_of
+from tests.pages.driving import (
+    choose,
+    figures_of,
+    finish,
+    opened,
+    press,
+    tables_of,
+    text_of,
+    tone_of,
+)
 
 ADD = """__global__ void add(const float* x, float* y, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -58,6 +67,7 @@ def test_pasted_source_compiles_for_any_gpu_with_its_arguments_filled_in():
     assert ".loc" not in page.code[0].value
     open_tab(page, "SASS")
     assert "LDG" in page.code[0].value
+    assert "/*0000*/" in page.code[0].value.splitlines()[1]
 
 
 def test_an_error_is_shown_at_its_line_and_a_constant_fixes_it():
@@ -246,6 +256,7 @@ def test_the_limits_tab_finds_the_size_at_which_an_index_overflows():
     page.session_state["workbench.limits_task"].wait(120)
     open_tab(page, "Limits")
     assert "1,073,741,825" in text_of(page)
+    assert tone_of(page, "limits") == "warning"
 
 
 def test_a_bad_definition_is_reported_with_the_label_of_its_field():

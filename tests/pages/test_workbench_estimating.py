@@ -21,7 +21,7 @@ def tuned(page):
 
 def test_tune_gives_the_commands_answer_and_calls_it_an_estimate():
     page = analysed(opened("kernel", example="saxpy"))
-    assert "Press Tune to estimate 140 configurations" in text_of(page)
+    assert "Press Tune to estimate up to 140 configurations" in text_of(page)
     best = recommend(tuned(page))
     assert page.session_state["workbench.tab"] == "Tune"
     expected = answer("tune --gpu h100", EXAMPLES / "saxpy.toml")["best"]
@@ -39,6 +39,13 @@ def test_a_result_is_shown_only_for_its_own_gpu_and_source():
     assert tuned(page).error_band is None
     assert "Tied with the best" in text_of(page)
     assert "Tied with the best" not in text_of(edit(page, code=ADD.replace("+=", "-=")))
+
+
+def test_a_launch_with_one_configuration_is_not_said_to_have_beaten_others():
+    page = analysed(opened("kernel", example="naive_transpose"))
+    assert tuned(page).configurations == 1
+    assert tone_of(page, "estimated") == "neutral"
+    assert "nothing to tune" in text_of(page)
 
 
 def test_a_kernel_with_a_race_gets_no_recommendation():

@@ -33,10 +33,9 @@ def waves_caption(blocks_per_wave: int, launch_blocks: Sequence[int]) -> str:
 
 
 def occupancy_caption(occupancy: Occupancy, registers: int) -> str:
-    return (
-        f"Occupancy, the share of an SM's thread slots in use, is {occupancy.summary}. Each thread "
-        f"uses {registers} registers."
-    )
+    """Define and give the occupancy. `registers` is per thread, and is 0 if it is unknown."""
+    caption = f"Occupancy, the share of an SM's thread slots in use, is {occupancy.summary}."
+    return f"{caption} Each thread uses {registers} registers." if registers else caption
 
 
 def waves_figure(plan: Plan) -> Figure:
