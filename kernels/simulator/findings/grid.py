@@ -40,10 +40,6 @@ _PER_WARP = (
 )
 
 
-def _idle_blocks(evidence: Evidence) -> float:
-    return sum(block.weight for block in evidence.result.blocks if block.is_idle)
-
-
 def _has_grid_stride_loop(evidence: Evidence) -> bool:
     return any(Name("%nctaid.x") in item.sources for item in evidence.kernel.instructions)
 
@@ -58,7 +54,7 @@ def _strides_over_outputs(evidence: Evidence) -> bool:
 def idle_blocks(evidence: Evidence) -> Iterator[Waste]:
     geometry = evidence.result.geometry
     blocks = geometry.blocks
-    idle = _idle_blocks(evidence)
+    idle = evidence.result.idle_blocks
     if evidence.result.is_cut_short:
         return  # A block that was stopped early may only look idle.
     if idle < max(_MIN_IDLE_SHARE * blocks, _NOTICEABLE_IDLE_BLOCKS):
@@ -84,7 +80,7 @@ def _without_idle_blocks(evidence: Evidence, demands: SimulatedDemands) -> Simul
     blocks = evidence.result.blocks
     total = sum(block.warp_instructions * block.weight for block in blocks)
     idle = sum(block.warp_instructions * block.weight for block in blocks if block.is_idle)
-    busy_blocks = max(demands.blocks - _idle_blocks(evidence), 1)
+    busy_blocks = max(demands.blocks - evidence.result.idle_blocks, 1)
     demands = scaled(demands, ARITHMETIC, 1 - idle / total)
     return demands._replace(blocks=busy_blocks, busy_blocks=busy_blocks)
 
@@ -143,7 +139,7 @@ def _small_blocks(evidence: Evidence) -> Iterator[Waste]:
     """Find blocks that are too small to keep an SM busy."""
     geometry = evidence.result.geometry
     threads = geometry.block_threads
-    busy_blocks = geometry.blocks - _idle_blocks(evidence)
+    busy_blocks = geometry.blocks - evidence.result.idle_blocks
     are_many = busy_blocks > _NOTICEABLE_SMALL_BLOCKS
     fix = adjusting(partial(_in_larger_blocks, evidence))
     size = f"Each block has only {count_noun(threads, 'thread')}"
