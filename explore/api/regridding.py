@@ -289,7 +289,7 @@ def _capture_locally(
         names,
         regridding.grids,
         survey.written,
-        survey.can_redirect,
+        survey.moves,
         needs_gradients,
     )
     call_eagerly = partial(reporting_errors, partial(fn, *test_args), device)

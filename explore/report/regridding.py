@@ -91,7 +91,7 @@ def _describe_eager_latency(regridding: Regridding) -> str:
 
 def regrid_summary(regridding: Regridding) -> str:
     """Explain what was timed, and give the host-side cost of a replay and of an eager call."""
-    copies = "" if regridding.survey.can_redirect else ", including copying its arrays in and out"
+    copies = "" if regridding.survey.moves else ", including copying its arrays in and out"
     host_time = f"A replay also takes {format_latency(regridding.before.host_us or 0)} of host time"
     if regridding.eager and regridding.eager.host_us:
         host_time += f", and an eager call takes {format_latency(regridding.eager.host_us)}."

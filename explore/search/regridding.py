@@ -371,7 +371,7 @@ def _fixed_grid(kernel: CapturedKernel, evidence: str) -> KernelGrid:
 
 def _reason_not_to_try(kernel: CapturedKernel) -> str:
     """Return why it is unsafe to launch this kernel with another grid, or "" if it can be tried."""
-    if kernel.is_cooperative_or_clustered:
+    if kernel.is_joint:
         return "No other grid was tried, because the launch is cooperative or uses clusters."
     if may_need_original_grid(kernel.symbol):
         return (

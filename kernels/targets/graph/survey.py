@@ -23,17 +23,21 @@ class CapturedKernel:
     block: Dim3
     shared_bytes: int = 0
     registers: int = 0
-    is_cooperative_or_clustered: bool = False
+    is_joint: bool = False  # The launch is cooperative, or it uses clusters.
     launches: int = 1
 
 
 @dataclass(frozen=True)
 class GraphSurvey:
-    """What was learned by capturing a call and replaying it unchanged."""
+    """What was learned by capturing a call and replaying it unchanged.
+
+    Recordings store the fields of this class and of `CapturedKernel` by name, so keep the names.
+    """
 
     kernels: tuple[CapturedKernel, ...]
     written: tuple[int, ...]  # The indices of the arguments that the call changes.
-    can_redirect: bool  # The graph can be pointed at other arrays, so they need not be copied.
+    # The graph can be pointed at other arrays, so they need not be copied.
+    moves: bool
     is_exact: bool  # The call repeats its results bit for bit.
     seconds: float  # This is a rough time for one replay.
     inputs: tuple[str, ...] = ()  # A description of each input set that grids are checked on.
