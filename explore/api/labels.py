@@ -55,7 +55,7 @@ def _label_each(name: object, values: Sequence[Any]) -> list[Value]:
     """Return a label for each of one knob's values. Only duplicates share a label."""
     if not isinstance(name, str):
         raise InputError(
-            f"The knob name {name!r} must be a string, because knobs are passed by keyword."
+            f"Knobs are passed by keyword, so their names must be strings. You gave {name!r}."
         )
     if not values:
         raise InputError(f"The knob {quoted(name)} has no values. Give it at least one.")

@@ -67,8 +67,9 @@ def _describe_launches(changes: Sequence[KernelChange]) -> list[str]:
         )
     if count := counts["unpaired"]:
         sentences.append(
-            f"The launches of {count_noun(count, 'kernel')} differ but cannot be paired, because "
-            "the profiles have different numbers of them. Profile the same steps both times."
+            f"For {count_noun(count, 'kernel')}, the number of launches differs between the two "
+            "profiles, so the launches cannot be compared one by one. Profile the same steps both "
+            "times."
         )
     return sentences
 

@@ -74,8 +74,8 @@ def explain_no_gain(regridding: Regridding) -> str:
         )
     if after and not after.latency_us:
         return (
-            "Each new grid works when it is the only change, but the call fails when all the new "
-            f"grids are used together ({after.reason.rstrip('.')})."
+            "Each new grid gives correct output on its own, but all the new grids together do "
+            f"not. {after.reason}"
         )
     return (
         f"gridstride tried other grid sizes for {count_noun(free_count, 'kernel')}, but no size "

@@ -80,6 +80,8 @@ def _measured_headline(best: Recommendation) -> str:
         return f"The best so far is {knobs or 'the starting configuration'}, at {latency}."
     start_name = _start_name(best)
     if not best.changes_anything:
+        if sweep.configurations == 1:
+            return f"Keep {start_name}, which takes {latency}. There was no other to try."
         if BUSY_CPU_NOTE in sweep.disturbances:
             return (
                 f"Keep {start_name}: the CPU was too busy to tell which configuration is faster. "

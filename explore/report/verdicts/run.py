@@ -118,6 +118,8 @@ def _estimated_verdict(best: Recommendation, metrics: list[Metric]) -> Verdict:
     """Suggest a configuration. The tone is unknown unless both of its latencies were recorded."""
     if best.changes_anything:
         headline = f"Try {format_config(best.swept_knobs)}."
+    elif best.sweep.configurations == 1:
+        headline = "This launch has only one configuration, so there is nothing to tune."
     else:
         headline = (
             "Keep the starting configuration, because no other configuration is expected to be "

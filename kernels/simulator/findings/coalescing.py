@@ -198,13 +198,16 @@ def _describe(pattern: Pattern, sites: Sites, evidence: Evidence) -> tuple[str, 
     total = total_of(sites.values())
     assert total.worst
     names = dict.fromkeys(counts.worst.array for counts in sites.values() if counts.worst)
-    array = join_words([name for name in names if name]) or "an array"
+    known_names = [name for name in names if name]
+    array = join_words(known_names) or "an array"
+    # A lone name such as `out` would read as an English word.
+    subject = f"the array {array}" if len(known_names) == 1 else array
     stride = lane_stride(total.worst)
-    elements = f"scattered elements of {array}"
+    elements = f"scattered elements of {subject}"
     if pattern == "narrow":
-        elements = f"elements from several rows of {array}"
+        elements = f"elements from several rows of {subject}"
     elif stride and stride > total.worst.width and pattern != "gathered":
-        elements = f"elements of {array} that are {_distance(stride)} apart"
+        elements = f"elements that are {_distance(stride)} apart in {subject}"
     problem = (
         f"Neighbouring threads {describe_accesses(sites)} {elements}, so each request touches "
         f"{describe_excess(total, 'sectors')}."
