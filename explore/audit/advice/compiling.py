@@ -21,6 +21,8 @@ _FUSABLE_KERNELS = (
 )
 # The compiler leaves these operators to eager mode.
 _EAGER_OPERATORS = re.compile("rnn|lstm|gru|ctc_loss|nonzero|unique|masked_select|sparse")
+# A loss is usually computed outside the model, so compiling the model does not change it.
+_LOSS_OPERATORS = re.compile("_loss|cross_entropy|log_softmax")
 # These are the shares of a launch's time that remain after compiling.
 _FUSED_GPU_SHARE = 0.6
 _FUSED_TINY_GPU_SHARE = 0.4
@@ -41,6 +43,7 @@ _WARM_UP_CAVEAT = "The first steps are slow while the model compiles."
 def advise_compiling(step: StepModel) -> Advice | None:
     in_model = ~optimizer_launches(step)
     in_model &= ~step.where(lambda site: _EAGER_OPERATORS.search(site.caller.operator))
+    in_model &= ~step.where(lambda site: _LOSS_OPERATORS.search(site.caller.operator))
     if not in_model.any():
         return None
     is_training = _is_training(step)

@@ -126,6 +126,11 @@ def test_cuda_graphs_are_advised_only_if_the_host_sets_the_pace():
     )
 
 
+@pytest.mark.parametrize("name", ["aten::_log_softmax", "aten::nll_loss_backward"])
+def test_compiling_the_model_is_not_advised_for_time_in_the_loss(name):
+    assert "compile" not in Timeline().launch(ADD, 100, 100, by=(name, {})).advice()
+
+
 def test_a_growing_cache_rules_out_cuda_graphs():
     timeline = Timeline(40)
     for length in (128, 129, 130):
