@@ -80,7 +80,7 @@ def _measured_headline(best: Recommendation) -> str:
         return f"The best so far is {knobs or 'the starting configuration'}, at {latency}."
     start_name = _start_name(best)
     if not best.changes_anything:
-        if sweep.configurations == 1:
+        if best.had_no_alternative:
             return f"Keep {start_name}, which takes {latency}. There was no other to try."
         if BUSY_CPU_NOTE in sweep.disturbances:
             return (

@@ -118,7 +118,7 @@ def _estimated_verdict(best: Recommendation, metrics: list[Metric]) -> Verdict:
     """Suggest a configuration. The tone is unknown unless both of its latencies were recorded."""
     if best.changes_anything:
         headline = f"Try {format_config(best.swept_knobs)}."
-    elif best.sweep.configurations == 1:
+    elif best.had_no_alternative:
         headline = "This launch has only one configuration, so there is nothing to tune."
     else:
         headline = (

@@ -44,6 +44,11 @@ class Recommendation:
         """Whether the recommended launches differ from the starting ones."""
         return not self.point.is_start
 
+    @property
+    def had_no_alternative(self) -> bool:
+        """Whether the starting configuration was the only one that could be tried."""
+        return self.sweep.configurations == 1 and all(point.is_start for point in self.sweep.points)
+
     @cached_property
     def choice(self) -> KernelChoice:
         return self.request.choice_at(self.point.values)

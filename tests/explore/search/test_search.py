@@ -78,6 +78,13 @@ def test_a_lucky_start_does_not_win_once_it_is_timed_afresh(pretend_gpu):
     assert recommend(measure(question())).knobs["block"] == 256
 
 
+@pytest.mark.parametrize(("block", "is_only_one"), [(128, True), (256, False)])
+def test_it_says_when_the_start_was_the_only_configuration(pretend_gpu, block, is_only_one):
+    pretend_gpu.latency = lambda plan: 50.0
+    sweep = measure(question(axes={"block": [block]}))
+    assert ("no other to try" in sweep_finding(sweep)) == is_only_one
+
+
 def test_on_a_flat_surface_it_says_that_tuning_gains_nothing(pretend_gpu):
     pretend_gpu.latency, pretend_gpu.noise = lambda plan: 50.0, 0.005
     sweep = measure(question())
