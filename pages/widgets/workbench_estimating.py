@@ -51,9 +51,10 @@ def show_estimated_tuning(
         title = f"Estimating up to {configurations} for the {gpu.name}."
         start_job(JOB, work, (request, gpu), title, saves_runs=False)
     sweep: SweepRun | None = job_result(JOB, (request, gpu))
-    if sweep and sweep.configurations == 1 and recommend(sweep):
+    best = recommend(sweep) if sweep else None
+    if best and best.had_no_alternative:
         verdict = Verdict("neutral", "This launch has nothing to tune.", advice=_HOW_TO_ADD_KNOBS)
-        show_verdict(verdict.with_details(*sweep.remarks), key="estimated")
+        show_verdict(verdict.with_details(*best.sweep.remarks), key="estimated")
     elif sweep:
         card = VerdictCard(key="estimated")
         card.show(_verdict(sweep, has_guessed_sizes))

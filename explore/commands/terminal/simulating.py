@@ -74,7 +74,7 @@ class ChosenLaunch:
         if "grid_cap" not in self.changed_knobs:
             return False
         (launch,) = self.plan.launches
-        return launch.grid[0] < launch.uncapped_x
+        return launch.is_capped
 
     def simulate(self, flags: Flags) -> LaunchResult:
         """Simulate the launch as --full and --time-limit say, with a progress bar."""
